@@ -1,0 +1,1 @@
+//! Host-to-host transfer of Boundlib libraries and plain files.

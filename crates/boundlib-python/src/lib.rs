@@ -1,0 +1,1 @@
+//! The extension module of the boundlib Python package.

@@ -1,0 +1,1 @@
+//! CPU and I/O meters, usage records and reports for Boundlib.

@@ -1,0 +1,1 @@
+//! Many Arrow tables in one crash-safe file, at device speed.
