@@ -1,1 +1,19 @@
-//! Outside files to and from Arrow streams.
+//! Outside files to and from Arrow streams: CSV, JSON Lines, Parquet, Arrow IPC, SAS and mainframe records.
+//!
+//! [`Source`] reads a file as one or more tables, and [`export`] writes a stream as a file. Both work in
+//! bounded memory.
+
+mod error;
+mod export;
+mod format;
+mod input;
+mod options;
+mod report;
+mod source;
+
+pub use error::{Error, Result};
+pub use export::{export, export_to};
+pub use format::{Format, table_name};
+pub use options::{ExportOptions, ImportOptions, RecordFormat};
+pub use report::Report;
+pub use source::{Source, Table};

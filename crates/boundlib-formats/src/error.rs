@@ -1,0 +1,86 @@
+use std::io;
+
+use arrow_schema::ArrowError;
+
+/// The result of reading or writing an outside file.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a file could not be read or written. The message names the thing, the cause and the way out.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The operating system refused.
+    #[error("{context}: {source}")]
+    Io {
+        /// The file, and what was being done with it.
+        context: String,
+        /// The system's error.
+        source: io::Error,
+    },
+    /// An option is missing, unknown, or does not suit the file.
+    #[error("{0}")]
+    Invalid(String),
+    /// The file is not what its format says it must be.
+    #[error("{0}")]
+    Malformed(String),
+    /// The format cannot hold a name, a type or a value.
+    #[error("{0}")]
+    Unsupported(String),
+    /// The file to write exists, and replacing it was not asked for.
+    #[error("{0}")]
+    Exists(String),
+    /// The stream being exported failed, with this error of its own.
+    #[error(transparent)]
+    Stream(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl Error {
+    pub(crate) fn io(context: impl Into<String>, source: io::Error) -> Self {
+        Self::Io { context: context.into(), source }
+    }
+
+    /// Puts the file's name in front, so that readers and writers need not carry it.
+    pub(crate) fn in_file(self, name: &str) -> Self {
+        match self {
+            Self::Io { context, source } if context.is_empty() => Self::io(name, source),
+            Self::Io { context, source } => Self::io(format!("{name}: {context}"), source),
+            Self::Invalid(message) => Self::Invalid(format!("{name}: {message}")),
+            Self::Malformed(message) => Self::Malformed(format!("{name}: {message}")),
+            Self::Unsupported(message) => Self::Unsupported(format!("{name}: {message}")),
+            Self::Exists(message) => Self::Exists(format!("{name}: {message}")),
+            Self::Stream(_) => self,
+        }
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(source: io::Error) -> Self {
+        // Decoders report bad bytes as I/O errors of their own making, which carry no errno.
+        match source.kind() {
+            _ if source.raw_os_error().is_some() => Self::io("", source),
+            io::ErrorKind::UnexpectedEof => {
+                Self::Malformed("the file ends too soon: it was cut short. Fetch or export it again.".into())
+            }
+            io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput => Self::Malformed(source.to_string()),
+            _ => Self::io("", source),
+        }
+    }
+}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        match error {
+            ArrowError::IoError(_, source) => source.into(),
+            ArrowError::ExternalError(source) => {
+                source.downcast::<Self>().map_or_else(Self::Stream, |own| *own)
+            }
+            other => Self::Malformed(other.to_string()),
+        }
+    }
+}
+
+impl From<Error> for ArrowError {
+    fn from(error: Error) -> Self {
+        Self::ExternalError(Box::new(error))
+    }
+}

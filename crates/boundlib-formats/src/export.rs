@@ -1,0 +1,173 @@
+//! A stream as a file, which appears whole or not at all.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_schema::{ArrowError, SchemaRef};
+
+use crate::format::Packing;
+use crate::{Error, ExportOptions, Format, Report, Result, table_name};
+
+/// What each format's writer is given. Its errors leave out the file's name, which [`export`] adds.
+#[allow(dead_code)]
+pub(crate) struct Export<'a> {
+    pub(crate) schema: SchemaRef,
+    pub(crate) batches: &'a mut dyn Iterator<Item = Result<RecordBatch>>,
+    /// Buffered, and flushed by the caller.
+    pub(crate) output: &'a mut (dyn Write + Send),
+    /// `name` is set, unless the output is a nameless stream.
+    pub(crate) options: &'a ExportOptions,
+    pub(crate) report: &'a Report,
+}
+
+fn write_format(format: Format, export: Export<'_>) -> Result<()> {
+    export.report.note("");
+    match format {
+        Format::Csv | Format::Tsv | Format::JsonLines => Err(Error::Unsupported("text".into())),
+
+        Format::Parquet | Format::Arrow | Format::ArrowStream => Err(Error::Unsupported("binary".into())),
+
+        Format::Sas7bdat | Format::Xpt | Format::Mainframe => {
+            Err(Error::Unsupported(format!("{format} files cannot be written")))
+        }
+    }
+}
+
+/// Writes `batches` to `path`, or to standard output for `-`, and reports the bytes written.
+///
+/// The file is durable on return. After an error there is no new file, and an old one is untouched. A name
+/// that ends in `.gz` or `.zst` is compressed. Standard output gets CSV unless `options` say otherwise.
+pub fn export(
+    batches: impl RecordBatchReader,
+    path: impl AsRef<Path>,
+    options: &ExportOptions,
+) -> Result<Report> {
+    let path = path.as_ref();
+    if path == Path::new("-") {
+        return export_to(batches, io::stdout(), options).map_err(|error| error.in_file("standard output"));
+    }
+    let write = || {
+        let format = chosen_format(options).or(Format::from_path(path)).ok_or_else(|| {
+            Error::Invalid(
+                "the name does not tell the format. End it in .csv, .tsv, .jsonl, .parquet, .arrow or .xpt, \
+                 or give --format."
+                    .into(),
+            )
+        })?;
+        let name = options.name.clone().or_else(|| table_name(path));
+        let options = ExportOptions { name, ..options.clone() };
+        write_file(path, options.replace, |file| {
+            write_stream(format, batches, file, Packing::from_path(path), &options)
+        })
+    };
+    write().map_err(|error| error.in_file(&path.display().to_string()))
+}
+
+/// Writes `batches` to `output`, as CSV unless `options` say otherwise.
+pub fn export_to(
+    batches: impl RecordBatchReader,
+    output: impl Write + Send,
+    options: &ExportOptions,
+) -> Result<Report> {
+    write_stream(chosen_format(options).unwrap_or(Format::Csv), batches, output, None, options)
+}
+
+fn chosen_format(options: &ExportOptions) -> Option<Format> {
+    options.format.or(options.copybook.as_ref().map(|_| Format::Mainframe))
+}
+
+fn write_stream(
+    format: Format,
+    batches: impl RecordBatchReader,
+    output: impl Write + Send,
+    packing: Option<Packing>,
+    options: &ExportOptions,
+) -> Result<Report> {
+    let report = Report::default();
+    let schema = batches.schema();
+    let mut batches = batches.map(|batch| {
+        batch.map_err(|error| match error {
+            ArrowError::ExternalError(source) => Error::Stream(source),
+            other => Error::Stream(Box::new(other)),
+        })
+    });
+    let write = |output: &mut (dyn Write + Send)| {
+        let mut buffered = BufWriter::with_capacity(1 << 18, output);
+        let export =
+            Export { schema, batches: &mut batches, output: &mut buffered, options, report: &report };
+        write_format(format, export)?;
+        Ok::<_, Error>(buffered.flush()?)
+    };
+    let mut output = Counted { output, report: &report };
+    match packing {
+        None => write(&mut output)?,
+        Some(Packing::Gzip) => {
+            let mut encoder = flate2::write::GzEncoder::new(&mut output, flate2::Compression::default());
+            write(&mut encoder)?;
+            encoder.finish()?;
+        }
+        Some(Packing::Zstd) => {
+            let mut encoder = zstd::Encoder::new(&mut output, 0)?;
+            encoder.include_checksum(true)?;
+            write(&mut encoder)?;
+            encoder.finish()?;
+        }
+    }
+    output.flush()?;
+    Ok(report)
+}
+
+/// Lets `write` fill a temporary file beside `path`, then gives it that name.
+fn write_file<T>(path: &Path, replace: bool, write: impl FnOnce(&mut File) -> Result<T>) -> Result<T> {
+    let exists = || Error::Exists("the file exists. Give --replace to overwrite it.".into());
+    let old = fs::metadata(path).ok();
+    match &old {
+        Some(old) if old.is_dir() => return Err(Error::Invalid("this is a directory. Name a file.".into())),
+        // A pipe or a device is written into, never replaced.
+        Some(old) if !old.is_file() => return write(&mut File::options().write(true).open(path)?),
+        Some(_) if !replace => return Err(exists()),
+        _ => {}
+    }
+    // A link stays a link: the file behind it is replaced.
+    let path = &if old.is_some() { fs::canonicalize(path)? } else { std::path::absolute(path)? };
+    let directory = path.parent().unwrap_or(path);
+    let permissions = old.as_ref().map_or(Permissions::from_mode(0o666), fs::Metadata::permissions);
+    let directory_handle = File::open(directory)?;
+    let mut file = tempfile::Builder::new()
+        .prefix(".boundlib-export-")
+        .permissions(permissions.clone())
+        .tempfile_in(directory)?;
+    if old.is_some() {
+        // The umask has narrowed them.
+        file.as_file().set_permissions(permissions)?;
+    }
+    let result = write(file.as_file_mut())?;
+    file.as_file().sync_all()?;
+    match if replace { file.persist(path) } else { file.persist_noclobber(path) } {
+        Ok(_) => {}
+        Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => return Err(exists()),
+        Err(failure) => return Err(failure.error.into()),
+    }
+    directory_handle.sync_all()?;
+    Ok(result)
+}
+
+struct Counted<'a, W> {
+    output: W,
+    report: &'a Report,
+}
+
+impl<W: Write> Write for Counted<'_, W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let length = self.output.write(bytes)?;
+        self.report.advance(length as u64);
+        Ok(length)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.output.flush()
+    }
+}

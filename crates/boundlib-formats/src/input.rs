@@ -1,0 +1,131 @@
+//! The bytes of a file to import: unpacked, counted, and readable more than once.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::format::Packing;
+use crate::{Error, Report, Result};
+
+#[derive(Clone)]
+pub(crate) struct Input {
+    file: Arc<File>,
+    size_bytes: u64,
+    packing: Option<Packing>,
+    /// Where readers leave their notes. Progress is counted by the readers that this input hands out.
+    pub(crate) report: Report,
+}
+
+impl Input {
+    /// Opens a file, or standard input for `-`. A pipe is first copied to a temporary file, since a reader
+    /// may need to seek or to start again.
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let file = if path == Path::new("-") {
+            spool(io::stdin().lock())?
+        } else {
+            let file = File::open(path)?;
+            match file.metadata()? {
+                metadata if metadata.is_dir() => {
+                    return Err(Error::Invalid("this is a directory. Name the files in it.".into()));
+                }
+                // Files of /proc and its like claim to be empty.
+                metadata if metadata.is_file() && metadata.len() > 0 => file,
+                _ => spool(file)?,
+            }
+        };
+        let mut head = [0; 4];
+        let length = file.read_at(&mut head, 0)?;
+        let size_bytes = file.metadata()?.len();
+        let report = Report::default();
+        report.start(size_bytes);
+        Ok(Self {
+            file: Arc::new(file),
+            size_bytes,
+            packing: Packing::from_signature(&head[..length]),
+            report,
+        })
+    }
+
+    /// The unpacked bytes from the start, unbuffered. Progress starts again.
+    pub(crate) fn stream(&self) -> Result<Box<dyn Read + Send>> {
+        let file = self.cursor(Arc::clone(&self.file), self.size_bytes);
+        Ok(match self.packing {
+            None => Box::new(file),
+            Some(Packing::Gzip) => {
+                Box::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(1 << 17, file)))
+            }
+            Some(Packing::Zstd) => Box::new(zstd::Decoder::new(file)?),
+        })
+    }
+
+    /// The unpacked bytes with random access, unbuffered. A packed file is unpacked to a temporary one.
+    pub(crate) fn seekable(&self) -> Result<InputFile> {
+        if self.packing.is_none() {
+            return Ok(self.cursor(Arc::clone(&self.file), self.size_bytes));
+        }
+        let file = spool(self.stream()?)?;
+        let size_bytes = file.metadata()?.len();
+        Ok(self.cursor(Arc::new(file), size_bytes))
+    }
+
+    /// The first `length` unpacked bytes, or all of them if there are fewer.
+    pub(crate) fn head(&self, length: usize) -> Result<Vec<u8>> {
+        let mut head = Vec::new();
+        self.stream()?.take(length as u64).read_to_end(&mut head)?;
+        Ok(head)
+    }
+
+    fn cursor(&self, file: Arc<File>, size_bytes: u64) -> InputFile {
+        self.report.start(size_bytes);
+        InputFile { file, size_bytes, position: 0, report: self.report.clone() }
+    }
+}
+
+fn spool(mut from: impl Read) -> Result<File> {
+    let context = || format!("copying it to a temporary file in {} (TMPDIR)", std::env::temp_dir().display());
+    let mut file = tempfile::tempfile().map_err(|error| Error::io(context(), error))?;
+    io::copy(&mut from, &mut file).map_err(|error| match Error::from(error) {
+        Error::Io { source, .. } => Error::io(context(), source),
+        other => other,
+    })?;
+    Ok(file)
+}
+
+/// A position in an input. Clones move independently, and every read counts as progress.
+#[derive(Clone)]
+pub(crate) struct InputFile {
+    file: Arc<File>,
+    size_bytes: u64,
+    position: u64,
+    report: Report,
+}
+
+impl InputFile {
+    pub(crate) fn size_bytes(&self) -> u64 {
+        self.size_bytes
+    }
+}
+
+impl Read for InputFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.file.read_at(buffer, self.position)?;
+        self.position += length as u64;
+        self.report.advance(length as u64);
+        Ok(length)
+    }
+}
+
+impl Seek for InputFile {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::End(offset) => self.size_bytes().checked_add_signed(offset),
+            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
+        };
+        self.position =
+            position.filter(|&position| position <= i64::MAX as u64).ok_or(io::ErrorKind::UnexpectedEof)?;
+        Ok(self.position)
+    }
+}

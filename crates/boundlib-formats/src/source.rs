@@ -1,0 +1,157 @@
+//! A file as a sequence of tables.
+
+use std::path::Path;
+
+use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_schema::{ArrowError, SchemaRef};
+
+use crate::input::Input;
+use crate::{Error, Format, ImportOptions, Report, Result};
+
+/// What each format's reader provides. Its errors leave out the file's name, which [`Source`] adds.
+pub(crate) trait Tables: Send {
+    /// The file's next table. The one before has been dropped, though perhaps not read to its end.
+    fn next_table(&mut self) -> Result<Option<Table>>;
+
+    /// Whether the last table failed only because its types were guessed too narrow. If so,
+    /// `next_table` gives it again with the right ones.
+    fn retyped(&mut self) -> bool {
+        false
+    }
+}
+
+/// A file of one table.
+impl Tables for Option<Table> {
+    fn next_table(&mut self) -> Result<Option<Table>> {
+        Ok(self.take())
+    }
+}
+
+/// One table of a file, as a stream. Its errors are [`ArrowError::ExternalError`] around an [`Error`].
+pub struct Table {
+    name: Option<String>,
+    schema: SchemaRef,
+    batches: Option<Box<dyn Iterator<Item = Result<RecordBatch>> + Send>>,
+    file_name: String,
+}
+
+impl Table {
+    pub(crate) fn new(
+        schema: SchemaRef,
+        batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
+    ) -> Self {
+        Self { name: None, schema, batches: Some(Box::new(batches)), file_name: String::new() }
+    }
+
+    #[allow(dead_code)]
+    pub(crate) fn named(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// The table's own name, in a file that holds several. Otherwise it goes by the file's.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+}
+
+impl Iterator for Table {
+    type Item = Result<RecordBatch, ArrowError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let next = self.batches.as_mut()?.next();
+        if !matches!(next, Some(Ok(_))) {
+            self.batches = None;
+        }
+        Some(next?.map_err(|error| error.in_file(&self.file_name).into()))
+    }
+}
+
+impl RecordBatchReader for Table {
+    fn schema(&self) -> SchemaRef {
+        SchemaRef::clone(&self.schema)
+    }
+}
+
+/// An open file to import.
+pub struct Source {
+    name: String,
+    format: Format,
+    report: Report,
+    tables: Box<dyn Tables>,
+}
+
+impl Source {
+    /// Opens a file, or standard input for `-`. Gzip and Zstandard files are unpacked.
+    ///
+    /// The format is the one in `options`, or else follows from a copybook, the file's signature, its
+    /// extension or its first character, in that order.
+    pub fn open(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Self> {
+        let path = path.as_ref();
+        let name = if path == Path::new("-") { "standard input".into() } else { path.display().to_string() };
+        let open = || {
+            let input = Input::open(path)?;
+            let format = choose_format(path, &input, options)?;
+            Ok((format, input.report.clone(), open_tables(format, input, options)?))
+        };
+        let (format, report, tables) = open().map_err(|error: Error| error.in_file(&name))?;
+        Ok(Self { name, format, report, tables })
+    }
+
+    /// The format in which the file is being read.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// The progress and notes of this import.
+    pub fn report(&self) -> Report {
+        self.report.clone()
+    }
+
+    /// Hands each table to `consume`, and returns what it made of them.
+    ///
+    /// The types of a text file are guessed from its first rows. If a later row proves a guess wrong, the
+    /// stream fails and `consume` gets the table again with the right types. So `consume` must pass on a
+    /// stream's error, and keep nothing of a stream that failed.
+    pub fn read<T, E: From<Error>>(
+        mut self,
+        mut consume: impl FnMut(Table) -> Result<T, E>,
+    ) -> Result<Vec<T>, E> {
+        let mut results = Vec::new();
+        while let Some(mut table) = self.tables.next_table().map_err(|error| error.in_file(&self.name))? {
+            table.file_name.clone_from(&self.name);
+            match consume(table) {
+                Ok(result) => results.push(result),
+                Err(_) if self.tables.retyped() => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(results)
+    }
+}
+
+fn choose_format(path: &Path, input: &Input, options: &ImportOptions) -> Result<Format> {
+    if let Some(format) = options.format.or(options.copybook.as_ref().map(|_| Format::Mainframe)) {
+        return Ok(format);
+    }
+    let head = input.head(64)?;
+    let first = head.iter().find(|byte| byte.is_ascii_graphic());
+    let by_first_character = if first == Some(&b'{') { Format::JsonLines } else { Format::Csv };
+    Ok(Format::from_signature(&head).or(Format::from_path(path)).unwrap_or(by_first_character))
+}
+
+fn open_tables(format: Format, input: Input, options: &ImportOptions) -> Result<Box<dyn Tables>> {
+    let _ = (
+        input.seekable()?,
+        options,
+        Table::new(SchemaRef::new(arrow_schema::Schema::empty()), std::iter::empty()),
+    );
+    match format {
+        Format::Csv | Format::Tsv | Format::JsonLines => Err(Error::Unsupported("text".into())),
+
+        Format::Parquet | Format::Arrow | Format::ArrowStream => Err(Error::Unsupported("binary".into())),
+
+        Format::Sas7bdat | Format::Xpt | Format::Mainframe => {
+            Err(Error::Unsupported(format!("{format} files cannot be read")))
+        }
+    }
+}
