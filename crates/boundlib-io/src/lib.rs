@@ -1,9 +1,33 @@
 //! Block devices for Boundlib: files, volume sets, memory with spill, and a simulated disk.
 
+mod buffer;
 mod device;
+mod disk;
+mod file;
+mod fork;
+mod lock_table;
+mod memory;
+mod options;
+mod queue;
+pub mod sim;
 mod stats;
 
+pub use buffer::IoBuffer;
 pub use device::{
     BLOCK_BYTES, Device, Extent, LockKind, Locks, Purpose, RESERVED_BLOCKS, STORE_HEADER_BLOCKS, Sink, Tier,
 };
-pub use stats::IoStats;
+pub use file::{create, open};
+pub use fork::fork_generation;
+pub use lock_table::{LockTable, MemoryLocks};
+pub use memory::free_memory_bytes;
+pub use options::{Access, Backend, IoOptions, QUEUE_DEPTH_MAX};
+pub use stats::{IoStats, Traffic, VolumeStats};
+
+/// Locks a mutex whose contents stay consistent even if a holder panicked.
+pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+pub(crate) fn invalid_input(message: impl Into<String>) -> std::io::Error {
+    std::io::Error::new(std::io::ErrorKind::InvalidInput, message.into())
+}

@@ -1,0 +1,95 @@
+//! Files that get their name only once they are whole.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, RenameFlags};
+use rustix::io::Errno;
+
+use super::sys::descriptor_path;
+
+pub(super) struct NewFile {
+    file: File,
+    temporary: PathBuf,
+    /// Whether `temporary` is a name in the directory. If not, a crash leaves nothing behind.
+    is_named: bool,
+    target: PathBuf,
+}
+
+fn directory_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+impl NewFile {
+    pub fn beside(target: &Path) -> io::Result<Self> {
+        if target.symlink_metadata().is_ok() {
+            return Err(Errno::EXIST.into());
+        }
+        let (flags, mode) = (OFlags::RDWR | OFlags::CLOEXEC, Mode::from_raw_mode(0o666));
+        if let Ok(file) =
+            rustix::fs::open(directory_of(target), flags | OFlags::TMPFILE, mode).map(File::from)
+            && let temporary = descriptor_path(&file)
+            && temporary.exists()
+        {
+            return Ok(Self { file, temporary, is_named: false, target: target.into() });
+        }
+        Self::named(target)
+    }
+
+    fn named(target: &Path) -> io::Result<Self> {
+        let salt = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
+        let temporary = directory_of(target).join(format!(".boundlib-{salt:016x}.tmp"));
+        Ok(Self { file: File::create_new(&temporary)?, temporary, is_named: true, target: target.into() })
+    }
+
+    pub fn temporary_path(&self) -> &Path {
+        &self.temporary
+    }
+
+    /// Gives the file its name, durably, unless the name is taken.
+    pub fn publish(self) -> io::Result<()> {
+        let link = || rustix::fs::linkat(CWD, &self.temporary, CWD, &self.target, AtFlags::SYMLINK_FOLLOW);
+        if self.is_named {
+            // Some file systems lack hard links, and others this kind of rename.
+            let renamed =
+                rustix::fs::renameat_with(CWD, &self.temporary, CWD, &self.target, RenameFlags::NOREPLACE);
+            renamed.or_else(|error| if error == Errno::EXIST { Err(error) } else { link() })?;
+        } else {
+            link()?;
+        }
+        self.file.sync_all()?;
+        match File::open(directory_of(&self.target)).and_then(|directory| directory.sync_all()) {
+            // A directory that can't be read or flushed: flush its whole file system.
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EACCES | libc::EINVAL)) => {
+                Ok(rustix::fs::syncfs(&self.file)?)
+            }
+            outcome => outcome,
+        }
+    }
+}
+
+impl Drop for NewFile {
+    fn drop(&mut self) {
+        if self.is_named {
+            let _ = fs::remove_file(&self.temporary);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_named_temporary_replaces_nothing_and_leaves_nothing() {
+        let directory = tempfile::tempdir().unwrap();
+        let target = directory.path().join("a");
+        let (winner, loser) = (NewFile::named(&target).unwrap(), NewFile::named(&target).unwrap());
+        fs::write(winner.temporary_path(), "first").unwrap();
+        winner.publish().unwrap();
+        assert_eq!(loser.publish().unwrap_err().kind(), io::ErrorKind::AlreadyExists);
+        assert_eq!(fs::read(&target).unwrap(), b"first");
+        assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 1);
+    }
+}

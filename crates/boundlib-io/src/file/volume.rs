@@ -1,0 +1,262 @@
+//! One real file, with a descriptor for each route.
+
+use std::fs::File;
+use std::io;
+use std::num::NonZeroU64;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use rustix::fs::{Advice, FallocateFlags, Mode, OFlags, fadvise};
+use rustix::io::{Errno, ReadWriteFlags, retry_on_intr};
+
+use super::locks::FileLocks;
+use super::sys;
+use crate::disk::counters::VolumeCounters;
+use crate::disk::volume::{Resident, Volume};
+use crate::fork::ParentOnlyFd;
+use crate::queue::threads::ThreadQueue;
+use crate::queue::uring::{self, UringQueue};
+use crate::queue::{Direction, Queue, Request, Route};
+use crate::{Access, BLOCK_BYTES, Backend, Extent, IoOptions, IoStats, Locks, invalid_input};
+
+const BLOCK: u64 = BLOCK_BYTES as u64;
+
+pub(crate) struct FileVolume {
+    path: PathBuf,
+    options: IoOptions,
+    cached: File,
+    sequential: File,
+    direct: Option<File>,
+    locks: FileLocks,
+    /// The file system is itself memory.
+    in_memory: bool,
+    uring_refusal: OnceLock<String>,
+    direct_refusal: OnceLock<String>,
+    has_nowait: AtomicBool,
+    has_cachestat: AtomicBool,
+    counters: VolumeCounters,
+}
+
+fn open_file(path: &Path, flags: OFlags) -> io::Result<File> {
+    Ok(retry_on_intr(|| rustix::fs::open(path, flags | OFlags::CLOEXEC | OFlags::NOCTTY, Mode::empty()))?
+        .into())
+}
+
+/// Opens the very file that `file` is, with offsets, advice and locks of its own.
+fn open_again(file: &File, path: &Path, flags: OFlags) -> io::Result<File> {
+    open_file(&sys::descriptor_path(file), flags).or_else(|_| {
+        let again = open_file(path, flags)?;
+        let (old, new) = (file.metadata()?, again.metadata()?);
+        if (old.dev(), old.ino()) != (new.dev(), new.ino()) {
+            return Err(io::Error::other("the file was replaced while it was open; open it again"));
+        }
+        Ok(again)
+    })
+}
+
+impl FileVolume {
+    pub fn open(path: &Path, writable: bool, options: &IoOptions) -> io::Result<Self> {
+        let mode = if writable { OFlags::RDWR } else { OFlags::RDONLY };
+        // Opening a named pipe would wait for its other end.
+        let file = open_file(path, mode | OFlags::NONBLOCK)?;
+        let kind = file.metadata()?.file_type();
+        if kind.is_dir() {
+            return Err(Errno::ISDIR.into());
+        } else if !kind.is_file() {
+            return Err(invalid_input("not a regular file; a library cannot be a pipe, socket or device"));
+        }
+        rustix::fs::fcntl_setfl(&file, OFlags::empty())?;
+        Self::around(file, std::path::absolute(path)?, mode, options)
+    }
+
+    fn around(cached: File, path: PathBuf, mode: OFlags, options: &IoOptions) -> io::Result<Self> {
+        let _ = fadvise(&cached, 0, None, Advice::Random);
+        let in_memory = rustix::fs::fstatfs(&cached).is_ok_and(|system| system.f_type == libc::TMPFS_MAGIC);
+        let direct = match in_memory {
+            true => Err("the file system is in memory, so there is no cache to bypass".to_string()),
+            false => open_again(&cached, &path, mode | OFlags::DIRECT)
+                .map_err(|error| format!("the file system refuses O_DIRECT: {error}")),
+        };
+        let uring_refusal = match options.backend {
+            Backend::Threads => None,
+            Backend::Auto => uring::probe(cached.as_raw_fd()).err(),
+            Backend::Uring => uring::probe(cached.as_raw_fd()).map(|()| None).map_err(|reason| {
+                io::Error::new(
+                    io::ErrorKind::Unsupported,
+                    format!("{reason}; use the \"auto\" or \"threads\" back end"),
+                )
+            })?,
+        };
+        Ok(Self {
+            options: options.clone(),
+            sequential: open_again(&cached, &path, OFlags::RDONLY)?,
+            locks: FileLocks(ParentOnlyFd::open(|| open_again(&cached, &path, mode).map(Into::into))?),
+            in_memory,
+            uring_refusal: uring_refusal.map_or_else(OnceLock::new, OnceLock::from),
+            direct_refusal: direct.as_ref().err().cloned().map_or_else(OnceLock::new, OnceLock::from),
+            direct: direct.ok(),
+            has_nowait: AtomicBool::new(true),
+            has_cachestat: AtomicBool::new(true),
+            counters: VolumeCounters::default(),
+            cached,
+            path,
+        })
+    }
+
+    fn descriptor(&self, route: Route) -> BorrowedFd<'_> {
+        match (route, &self.direct) {
+            (Route::Direct, Some(direct)) => direct.as_fd(),
+            (Route::Sequential, _) => self.sequential.as_fd(),
+            _ => self.cached.as_fd(),
+        }
+    }
+
+    fn uses_uring(&self) -> bool {
+        self.options.backend != Backend::Threads && self.uring_refusal.get().is_none()
+    }
+}
+
+impl Volume for FileVolume {
+    fn queue(volumes: &[Arc<Self>]) -> Box<dyn Queue + '_> {
+        let descriptor_of = move |request: &Request| volumes[request.volume].descriptor(request.route);
+        if volumes.iter().all(|volume| volume.uses_uring()) {
+            match UringQueue::new(move |request: &Request| descriptor_of(request).as_raw_fd()) {
+                Ok(queue) => return Box::new(queue),
+                Err(error) => drop(volumes[0].uring_refusal.set(uring::explain(&error))),
+            }
+        }
+        Box::new(ThreadQueue::new(descriptor_of))
+    }
+
+    fn transfer(&self, request: &Request) -> io::Result<usize> {
+        let descriptor = self.descriptor(request.route).as_raw_fd();
+        if request.direction != Direction::DurableWrite {
+            return request.attempt(descriptor, 0);
+        }
+        match request.attempt(descriptor, libc::RWF_DSYNC) {
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOSYS | libc::EOPNOTSUPP)) => {
+                let moved = request.attempt(descriptor, 0)?;
+                self.flush().map(|()| moved)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn read_resident(&self, request: &Request) -> Resident {
+        let flags = match self.in_memory {
+            true => 0,
+            false if self.has_nowait.load(Relaxed) => libc::RWF_NOWAIT,
+            false => return Resident::Unknown,
+        };
+        // Only a whole read is believed: this call can return a part, or a false end of file.
+        match request.attempt(self.cached.as_raw_fd(), flags) {
+            Ok(moved) if moved == request.len() => return Resident::Read,
+            Err(error) if !matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EINTR | libc::EIO)) => {
+                self.has_nowait.store(false, Relaxed);
+            }
+            _ => {}
+        }
+        Resident::Absent
+    }
+
+    fn is_cached(&self, extent: Extent) -> bool {
+        if self.in_memory || extent.blocks == 0 {
+            return true;
+        }
+        if self.has_cachestat.load(Relaxed) {
+            let size_bytes = extent.blocks * BLOCK;
+            match sys::cached_bytes(self.cached.as_fd(), extent.start * BLOCK, size_bytes) {
+                Ok(cached_bytes) => return cached_bytes >= size_bytes - size_bytes / 8,
+                Err(_) => self.has_cachestat.store(false, Relaxed),
+            }
+        }
+        // A failed try brings its block in, so each sample is of different ones.
+        (0..2).all(|_| {
+            let offset = (extent.start + fastrand::u64(..extent.blocks)) * BLOCK;
+            let mut byte = [0];
+            let sample = &mut [io::IoSliceMut::new(&mut byte)];
+            rustix::io::preadv2(&self.cached, sample, offset, ReadWriteFlags::NOWAIT) == Ok(1)
+        })
+    }
+
+    fn has_direct(&self) -> bool {
+        self.direct_refusal.get().is_none()
+    }
+
+    fn give_up_direct(&self, error: &io::Error) {
+        let _ = self.direct_refusal.set(format!("the file system refused a direct transfer: {error}"));
+    }
+
+    fn evict(&self, extent: Extent) {
+        if let Some(len) = NonZeroU64::new(extent.blocks * BLOCK) {
+            let _ = fadvise(&self.cached, extent.start * BLOCK, Some(len), Advice::DontNeed);
+        }
+    }
+
+    fn flush(&self) -> io::Result<()> {
+        match self.cached.sync_data() {
+            // A file system that can't be written, such as squashfs, has no flush and needs none.
+            Err(error)
+                if matches!(error.raw_os_error(), Some(libc::EINVAL | libc::EROFS))
+                    && rustix::fs::fcntl_getfl(&self.cached)
+                        .is_ok_and(|flags| !flags.contains(OFlags::RDWR)) =>
+            {
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn size_blocks(&self) -> io::Result<u64> {
+        // Unlike `fstat`, this does not make the kernel record the time of the next write exactly,
+        // which would add a journal entry to a small commit.
+        Ok(rustix::fs::seek(&self.cached, rustix::fs::SeekFrom::End(0))? / BLOCK)
+    }
+
+    fn resize(&self, blocks: u64) -> io::Result<()> {
+        let (old, new) = (self.cached.metadata()?.len(), blocks * BLOCK);
+        if new <= old {
+            return if new == old { Ok(()) } else { self.cached.set_len(new) };
+        }
+        match retry_on_intr(|| rustix::fs::fallocate(&self.cached, FallocateFlags::empty(), old, new - old)) {
+            Ok(()) => Ok(()),
+            // Such a file system can't promise space, so a later write may find it full.
+            Err(Errno::OPNOTSUPP | Errno::NOSYS) => self.cached.set_len(new),
+            Err(error) => {
+                let _ = self.cached.set_len(old);
+                Err(error.into())
+            }
+        }
+    }
+
+    fn locks(&self) -> &dyn Locks {
+        &self.locks
+    }
+
+    fn reopen(&self) -> io::Result<Self> {
+        let file = open_again(&self.cached, &self.path, OFlags::RDONLY)?;
+        Self::around(file, self.path.clone(), OFlags::RDONLY, &self.options)
+    }
+
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn counters(&self) -> &VolumeCounters {
+        &self.counters
+    }
+
+    fn describe(&self, stats: &mut IoStats) {
+        stats.fallback_reason = self.uring_refusal.get().cloned().or(stats.fallback_reason.take());
+        let uses_uring = self.uses_uring() && stats.fallback_reason.is_none();
+        stats.backend = if uses_uring { Backend::Uring } else { Backend::Threads }.to_string();
+        if self.options.access != Access::Cached {
+            stats.direct_fallback_reason =
+                self.direct_refusal.get().cloned().or(stats.direct_fallback_reason.take());
+        }
+    }
+}
