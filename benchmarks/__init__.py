@@ -1,0 +1,1 @@
+"""Boundlib beside its peers and the bare device. See README.md in this directory."""

@@ -1,0 +1,121 @@
+"""The object that a suite is run with."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from .files import flush, remove
+from .measure import Case, Samples, interleave
+from .report import figure_table
+from .results import Figure, Results
+from .targets import matches
+
+
+@dataclass
+class Bench:
+    suite: str
+    dir: Path
+    """Where this size's inputs are kept between runs."""
+    size_bytes: int
+    """How large the main input should be."""
+    quick: bool
+    repeats: int
+    budget_seconds: float
+    tables: Sequence[str]
+    operations: Sequence[str]
+    contenders: Sequence[str]
+    results: Results
+
+    def wants(
+        self, operation: str | None = None, table: str | None = None, contender: str | None = None
+    ) -> bool:
+        """Whether the command line selects all that is named. Ask before any costly set-up."""
+        asked = [(operation, self.operations), (table, self.tables), (contender, self.contenders)]
+        return all(not name or matches(name, patterns) for name, patterns in asked)
+
+    def kept(self, name: str, build: Callable[[Path], object]) -> Path:
+        """A file or directory that `build` makes once, and that later runs find again."""
+        path = self.dir / name
+        if not (path.exists() and self._stamp(name).exists()):
+            self.discard(name)
+            print(f"building {path}", flush=True)
+            build(path)
+            self.keep(name)
+        return path
+
+    def keep(self, name: str) -> None:
+        """Mark an input as complete."""
+        flush(self.dir / name)
+        self._stamp(name).touch()
+
+    def discard(self, name: str) -> None:
+        self._stamp(name).unlink(missing_ok=True)
+        remove(self.dir / name)
+
+    def _stamp(self, name: str) -> Path:
+        return self.dir / f".{name}.complete"
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """An empty directory on the measured device, removed afterwards."""
+        path = self.dir / f"scratch-{self.suite}"
+        remove(path)
+        path.mkdir()
+        try:
+            yield path
+        finally:
+            remove(path)
+
+    def compare(
+        self,
+        operation: str,
+        cases: Mapping[str, Case],
+        *,
+        table: str = "",
+        size_bytes: int | None = None,
+        count: int = 1,
+        warmups: int = 0,
+        note: str = "",
+    ) -> None:
+        """Time the selected cases side by side, and record the figure.
+
+        `size_bytes` is the data that one run moves, and adds rates to the figure. If a run
+        does the operation `count` times, its times are divided by that.
+        """
+        chosen = {name: case for name, case in cases.items() if self.wants(operation, table, name)}
+        if not chosen:
+            return
+        contenders = interleave(
+            chosen, repeats=self.repeats, warmups=warmups, budget_seconds=self.budget_seconds
+        )
+        for samples in contenders.values():
+            if size_bytes:
+                gigabytes = size_bytes / 1e9
+                samples["MB/s"] = [size_bytes / 1e6 / each for each in samples["seconds"]]
+                samples["cpu_seconds_per_gb"] = [s / gigabytes for s in samples["cpu_seconds"]]
+            for metric in ("seconds", "cpu_seconds"):
+                samples[metric] = [each / count for each in samples[metric]]
+        self._add(operation, table, note, contenders)
+
+    def record(
+        self,
+        operation: str,
+        values: Mapping[str, Mapping[str, float | Sequence[float]]],
+        *,
+        table: str = "",
+        note: str = "",
+    ) -> None:
+        """Record figures taken some other way: contender, then metric, then value or samples."""
+        contenders = {
+            name: {m: list(v) if isinstance(v, Sequence) else [v] for m, v in metrics.items()}
+            for name, metrics in values.items()
+        }
+        if contenders:
+            self._add(operation, table, note, contenders)
+
+    def _add(self, operation: str, table: str, note: str, contenders: dict[str, Samples]) -> None:
+        now = datetime.now().astimezone().isoformat(timespec="milliseconds")
+        self.results.add(Figure(self.suite, operation, table, now, note, contenders))
+        print(figure_table(f"{operation} {table}".strip(), note, contenders), flush=True)

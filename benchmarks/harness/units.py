@@ -1,0 +1,23 @@
+"""Figures as text. A metric's name gives its unit."""
+
+
+def _digits(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def show(metric: str, value: float) -> str:
+    if "seconds" in metric:
+        units = [("s", 1.0), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)]
+    elif "bytes" in metric:
+        units = [("GiB", 2.0**30), ("MiB", 2.0**20), ("KiB", 2.0**10), ("B", 1.0)]
+    else:
+        return _digits(value)
+    unit, scale = next((each for each in units if abs(value) >= each[1]), units[-1])
+    return f"{_digits(value / scale)} {unit}"
+
+
+def heading(metric: str) -> str:
+    text = metric.replace("cpu_seconds", "CPU").replace("peak_bytes", "peak memory")
+    text = text.replace("_seconds", "").replace("seconds", "time").replace("_bytes", "")
+    text = text.replace("_gb", " GB").replace("_", " ")
+    return text[0].upper() + text[1:]

@@ -1,0 +1,1 @@
+"""Each module here is a suite, found by its file name."""
