@@ -18,11 +18,15 @@
 //! }
 //! ```
 
+#[cfg(feature = "report")]
+pub mod calibration;
 mod identity;
 mod log;
 mod meter;
 mod prometheus;
 mod record;
+#[cfg(feature = "report")]
+pub mod report;
 
 pub use log::{LOG_VARIABLE, UsageLog};
 pub use meter::{Attached, ProcessMeter, ThreadMeter};

@@ -1,1 +1,3 @@
 mod recording;
+#[cfg(feature = "report")]
+mod reports;
