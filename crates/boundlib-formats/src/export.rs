@@ -1,7 +1,7 @@
 //! A stream as a file, which appears whole or not at all.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufRead, BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -12,7 +12,6 @@ use crate::format::Packing;
 use crate::{Error, ExportOptions, Format, Report, Result, table_name};
 
 /// What each format's writer is given. Its errors leave out the file's name, which [`export`] adds.
-#[allow(dead_code)]
 pub(crate) struct Export<'a> {
     pub(crate) schema: SchemaRef,
     pub(crate) batches: &'a mut dyn Iterator<Item = Result<RecordBatch>>,
@@ -24,11 +23,11 @@ pub(crate) struct Export<'a> {
 }
 
 fn write_format(format: Format, export: Export<'_>) -> Result<()> {
-    export.report.note("");
     match format {
-        Format::Csv | Format::Tsv | Format::JsonLines => Err(Error::Unsupported("text".into())),
+        Format::Csv | Format::Tsv | Format::JsonLines => crate::text::write::write(format, export),
 
-        Format::Parquet | Format::Arrow | Format::ArrowStream => Err(Error::Unsupported("binary".into())),
+        Format::Parquet => crate::columnar::parquet::write(export),
+        Format::Arrow | Format::ArrowStream => crate::columnar::ipc::write(format, export),
 
         Format::Sas7bdat | Format::Xpt | Format::Mainframe => {
             Err(Error::Unsupported(format!("{format} files cannot be written")))
@@ -73,6 +72,28 @@ pub fn export_to(
     options: &ExportOptions,
 ) -> Result<Report> {
     write_stream(chosen_format(options).unwrap_or(Format::Csv), batches, output, None, options)
+}
+
+/// Copies `bytes` to `path`, or to standard output for `-`, with the guarantees of [`export`].
+pub fn export_bytes(bytes: impl io::Read, path: impl AsRef<Path>, replace: bool) -> Result<u64> {
+    let (path, mut bytes) = (path.as_ref(), io::BufReader::with_capacity(1 << 20, bytes));
+    let mut copy = |output: &mut dyn Write| {
+        let mut size_bytes = 0;
+        loop {
+            let block = bytes.fill_buf().map_err(|error| Error::Stream(Box::new(error)))?;
+            let length = block.len();
+            if length == 0 {
+                return Ok(output.flush().map(|()| size_bytes)?);
+            }
+            output.write_all(block)?;
+            bytes.consume(length);
+            size_bytes += length as u64;
+        }
+    };
+    if path == Path::new("-") {
+        return copy(&mut io::stdout()).map_err(|error: Error| error.in_file("standard output"));
+    }
+    write_file(path, replace, |file| copy(file)).map_err(|error| error.in_file(&path.display().to_string()))
 }
 
 fn chosen_format(options: &ExportOptions) -> Option<Format> {

@@ -3,6 +3,7 @@
 //! [`Source`] reads a file as one or more tables, and [`export`] writes a stream as a file. Both work in
 //! bounded memory.
 
+mod columnar;
 mod error;
 mod export;
 mod format;
@@ -10,9 +11,10 @@ mod input;
 mod options;
 mod report;
 mod source;
+mod text;
 
 pub use error::{Error, Result};
-pub use export::{export, export_to};
+pub use export::{export, export_bytes, export_to};
 pub use format::{Format, table_name};
 pub use options::{ExportOptions, ImportOptions, RecordFormat};
 pub use report::Report;

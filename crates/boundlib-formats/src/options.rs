@@ -31,6 +31,15 @@ pub struct ImportOptions {
     pub null_values: Option<Vec<String>>,
     /// CSV: whether `01/02/2024` is the first of February.
     pub day_first: Option<bool>,
+    /// CSV: whether `"` quotes a field. The default is that it does.
+    pub quotes: Option<bool>,
+    /// CSV: keep the spaces around fields that have no quotes.
+    pub keep_spaces: bool,
+    /// CSV: take the fields that a short row lacks as missing, instead of refusing the file.
+    pub pad_rows: bool,
+    /// Text files: columns named in this schema get its types, as when appending to a table.
+    #[serde(skip)]
+    pub like: Option<arrow_schema::SchemaRef>,
 
     /// Mainframe: the COBOL copybook that lays out the records.
     pub copybook: Option<PathBuf>,
@@ -60,6 +69,8 @@ pub struct ExportOptions {
 
     /// CSV: the character between fields.
     pub delimiter: Option<char>,
+    /// CSV: the decimal mark, `.` or `,`.
+    pub decimal: Option<char>,
     /// CSV: whether the first row names the columns. The default is that it does.
     pub header: Option<bool>,
     /// CSV: keep cells such as `=1+1` as text in a spreadsheet, and mark the file as UTF-8 for it.

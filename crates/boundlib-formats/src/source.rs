@@ -140,15 +140,12 @@ fn choose_format(path: &Path, input: &Input, options: &ImportOptions) -> Result<
 }
 
 fn open_tables(format: Format, input: Input, options: &ImportOptions) -> Result<Box<dyn Tables>> {
-    let _ = (
-        input.seekable()?,
-        options,
-        Table::new(SchemaRef::new(arrow_schema::Schema::empty()), std::iter::empty()),
-    );
     match format {
-        Format::Csv | Format::Tsv | Format::JsonLines => Err(Error::Unsupported("text".into())),
+        Format::Csv | Format::Tsv => crate::text::csv::open(format, input, options),
+        Format::JsonLines => crate::text::json::open(input, options),
 
-        Format::Parquet | Format::Arrow | Format::ArrowStream => Err(Error::Unsupported("binary".into())),
+        Format::Parquet => crate::columnar::parquet::open(input),
+        Format::Arrow | Format::ArrowStream => crate::columnar::ipc::open(input),
 
         Format::Sas7bdat | Format::Xpt | Format::Mainframe => {
             Err(Error::Unsupported(format!("{format} files cannot be read")))

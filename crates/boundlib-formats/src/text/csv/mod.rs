@@ -1,0 +1,256 @@
+//! Separated values.
+//!
+//! Types are guessed from the first chunk, so that a tidy file is read once. When a later cell proves a guess
+//! wrong, the stream fails, the whole file is surveyed, and the table is offered again.
+
+mod grid;
+mod layout;
+mod split;
+
+use std::io::{self, Read};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+
+use self::grid::Grid;
+use self::layout::Layout;
+pub(super) use self::layout::separator;
+use super::chunks::{CHUNK_BYTES, Chunk, Chunks};
+use super::convert::convert;
+use super::decode::Text;
+use super::evidence::{Evidence, Missing};
+use super::parallel::Parallel;
+use super::plan::{Plan, Planner};
+use crate::input::Input;
+use crate::source::Tables;
+use crate::{Error, Format, ImportOptions, Result, Table};
+
+pub(crate) fn open(format: Format, input: Input, options: &ImportOptions) -> Result<Box<dyn Tables>> {
+    let file = Arc::new(File::new(Text::new(input, options.encoding.as_deref())?, format, options.clone())?);
+    let first = file.chunks()?.next().transpose()?;
+    let guess = first.and_then(|chunk| file.evidence(chunk).ok());
+    Ok(Box::new(Attempts { file, guess, doubted: Arc::default(), finished: false }))
+}
+
+struct Attempts {
+    file: Arc<File>,
+    /// The evidence of the first chunk, until it has been tried.
+    guess: Option<Vec<Evidence>>,
+    /// Set by a stream that failed where a survey may do better.
+    doubted: Arc<AtomicBool>,
+    finished: bool,
+}
+
+impl Tables for Attempts {
+    fn next_table(&mut self) -> Result<Option<Table>> {
+        if std::mem::replace(&mut self.finished, true) {
+            return Ok(None);
+        }
+        if let Some(evidence) = self.guess.take() {
+            return Pass::start(&self.file, evidence, Some(Arc::clone(&self.doubted))).map(Some);
+        }
+        let evidence = match self.file.survey() {
+            Ok(evidence) => evidence,
+            Err(error) => {
+                let mut text = self.file.text.clone();
+                if !text.fall_back()? {
+                    return Err(error);
+                }
+                self.file = Arc::new(File::new(text, self.file.format, self.file.options.clone())?);
+                self.file.survey()?
+            }
+        };
+        Pass::start(&self.file, evidence, None).map(Some)
+    }
+
+    fn retyped(&mut self) -> bool {
+        self.finished = !self.doubted.swap(false, Relaxed);
+        !self.finished
+    }
+}
+
+struct File {
+    text: Text,
+    format: Format,
+    options: ImportOptions,
+    missing: Missing,
+    layout: Layout,
+}
+
+impl File {
+    fn new(text: Text, format: Format, options: ImportOptions) -> Result<Self> {
+        let missing = Missing { given: options.null_values.clone() };
+        let layout = Layout::find(&text, format, &options, &missing)?;
+        Ok(Self { text, format, options, missing, layout })
+    }
+
+    fn chunks(&self) -> Result<impl Iterator<Item = Result<Chunk>> + Send + use<>> {
+        let (mut reader, mut header) = (self.text.open()?, Vec::new());
+        io::copy(&mut (&mut reader).take(self.layout.start as u64), &mut header)?;
+        self.text.check(&Chunk { text: header, first_line: 1 })?;
+        // A batch should not be a handful of very wide rows, nor millions of padded cells.
+        let size_bytes = match self.layout.width {
+            width if self.options.pad_rows => CHUNK_BYTES.min(4 * CHUNK_BYTES / width),
+            width => (width * 1024).clamp(CHUNK_BYTES, 4 * CHUNK_BYTES),
+        };
+        let dialect = self.layout.dialect;
+        Ok(Chunks::new(reader, self.layout.first_line, size_bytes, move |text| dialect.last_row_end(text)))
+    }
+
+    fn grid(&self, chunk: Chunk) -> Result<Grid> {
+        self.text.check(&chunk)?;
+        Grid::split(chunk, &self.layout, self.options.pad_rows)
+    }
+
+    fn evidence(&self, chunk: Chunk) -> Result<Vec<Evidence>> {
+        let grid = self.grid(chunk)?;
+        Ok((0..self.layout.width).map(|index| Evidence::of(grid.column(index), &self.missing)).collect())
+    }
+
+    fn survey(self: &Arc<Self>) -> Result<Vec<Evidence>> {
+        let (file, mut columns) = (Arc::clone(self), vec![Evidence::default(); self.layout.width]);
+        for part in Parallel::new(self.chunks()?, move |chunk| file.evidence(chunk)) {
+            columns.iter_mut().zip(part?).for_each(|(column, later)| column.merge(later));
+        }
+        Ok(columns)
+    }
+
+    fn plan(&self, columns: &[Evidence]) -> Result<(Vec<Plan>, Vec<String>)> {
+        let planner = Planner::new(&self.options, columns, self.layout.dialect.delimiter != b';')?;
+        planner.check_names(&self.layout.names)?;
+        let (mut plans, mut notes) = (Vec::new(), Vec::new());
+        for (name, evidence) in self.layout.names.iter().zip(columns) {
+            let declared = planner.declared(name, evidence)?;
+            let (plan, note) = declared.map_or_else(|| planner.infer(name, evidence), |plan| (plan, None));
+            plans.push(plan);
+            notes.extend(note);
+        }
+        Ok((plans, notes))
+    }
+
+    fn convert(&self, chunk: Chunk, plans: &[Plan], schema: &SchemaRef, guessing: bool) -> Result<Part> {
+        let grid = self.grid(chunk)?;
+        let (mut arrays, mut undecided, mut kept_na) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, plan) in plans.iter().enumerate() {
+            arrays.push(convert(grid.column(index), plan, &self.missing).map_err(|misfit| {
+                let place = match misfit.row {
+                    Some(row) => format!("line {}", grid.line_of(row)),
+                    None => format!("at or after line {}", grid.line_of(0)),
+                };
+                Error::Malformed(format!(
+                    "{place}, column {:?}: {}. Correct the cell, name it with --null, or give another --type, \
+                     --decimal, --day-first or --month-first.",
+                    self.layout.names[index], misfit.cause
+                ))
+            })?);
+            if plan.undecided && guessing {
+                undecided.push((index, Evidence::of(grid.column(index), &self.missing)));
+            }
+            if plan.data_type == DataType::Utf8
+                && self.missing.given.is_none()
+                && grid.column(index).any(|cell| cell == Some(b"NA"))
+            {
+                kept_na.push(index);
+            }
+        }
+        let batch = RecordBatch::try_new(SchemaRef::clone(schema), arrays)?;
+        Ok(Part { batch, undecided, kept_na, empty_rows: grid.empty_rows, totals_line: grid.totals_line() })
+    }
+}
+
+/// One chunk converted, with what it showed.
+struct Part {
+    batch: RecordBatch,
+    undecided: Vec<(usize, Evidence)>,
+    /// Text columns that hold `NA`.
+    kept_na: Vec<usize>,
+    empty_rows: usize,
+    totals_line: Option<u64>,
+}
+
+/// One reading of the file by one set of plans.
+struct Pass {
+    file: Arc<File>,
+    parts: Box<dyn Iterator<Item = Result<Part>> + Send>,
+    plans: Arc<[Plan]>,
+    evidence: Vec<Evidence>,
+    /// Present while the plans are a guess.
+    doubted: Option<Arc<AtomicBool>>,
+    kept_na: std::collections::BTreeSet<usize>,
+    empty_rows: usize,
+    totals_line: Option<u64>,
+}
+
+impl Pass {
+    fn start(file: &Arc<File>, evidence: Vec<Evidence>, doubted: Option<Arc<AtomicBool>>) -> Result<Table> {
+        let plans: Arc<[Plan]> = file.plan(&evidence)?.0.into();
+        let fields = file
+            .layout
+            .names
+            .iter()
+            .zip(&*plans)
+            .map(|(name, plan)| Field::new(name, plan.data_type.clone(), true));
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let work = {
+            let (file, plans, schema, guessing) =
+                (Arc::clone(file), Arc::clone(&plans), Arc::clone(&schema), doubted.is_some());
+            move |chunk| file.convert(chunk, &plans, &schema, guessing)
+        };
+        let parts = Box::new(Parallel::new(file.chunks()?, work));
+        let (file, kept_na) = (Arc::clone(file), Default::default());
+        let mut pass =
+            Self { file, parts, plans, evidence, doubted, kept_na, empty_rows: 0, totals_line: None };
+        Ok(Table::new(
+            schema,
+            std::iter::from_fn(move || pass.next_batch().inspect_err(|error| pass.doubt(error)).transpose()),
+        ))
+    }
+
+    fn doubt(&self, error: &Error) {
+        if let (Some(doubted), Error::Malformed(_)) = (&self.doubted, error) {
+            doubted.store(true, Relaxed);
+        }
+    }
+
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        while let Some(part) = self.parts.next().transpose()? {
+            self.kept_na.extend(part.kept_na);
+            self.empty_rows += part.empty_rows;
+            let mut learned = false;
+            for (index, later) in part.undecided {
+                let before = self.evidence[index].readings;
+                self.evidence[index].merge(later);
+                learned |= self.evidence[index].readings != before;
+            }
+            let differ = |(new, old): (&Plan, &Plan)| new.data_type != old.data_type;
+            if learned && self.file.plan(&self.evidence)?.0.iter().zip(&*self.plans).any(differ) {
+                return Err(Error::Malformed("later rows show a column's type: read the table again".into()));
+            }
+            if part.batch.num_rows() > 0 {
+                self.totals_line = part.totals_line;
+                return Ok(Some(part.batch));
+            }
+        }
+        self.leave_notes()?;
+        Ok(None)
+    }
+
+    fn leave_notes(&self) -> Result<()> {
+        let mut notes = self.file.layout.notes.clone();
+        notes.extend(self.file.plan(&self.evidence)?.1);
+        notes.extend(self.kept_na.iter().map(|&index| {
+            let name = &self.file.layout.names[index];
+            format!("the text column {name:?} keeps its \"NA\" cells as text; --null NA makes them missing")
+        }));
+        if self.empty_rows > 0 {
+            notes.push(format!("rows with nothing but separators were skipped: {}", self.empty_rows));
+        }
+        notes.extend(
+            self.totals_line.map(|line| format!("line {line} looks like a row of totals, and was kept")),
+        );
+        notes.into_iter().for_each(|note| self.file.text.input.report.note(note));
+        Ok(())
+    }
+}

@@ -1,0 +1,103 @@
+//! One level of a JSON value. Values stay as their text, so that no number is rounded on the way.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+/// What is wrong with a value, and its address in the chunk, from which the line follows.
+pub(super) struct Fault {
+    pub(super) address: usize,
+    pub(super) cause: String,
+}
+
+impl Fault {
+    pub(super) fn at(value: &str, cause: String) -> Self {
+        Self { address: value.as_ptr().addr(), cause }
+    }
+}
+
+pub(super) fn too_many_keys() -> String {
+    format!(
+        "more than {} different keys. Keys become columns, so data belongs in values.",
+        crate::text::COLUMNS_MAX
+    )
+}
+
+/// The parser's complaint, without its position in a piece of the file.
+pub(super) fn cause(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause).to_owned()
+}
+
+fn parse<'a, T: Deserialize<'a>>(value: &'a str) -> Result<T, Fault> {
+    serde_json::from_str(value)
+        .map_err(|error| Fault::at(value, format!("{}. Correct the row.", cause(&error))))
+}
+
+#[derive(Deserialize)]
+struct Unescaped<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// A string's contents, or any other value's own text.
+pub(super) fn text(value: &str) -> Result<Cow<'_, str>, Fault> {
+    if value.starts_with('"') { parse(value).map(|Unescaped(text)| text) } else { Ok(Cow::Borrowed(value)) }
+}
+
+pub(super) fn items(array: &str) -> Result<impl Iterator<Item = &str>, Fault> {
+    Ok(parse::<Vec<&RawValue>>(array)?.into_iter().map(RawValue::get))
+}
+
+pub(super) fn entries(object: &str) -> Result<Vec<(Cow<'_, str>, &str)>, Fault> {
+    parse(object).map(|Entries(entries)| entries)
+}
+
+struct Entries<'a>(Vec<(Cow<'a, str>, &'a str)>);
+
+impl<'a> Deserialize<'a> for Entries<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Entries(Vec::with_capacity(16)))
+    }
+}
+
+impl<'a> Visitor<'a> for Entries<'a> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((Unescaped(key), value)) = map.next_entry::<_, &RawValue>()? {
+            self.0.push((key, value.get()));
+        }
+        Ok(self)
+    }
+}
+
+/// Keys in the order first seen.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Keys {
+    pub(super) names: Vec<String>,
+    positions: std::collections::HashMap<String, usize>,
+}
+
+impl Keys {
+    /// Rows mostly repeat one order, so the key's place in its own object is tried first.
+    pub(super) fn find(&self, key: &str, likely: usize) -> Option<usize> {
+        if self.names.get(likely).is_some_and(|name| name == key) {
+            Some(likely)
+        } else {
+            self.positions.get(key).copied()
+        }
+    }
+
+    pub(super) fn find_or_add(&mut self, key: &str, likely: usize) -> usize {
+        self.find(key, likely).unwrap_or_else(|| {
+            self.positions.insert(key.into(), self.names.len());
+            self.names.push(key.into());
+            self.names.len() - 1
+        })
+    }
+}

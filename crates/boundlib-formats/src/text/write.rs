@@ -1,0 +1,264 @@
+//! Batches as CSV or JSON Lines, formatted on all cores.
+
+use std::fmt::Write as _;
+use std::sync::{Arc, LazyLock};
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float16Type, Float32Type, Float64Type};
+use arrow_array::{Array, RecordBatch};
+use arrow_cast::display::{ArrayFormatter, FormatOptions};
+use arrow_json::writer::{EncoderOptions, NullableEncoder, make_encoder};
+use arrow_schema::{ArrowError, DataType, FieldRef};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
+use super::decode::encoding_named;
+use super::parallel::Parallel;
+use crate::export::Export;
+use crate::{Error, Format, Report, Result};
+
+/// About how many cells one thread formats at a time.
+const SLICE_CELLS: usize = 1 << 16;
+
+static JSON: LazyLock<EncoderOptions> = LazyLock::new(|| EncoderOptions::default().with_explicit_nulls(true));
+const PLAIN: FormatOptions<'static> = FormatOptions::new().with_display_error(false);
+
+pub(crate) fn write(format: Format, export: Export<'_>) -> Result<()> {
+    let options = export.options;
+    let encoding = options.encoding.as_deref().map_or(Ok(UTF_8), encoding_named)?;
+    let default = if format == Format::Tsv { b'\t' } else { b',' };
+    let csv = Csv {
+        delimiter: options.delimiter.map_or(Ok(default), super::csv::separator)?,
+        decimal_comma: match options.decimal {
+            None | Some('.') => false,
+            Some(',') => true,
+            Some(other) => {
+                return Err(Error::Invalid(format!("{other:?} is not a decimal mark. Give '.' or ','.")));
+            }
+        },
+        spreadsheet: options.spreadsheet,
+        lone_column: export.schema.fields().len() == 1,
+    };
+    let is_json = format == Format::JsonLines;
+
+    let mut start = Vec::new();
+    if encoding == UTF_16LE || encoding == UTF_16BE || (encoding == UTF_8 && csv.spreadsheet && !is_json) {
+        start.extend_from_slice("\u{feff}".as_bytes());
+    }
+    if !is_json && options.header != Some(false) {
+        for field in export.schema.fields() {
+            csv.push_text(field.name().as_bytes(), &mut start);
+            start.push(csv.delimiter);
+        }
+        start.pop();
+        start.push(b'\n');
+    }
+    export.output.write_all(&encode(start, encoding)?)?;
+
+    let rows = (SLICE_CELLS / export.schema.fields().len().max(1)).max(16);
+    let slices = export.batches.flat_map(|batch| match batch {
+        Ok(batch) => (0..batch.num_rows())
+            .step_by(rows)
+            .map(|at| Ok(batch.slice(at, rows.min(batch.num_rows() - at))))
+            .collect(),
+        Err(error) => vec![Err(error)],
+    });
+    let report = export.report.clone();
+    let format_slice = move |batch: RecordBatch| {
+        encode(if is_json { json_rows(&batch, &report) } else { csv.rows(&batch) }?, encoding)
+    };
+    for text in Parallel::new(slices, format_slice) {
+        export.output.write_all(&text?)?;
+    }
+    Ok(())
+}
+
+fn encode(text: Vec<u8>, encoding: &'static Encoding) -> Result<Vec<u8>> {
+    if encoding == UTF_8 {
+        return Ok(text);
+    }
+    let text = String::from_utf8_lossy(&text);
+    if encoding == UTF_16LE || encoding == UTF_16BE {
+        let bytes = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+        return Ok(text.encode_utf16().flat_map(bytes).collect());
+    }
+    match encoding.encode(&text) {
+        (bytes, _, false) => Ok(bytes.into_owned()),
+        _ => {
+            let lacking =
+                text.chars().find(|character| encoding.encode(character.encode_utf8(&mut [0; 4])).2);
+            let lacking = lacking.unwrap_or(char::REPLACEMENT_CHARACTER);
+            Err(Error::Unsupported(format!("{} has no {lacking:?}. Export as UTF-8.", encoding.name())))
+        }
+    }
+}
+
+/// How the values of one column become text.
+enum Cells<'a> {
+    Json(NullableEncoder<'a>),
+    Plain(ArrayFormatter<'a>),
+}
+
+struct Column<'a> {
+    field: &'a FieldRef,
+    nulls: Option<arrow_buffer::NullBuffer>,
+    cells: Cells<'a>,
+    /// The type of the values, behind any dictionary or runs.
+    value_type: &'a DataType,
+}
+
+impl<'a> Column<'a> {
+    fn all(batch: &'a RecordBatch, as_json: impl Fn(&DataType) -> bool) -> Result<Vec<Self>> {
+        let columns = batch.schema_ref().fields().iter().zip(batch.columns()).map(|(field, array)| {
+            let value_type = match array.data_type() {
+                DataType::Dictionary(_, values) => values,
+                DataType::RunEndEncoded(_, values) => values.data_type(),
+                other => other,
+            };
+            let cells = match as_json(value_type).then(|| make_encoder(field, array, &JSON)) {
+                Some(Ok(encoder)) => Cells::Json(encoder),
+                _ => Cells::Plain(
+                    ArrayFormatter::try_new(array, &PLAIN).map_err(|error| unwritable(field, &error))?,
+                ),
+            };
+            Ok(Self { field, nulls: array.logical_nulls(), cells, value_type })
+        });
+        columns.collect()
+    }
+
+    fn is_null(&self, row: usize) -> bool {
+        self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
+    }
+
+    /// Replaces `cell` with the text of a value.
+    fn format(&mut self, row: usize, cell: &mut String) -> Result<()> {
+        cell.clear();
+        match &mut self.cells {
+            Cells::Plain(formatter) => {
+                formatter.value(row).write(cell).map_err(|error| unwritable(self.field, &error))
+            }
+            Cells::Json(encoder) => {
+                let mut json = Vec::new();
+                encoder.encode(row, &mut json);
+                let _ = cell.write_str(&String::from_utf8_lossy(&json));
+                Ok(())
+            }
+        }
+    }
+}
+
+fn unwritable(field: &Arc<arrow_schema::Field>, error: &ArrowError) -> Error {
+    Error::Unsupported(format!(
+        "the column {:?} cannot be written as text ({error}). Leave it out with --columns, or export to Arrow.",
+        field.name()
+    ))
+}
+
+#[derive(Clone, Copy)]
+struct Csv {
+    delimiter: u8,
+    decimal_comma: bool,
+    spreadsheet: bool,
+    lone_column: bool,
+}
+
+impl Csv {
+    fn rows(self, batch: &RecordBatch) -> Result<Vec<u8>> {
+        let (mut columns, mut text, mut cell) =
+            (Column::all(batch, DataType::is_nested)?, Vec::new(), String::new());
+        for row in 0..batch.num_rows() {
+            for column in &mut columns {
+                if !column.is_null(row) {
+                    column.format(row, &mut cell)?;
+                    if !column.value_type.is_primitive() {
+                        self.push_text(cell.as_bytes(), &mut text);
+                    } else if self.decimal_comma && column.value_type.is_numeric() {
+                        self.push(cell.replace('.', ",").as_bytes(), false, &mut text);
+                    } else {
+                        self.push(cell.as_bytes(), false, &mut text);
+                    }
+                } else if self.lone_column {
+                    // A blank line would be no row at all.
+                    text.extend_from_slice(b"\"\"");
+                }
+                text.push(self.delimiter);
+            }
+            text.pop();
+            text.push(b'\n');
+        }
+        Ok(text)
+    }
+
+    fn push_text(self, cell: &[u8], text: &mut Vec<u8>) {
+        let is_formula = matches!(cell.trim_ascii_start(), [b'=' | b'+' | b'-' | b'@', ..])
+            || matches!(cell, [b'\t' | b'\r', ..]);
+        if self.spreadsheet && is_formula {
+            return self.push(&[b"'", cell].concat(), true, text);
+        }
+        // A reader that guesses the separator must not find another one.
+        let mistakable =
+            (self.spreadsheet || self.lone_column) && cell.iter().any(|byte| b",;\t|".contains(byte));
+        self.push(cell, mistakable || matches!(cell, [] | [b' ', ..] | [.., b' ']), text);
+    }
+
+    fn push(self, cell: &[u8], quote: bool, text: &mut Vec<u8>) {
+        if !quote && !cell.iter().any(|&byte| byte == self.delimiter || matches!(byte, b'"' | b'\n' | b'\r'))
+        {
+            return text.extend_from_slice(cell);
+        }
+        for piece in cell.split(|&byte| byte == b'"') {
+            text.push(b'"');
+            text.extend_from_slice(piece);
+            text.push(b'"');
+        }
+    }
+}
+
+fn json_rows(batch: &RecordBatch, report: &Report) -> Result<Vec<u8>> {
+    // Arrow's encoder would write its complaint about a date out of range as the value.
+    let mut columns = Column::all(batch, |data_type| !data_type.is_temporal())?;
+    let quoted = |text: &str| serde_json::Value::from(text).to_string();
+    let keys: Vec<_> = columns.iter().map(|column| quoted(column.field.name()) + ":").collect();
+    for (column, _) in columns.iter().zip(batch.columns()).filter(|(_, array)| has_non_finite(array)) {
+        report.note(format!(
+            "JSON has no NaN or infinity: those of the column {:?} became null",
+            column.field.name()
+        ));
+    }
+    let (mut text, mut cell) = (Vec::new(), String::new());
+    for row in 0..batch.num_rows() {
+        text.push(b'{');
+        for (index, (column, key)) in columns.iter_mut().zip(&keys).enumerate() {
+            text.extend_from_slice(if index > 0 { b"," } else { b"" });
+            text.extend_from_slice(key.as_bytes());
+            if column.is_null(row) {
+                text.extend_from_slice(b"null");
+            } else if let Cells::Json(encoder) = &mut column.cells {
+                encoder.encode(row, &mut text);
+            } else {
+                column.format(row, &mut cell)?;
+                text.extend_from_slice(quoted(&cell).as_bytes());
+            }
+        }
+        text.extend_from_slice(b"}\n");
+    }
+    Ok(text)
+}
+
+fn has_non_finite(array: &dyn Array) -> bool {
+    match array.data_type() {
+        DataType::Float64 => {
+            array.as_primitive::<Float64Type>().iter().flatten().any(|value| !value.is_finite())
+        }
+        DataType::Float32 => {
+            array.as_primitive::<Float32Type>().iter().flatten().any(|value| !value.is_finite())
+        }
+        DataType::Float16 => {
+            array.as_primitive::<Float16Type>().iter().flatten().any(|value| !value.is_finite())
+        }
+        _ => array
+            .to_data()
+            .child_data()
+            .iter()
+            .any(|child| has_non_finite(&arrow_array::make_array(child.clone()))),
+    }
+}
