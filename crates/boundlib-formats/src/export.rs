@@ -29,9 +29,11 @@ fn write_format(format: Format, export: Export<'_>) -> Result<()> {
         Format::Parquet => crate::columnar::parquet::write(export),
         Format::Arrow | Format::ArrowStream => crate::columnar::ipc::write(format, export),
 
-        Format::Sas7bdat | Format::Xpt | Format::Mainframe => {
-            Err(Error::Unsupported(format!("{format} files cannot be written")))
+        Format::Sas7bdat => {
+            Err(Error::Unsupported("only SAS writes .sas7bdat files. Export to .xpt.".into()))
         }
+        Format::Xpt => crate::sas::write_xpt(export),
+        Format::Mainframe => crate::mainframe::write(export),
     }
 }
 
@@ -57,7 +59,9 @@ pub fn export(
             )
         })?;
         let name = options.name.clone().or_else(|| table_name(path));
-        let options = ExportOptions { name, ..options.clone() };
+        let names_version_8 = path.extension().is_some_and(|end| end == "xpt8" || end == "v8xpt");
+        let xpt_version = options.xpt_version.or(names_version_8.then_some(8));
+        let options = ExportOptions { name, xpt_version, ..options.clone() };
         write_file(path, options.replace, |file| {
             write_stream(format, batches, file, Packing::from_path(path), &options)
         })

@@ -8,14 +8,16 @@ mod error;
 mod export;
 mod format;
 mod input;
+mod mainframe;
 mod options;
 mod report;
+mod sas;
 mod source;
 mod text;
 
 pub use error::{Error, Result};
 pub use export::{export, export_bytes, export_to};
 pub use format::{Format, table_name};
-pub use options::{ExportOptions, ImportOptions, RecordFormat};
+pub use options::{BadValues, DescriptorLengths, ExportOptions, FloatFormat, ImportOptions, RecordFormat};
 pub use report::Report;
 pub use source::{Source, Table};

@@ -21,7 +21,7 @@ pub struct ImportOptions {
     pub types: BTreeMap<String, String>,
     /// CSV: the character between fields.
     pub delimiter: Option<char>,
-    /// CSV: the decimal mark, `.` or `,`.
+    /// CSV, and a copybook's edited pictures: the decimal mark, `.` or `,`.
     pub decimal: Option<char>,
     /// CSV: whether the first row names the columns.
     pub header: Option<bool>,
@@ -50,6 +50,40 @@ pub struct ImportOptions {
     /// Mainframe: the code page, such as `037`, or `ascii`.
     #[serde(deserialize_with = "text_or_number")]
     pub codepage: Option<String>,
+    /// Mainframe: the field whose value tells which REDEFINES applies to a record.
+    pub segment_field: Option<String>,
+    /// Mainframe: rules of the form `VALUE=GROUP`. `*` is any other value, and no group leaves the record out.
+    #[serde(deserialize_with = "segment_rules")]
+    pub segment: Vec<String>,
+    /// Mainframe: how COMP-1 and COMP-2 are stored. The default is IBM hexadecimal.
+    pub floats: Option<FloatFormat>,
+    /// Mainframe: every OCCURS DEPENDING ON takes its full size, whatever its count.
+    pub fixed_occurs: bool,
+    /// Mainframe: whether a variable file has block descriptor words.
+    pub block_descriptors: Option<bool>,
+    /// Mainframe: whether the lengths in descriptor words count the words themselves.
+    pub descriptor_lengths: Option<DescriptorLengths>,
+    /// Mainframe: the bytes to pass over at the start of the file.
+    pub header_bytes: u64,
+    /// Mainframe: the bytes to pass over at the end of the file.
+    pub trailer_bytes: u64,
+    /// Mainframe: the records to pass over at the start of the file.
+    pub header_records: u64,
+    /// Mainframe: the records to pass over at the end of the file.
+    pub trailer_records: u64,
+    /// Mainframe: what becomes of a number with a bad digit or sign. The default is an error.
+    pub bad_values: Option<BadValues>,
+    /// Mainframe: make columns of FILLER too.
+    pub keep_filler: bool,
+    /// Mainframe: keep the blanks and low values that pad text.
+    pub keep_padding: bool,
+
+    /// SAS: read only this member of a transport file.
+    pub member: Option<String>,
+    /// SAS: keep dates and times as SAS's own numbers.
+    pub raw_dates: bool,
+    /// SAS: keep the letters of special missing values, in a text column beside each column that has any.
+    pub special_missing: bool,
 }
 
 /// How to write a file.
@@ -69,7 +103,7 @@ pub struct ExportOptions {
 
     /// CSV: the character between fields.
     pub delimiter: Option<char>,
-    /// CSV: the decimal mark, `.` or `,`.
+    /// CSV, and a copybook's edited pictures: the decimal mark, `.` or `,`.
     pub decimal: Option<char>,
     /// CSV: whether the first row names the columns. The default is that it does.
     pub header: Option<bool>,
@@ -85,6 +119,18 @@ pub struct ExportOptions {
     /// Mainframe: the code page, such as `037`, or `ascii`.
     #[serde(deserialize_with = "text_or_number")]
     pub codepage: Option<String>,
+    /// Mainframe: the field whose value tells which REDEFINES applies to a record.
+    pub segment_field: Option<String>,
+    /// Mainframe: rules of the form `VALUE=GROUP`. `*` is any other value, and no group leaves the record out.
+    #[serde(deserialize_with = "segment_rules")]
+    pub segment: Vec<String>,
+    /// Mainframe: how COMP-1 and COMP-2 are stored. The default is IBM hexadecimal.
+    pub floats: Option<FloatFormat>,
+    /// Mainframe: every OCCURS DEPENDING ON takes its full size, whatever its count.
+    pub fixed_occurs: bool,
+
+    /// SAS: the version of the transport format, 5 (the default) or 8.
+    pub xpt_version: Option<u8>,
 }
 
 /// How a mainframe file frames its records (RECFM).
@@ -102,6 +148,10 @@ pub enum RecordFormat {
     Vb,
     /// Variable length, blocked and spanned.
     Vbs,
+    /// One record a line, as after a transfer in text mode.
+    Lines,
+    /// Records of varying length with nothing between them: the copybook's counts tell where each ends.
+    Stream,
 }
 
 impl FromStr for RecordFormat {
@@ -113,8 +163,10 @@ impl FromStr for RecordFormat {
             "FB" => Ok(Self::Fb),
             "V" => Ok(Self::V),
             "VB" => Ok(Self::Vb),
-            "VBS" => Ok(Self::Vbs),
-            _ => Err(format!("unknown record format {text:?}. Give F, FB, V, VB or VBS.")),
+            "VBS" | "VS" => Ok(Self::Vbs),
+            "LINES" => Ok(Self::Lines),
+            "STREAM" => Ok(Self::Stream),
+            _ => Err(format!("unknown record format {text:?}. Give F, FB, V, VB, VBS, lines or stream.")),
         }
     }
 }
@@ -125,6 +177,89 @@ impl TryFrom<String> for RecordFormat {
     fn try_from(text: String) -> Result<Self, String> {
         text.parse()
     }
+}
+
+/// Defines a choice between two words, which parses from either in any case.
+macro_rules! choice {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+        #[serde(try_from = "String")]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$variant_doc])* $variant,)+
+        }
+
+        impl FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                match text.to_ascii_lowercase().as_str() {
+                    $($word => Ok(Self::$variant),)+
+                    _ => Err(format!("unknown choice {text:?}. Give {}.", [$($word),+].join(" or "))),
+                }
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                text.parse()
+            }
+        }
+    };
+}
+
+choice! {
+    /// How a mainframe file stores floating-point fields.
+    FloatFormat {
+        /// IBM hexadecimal.
+        Ibm = "ibm",
+        /// IEEE 754, big-endian.
+        Ieee = "ieee",
+    }
+}
+
+choice! {
+    /// What the length in a descriptor word measures.
+    DescriptorLengths {
+        /// The word and what follows it, as IBM has it.
+        Inclusive = "inclusive",
+        /// Only what follows the word.
+        Exclusive = "exclusive",
+    }
+}
+
+choice! {
+    /// What becomes of bytes that are not a value of their field.
+    BadValues {
+        /// The import fails.
+        Error = "error",
+        /// The value is null, and a note counts it.
+        Null = "null",
+    }
+}
+
+/// Takes `"A=GROUP"`, a list of such rules, or a map from values to groups.
+fn segment_rules<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(
+        untagged,
+        expecting = "expected a map from segment values to groups, or a list of \"VALUE=GROUP\""
+    )]
+    enum Given {
+        One(String),
+        List(Vec<String>),
+        Map(BTreeMap<String, Option<String>>),
+    }
+    Ok(match Given::deserialize(deserializer)? {
+        Given::One(rule) => vec![rule],
+        Given::List(rules) => rules,
+        Given::Map(map) => {
+            map.into_iter().map(|(value, group)| format!("{value}={}", group.unwrap_or_default())).collect()
+        }
+    })
 }
 
 /// People write a code page as `"037"` or as `1140`.

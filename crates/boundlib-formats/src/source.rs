@@ -43,7 +43,6 @@ impl Table {
         Self { name: None, schema, batches: Some(Box::new(batches)), file_name: String::new() }
     }
 
-    #[allow(dead_code)]
     pub(crate) fn named(self, name: impl Into<String>) -> Self {
         Self { name: Some(name.into()), ..self }
     }
@@ -147,8 +146,7 @@ fn open_tables(format: Format, input: Input, options: &ImportOptions) -> Result<
         Format::Parquet => crate::columnar::parquet::open(input),
         Format::Arrow | Format::ArrowStream => crate::columnar::ipc::open(input),
 
-        Format::Sas7bdat | Format::Xpt | Format::Mainframe => {
-            Err(Error::Unsupported(format!("{format} files cannot be read")))
-        }
+        Format::Sas7bdat | Format::Xpt => crate::sas::open(format, &input, options),
+        Format::Mainframe => crate::mainframe::open(&input, options),
     }
 }

@@ -1,0 +1,226 @@
+//! COBOL copybooks: text to a tree of items with their sizes, by the rules of IBM Enterprise COBOL.
+
+mod entry;
+mod picture;
+mod source;
+
+use std::iter::Peekable;
+
+use entry::{Entry, Usage};
+pub(super) use entry::{Occurs, SignClause};
+use source::{Mistake, SourceFormat};
+
+use super::field::{Kind, Number, Storage};
+
+pub(super) const RECORD_BYTES_MAX: usize = 16 << 20;
+
+#[derive(Debug)]
+pub(super) struct Item {
+    /// `None` for FILLER and for the slack bytes of SYNC.
+    pub name: Option<String>,
+    pub line: usize,
+    /// Of one occurrence, with every table inside it full.
+    pub size: usize,
+    pub occurs: Option<Occurs>,
+    pub body: Body,
+}
+
+#[derive(Debug)]
+pub(super) enum Body {
+    Field { kind: Kind, picture: Option<String> },
+    Group(Vec<Area>),
+}
+
+/// A stretch of the record: an item, and then the items that redefine it.
+pub(super) type Area = Vec<Item>;
+
+impl Item {
+    pub fn total_size(&self) -> usize {
+        self.size.saturating_mul(self.occurs.as_ref().map_or(1, |occurs| occurs.max))
+    }
+
+    pub fn label(&self) -> &str {
+        self.name.as_deref().unwrap_or("FILLER")
+    }
+
+    fn slack(size: usize, line: usize) -> Area {
+        let body = Body::Field { kind: Kind::Text { justified: false }, picture: None };
+        vec![Item { name: None, line, size, occurs: None, body }]
+    }
+}
+
+pub(super) fn area_size(area: &[Item]) -> usize {
+    area.iter().map(Item::total_size).max().unwrap_or(0)
+}
+
+/// Makes each kind of record `size` bytes long, with FILLER at its end.
+pub(super) fn pad(areas: &mut Vec<Area>, size: usize) {
+    let is_record = |item: &Item| item.occurs.is_none() && matches!(item.body, Body::Group(_));
+    if let [records] = &mut areas[..]
+        && records.iter().all(is_record)
+    {
+        for record in records {
+            if let Body::Group(inner) = &mut record.body {
+                inner.push(Item::slack(size - record.size, record.line));
+                record.size = size;
+            }
+        }
+    } else {
+        let used: usize = areas.iter().map(|area| area_size(area)).sum();
+        areas.push(Item::slack(size - used, 0));
+    }
+}
+
+/// The areas of the record. Several 01 levels are one area, as in a file description.
+///
+/// Nothing in a copybook declares its format, so each is tried, starting with the one that drops the
+/// least text. Sequence numbers never parse as code, which makes the first success the right one.
+pub(super) fn parse(text: &str, decimal_comma: bool) -> Result<Vec<Area>, String> {
+    let text = text.replace("\r\n", "\n").replace(['\r', '\u{85}'], "\n");
+    let mut furthest: Option<Mistake> = None;
+    for format in [SourceFormat::Free, SourceFormat::Variable, SourceFormat::Fixed] {
+        let entries = source::tokenize(&text, format).and_then(|tokens| {
+            // Text cut at column 72 must not pass for an entry that only lacks its period.
+            match tokens.last() {
+                Some(last) if format == SourceFormat::Fixed && last.lexeme != source::Lexeme::Period => {
+                    entry::parse(&tokens)?;
+                    Err(Mistake {
+                        line: last.line,
+                        message: "the last entry has no period by column 72".into(),
+                    })
+                }
+                _ => entry::parse(&tokens),
+            }
+        });
+        match entries {
+            Ok(entries) if entries.list.is_empty() => {}
+            Ok(entries) => {
+                let decimal_comma = decimal_comma || entries.decimal_comma;
+                return Builder { entries: entries.list.into_iter().peekable(), decimal_comma }
+                    .record()
+                    .map_err(describe);
+            }
+            Err(mistake) if furthest.as_ref().is_none_or(|best| mistake.line > best.line) => {
+                furthest = Some(mistake)
+            }
+            Err(_) => {}
+        }
+    }
+    Err(furthest.map_or_else(|| "it describes no fields".into(), describe))
+}
+
+fn describe(mistake: Mistake) -> String {
+    format!("line {}: {}", mistake.line, mistake.message)
+}
+
+/// The clauses that a group passes on to its fields.
+#[derive(Clone, Copy)]
+struct Inherited {
+    usage: Usage,
+    sign: Option<SignClause>,
+    synchronized: bool,
+}
+
+struct Builder {
+    entries: Peekable<std::vec::IntoIter<Entry>>,
+    decimal_comma: bool,
+}
+
+impl Builder {
+    fn record(&mut self) -> Result<Vec<Area>, Mistake> {
+        let inherited = Inherited { usage: Usage::Display, sign: None, synchronized: false };
+        Ok(self.areas(0, 0, inherited)?.0)
+    }
+
+    /// The items above `level`, laid out from `start`, and the widest boundary that any of them needs.
+    fn areas(
+        &mut self,
+        level: u8,
+        start: usize,
+        inherited: Inherited,
+    ) -> Result<(Vec<Area>, usize), Mistake> {
+        let mut areas: Vec<Area> = Vec::new();
+        let (mut area_start, mut end, mut widest) = (start, start, 1);
+        while let Some(entry) = self.entries.next_if(|entry| entry.level > level) {
+            let line = entry.line;
+            let is_next_record = entry.level == 1 && !areas.is_empty();
+            if is_next_record && areas.len() > 1 {
+                let message = "a level 01 follows fields that belong to no level 01".into();
+                return Err(Mistake { line, message });
+            }
+            if let Some(target) = entry.redefines.as_ref().filter(|_| entry.level > 1)
+                && !areas.last().into_iter().flatten().any(|item| item.label().eq_ignore_ascii_case(target))
+            {
+                let message =
+                    format!("REDEFINES {target} does not directly follow {target} at the same level");
+                return Err(Mistake { line, message });
+            }
+            let overlays = is_next_record || entry.redefines.is_some();
+            let (item, boundary) = self.item(entry, if overlays { area_start } else { end }, inherited)?;
+            widest = widest.max(boundary);
+            let total_size = item.total_size();
+            match areas.last_mut().filter(|_| overlays) {
+                Some(area) => area.push(item),
+                None => {
+                    area_start = end;
+                    if matches!(item.body, Body::Field { .. }) && !end.is_multiple_of(boundary) {
+                        area_start = end.next_multiple_of(boundary);
+                        areas.push(Item::slack(area_start - end, line));
+                    }
+                    areas.push(vec![item]);
+                }
+            }
+            end = end.max(area_start.saturating_add(total_size));
+            if end > RECORD_BYTES_MAX {
+                return Err(Mistake {
+                    line,
+                    message: "the record is longer than the limit of 16 MiB".into(),
+                });
+            }
+        }
+        Ok((areas, widest))
+    }
+
+    fn item(&mut self, entry: Entry, start: usize, outer: Inherited) -> Result<(Item, usize), Mistake> {
+        let inherited = Inherited {
+            usage: entry.usage.unwrap_or(outer.usage),
+            sign: entry.sign.or(outer.sign),
+            synchronized: entry.synchronized || outer.synchronized,
+        };
+        let line = entry.line;
+        let mistake = |why: String| Mistake {
+            line,
+            message: format!("{}: {why}", entry.name.as_deref().unwrap_or("FILLER")),
+        };
+        let (body, size, boundary);
+        if self.entries.peek().is_some_and(|next| next.level > entry.level) {
+            if entry.picture.is_some() {
+                return Err(mistake("it has both a picture and fields under it".into()));
+            }
+            let (mut areas, widest) = self.areas(entry.level, start, inherited)?;
+            let used: usize = areas.iter().map(|area| area_size(area)).sum();
+            // Each occurrence must leave the next one on the same boundary.
+            size = if entry.occurs.is_some() { used.next_multiple_of(widest) } else { used };
+            if size > used {
+                areas.push(Item::slack(size - used, line));
+            }
+            (body, boundary) = (Body::Group(areas), widest);
+        } else {
+            // A group's SIGN clause reaches only its signed fields.
+            let is_signed = entry.picture.as_ref().is_some_and(|picture| picture.starts_with('S'));
+            let sign = entry.sign.or(outer.sign.filter(|_| is_signed));
+            let kind;
+            (kind, size) =
+                picture::classify(&entry, inherited.usage, sign, self.decimal_comma).map_err(mistake)?;
+            boundary = match &kind {
+                _ if !inherited.synchronized => 1,
+                Kind::Number(Number { storage: Storage::Binary { .. }, .. }) => size.min(4),
+                Kind::Float => size,
+                _ if inherited.usage == Usage::Pointer => size,
+                _ => 1,
+            };
+            body = Body::Field { kind, picture: entry.picture };
+        }
+        Ok((Item { name: entry.name, line, size, occurs: entry.occurs, body }, boundary))
+    }
+}

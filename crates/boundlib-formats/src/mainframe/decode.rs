@@ -1,0 +1,271 @@
+//! A located batch of records to Arrow arrays, one column at a time.
+
+use std::sync::Arc;
+
+use arrow_array::types::{Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type, UInt64Type};
+use arrow_array::{
+    ArrayRef, ArrowPrimitiveType, BinaryArray, ListArray, PrimitiveArray, StringArray, StructArray,
+};
+use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
+use arrow_schema::{ArrowError, DataType};
+
+use super::field::{Kind, Number, Sign, Storage};
+use super::locate::{Batch, Slot};
+use super::number::{Flaw, POWERS_OF_TEN, quick_packed, quick_zoned};
+use super::plan::{Column, Leaf, Source};
+use super::{Layout, hex_float};
+
+/// Zeros after a batch's bytes, so that any field can be loaded as a whole word.
+pub(super) const SLACK_BYTES: usize = 8;
+
+/// The bad values of one field in one batch.
+pub(super) struct Flawed {
+    pub leaf: usize,
+    pub count: u64,
+    pub first: (Slot, Flaw),
+}
+
+/// Remembers the nulls of a column by position, which costs nothing where there are none.
+struct Gaps {
+    bits: Option<BooleanBufferBuilder>,
+    len: usize,
+    flawed: u64,
+    first: Option<(Slot, Flaw)>,
+}
+
+impl Gaps {
+    fn null(&mut self, index: usize) {
+        let len = self.len;
+        let bits = self.bits.get_or_insert_with(|| {
+            let mut bits = BooleanBufferBuilder::new(len);
+            bits.append_n(len, true);
+            bits
+        });
+        bits.set_bit(index, false);
+    }
+
+    fn flaw(&mut self, index: usize, slot: Slot, flaw: Flaw) {
+        self.null(index);
+        self.flawed += 1;
+        self.first.get_or_insert((slot, flaw));
+    }
+
+    fn finish(&mut self) -> Option<NullBuffer> {
+        self.bits.take().map(|mut bits| bits.finish().into())
+    }
+}
+
+pub(super) fn decode_float(bytes: &[u8], ieee: bool) -> f64 {
+    let word = bytes.iter().fold(0, |word, &byte| (word << 8) | u64::from(byte));
+    match (ieee, bytes.len()) {
+        (true, 4) => f32::from_bits(word as u32).into(),
+        (true, _) => f64::from_bits(word),
+        (false, 4) => hex_float::to_f64(word << 32),
+        (false, _) => hex_float::to_f64(word),
+    }
+}
+
+pub(super) struct Decoder<'a> {
+    pub layout: &'a Layout,
+    pub batch: &'a mut Batch,
+    pub keep_padding: bool,
+    pub flawed: Vec<Flawed>,
+}
+
+impl Decoder<'_> {
+    pub fn columns(&mut self, columns: &[Column]) -> Result<Vec<ArrayRef>, ArrowError> {
+        columns.iter().map(|column| self.column(column)).collect()
+    }
+
+    fn column(&mut self, column: &Column) -> Result<ArrayRef, ArrowError> {
+        Ok(match &column.source {
+            &Source::Leaf(index) => {
+                let leaf = &self.layout.plan.leaves[index];
+                let slots = &self.batch.slots[leaf.run];
+                let mut gaps = Gaps { bits: None, len: slots.len(), flawed: 0, first: None };
+                let cells = Cells { layout: self.layout, leaf, slots, data: &self.batch.data };
+                let array = cells.decode(column.field.data_type(), self.keep_padding, &mut gaps)?;
+                self.flawed.extend(gaps.first.map(|first| Flawed { leaf: index, count: gaps.flawed, first }));
+                array
+            }
+            Source::List { table, item } => {
+                let values = self.column(item)?;
+                let lists = &mut self.batch.lists[*table];
+                let offsets = OffsetBuffer::from_lengths(lists.lengths.iter().copied());
+                Arc::new(ListArray::try_new(item.field.clone(), offsets, values, lists.nulls.finish())?)
+            }
+            Source::Struct(columns) => {
+                let fields = columns.iter().map(|column| column.field.clone()).collect();
+                Arc::new(StructArray::try_new(fields, self.columns(columns)?, None)?)
+            }
+        })
+    }
+}
+
+/// All the values of one field in a batch.
+struct Cells<'a> {
+    layout: &'a Layout,
+    leaf: &'a Leaf,
+    slots: &'a [Slot],
+    data: &'a [u8],
+}
+
+impl Cells<'_> {
+    fn decode(
+        &self,
+        data_type: &DataType,
+        keep_padding: bool,
+        gaps: &mut Gaps,
+    ) -> Result<ArrayRef, ArrowError> {
+        let page = &self.layout.page;
+        Ok(match (&self.leaf.kind, data_type) {
+            (Kind::Number(number), DataType::Int32) => {
+                Arc::new(self.numbers::<Int32Type>(number, gaps, |v| v as i32))
+            }
+            (Kind::Number(number), DataType::Int64) => {
+                Arc::new(self.numbers::<Int64Type>(number, gaps, |v| v as i64))
+            }
+            (Kind::Number(number), DataType::UInt64) => {
+                Arc::new(self.numbers::<UInt64Type>(number, gaps, |v| v as u64))
+            }
+            (Kind::Number(number), _) => Arc::new(
+                self.numbers::<Decimal128Type>(number, gaps, |v| v).with_data_type(data_type.clone()),
+            ),
+            (Kind::Float, DataType::Float32) => Arc::new(self.floats::<Float32Type>(gaps, |v| v as f32)),
+            (Kind::Float, _) => Arc::new(self.floats::<Float64Type>(gaps, |v| v)),
+            (&Kind::Text { justified }, _) => {
+                let keep = keep_padding || self.leaf.name() == "FILLER";
+                Arc::new(StringArray::try_from_binary(self.strings(gaps, |bytes, out| {
+                    page.decode_into(if keep { bytes } else { page.trim(bytes, justified) }, out);
+                    Ok(())
+                })?)?)
+            }
+            (Kind::National, _) => {
+                Arc::new(StringArray::try_from_binary(self.strings(gaps, |bytes, out| {
+                    let text =
+                        encoding_rs::UTF_16BE.decode_without_bom_handling_and_without_replacement(bytes);
+                    let text = text.ok_or(Flaw::Utf16)?;
+                    out.extend(if keep_padding { &text } else { text.trim_end_matches([' ', '\0']) }.bytes());
+                    Ok(())
+                })?)?)
+            }
+            (Kind::Bytes, _) => Arc::new(self.strings(gaps, |bytes, out| {
+                out.extend_from_slice(bytes);
+                Ok(())
+            })?),
+        })
+    }
+
+    #[inline]
+    fn strings(
+        &self,
+        gaps: &mut Gaps,
+        append: impl Fn(&[u8], &mut Vec<u8>) -> Result<(), Flaw>,
+    ) -> Result<BinaryArray, ArrowError> {
+        let mut values = Vec::with_capacity((self.slots.len() * self.leaf.size).min(self.data.len()));
+        let mut offsets = Vec::with_capacity(self.slots.len() + 1);
+        offsets.push(0);
+        for (index, &slot) in self.slots.iter().enumerate() {
+            match slot.bytes(self.leaf, self.data) {
+                [] => gaps.null(index),
+                bytes => append(bytes, &mut values).unwrap_or_else(|flaw| gaps.flaw(index, slot, flaw)),
+            }
+            offsets.push(values.len() as i32);
+        }
+        BinaryArray::try_new(OffsetBuffer::new(offsets.into()), values.into(), gaps.finish())
+    }
+
+    fn floats<T: ArrowPrimitiveType>(
+        &self,
+        gaps: &mut Gaps,
+        narrow: impl Fn(f64) -> T::Native,
+    ) -> PrimitiveArray<T> {
+        let ieee = self.layout.plan.choices.ieee_floats;
+        self.primitives(gaps, |_| None, |bytes| Ok(Some(narrow(decode_float(bytes, ieee)))))
+    }
+
+    fn numbers<T: ArrowPrimitiveType>(
+        &self,
+        number: &Number,
+        gaps: &mut Gaps,
+        narrow: impl Fn(i128) -> T::Native,
+    ) -> PrimitiveArray<T> {
+        let (page, size) = (&self.layout.page, self.leaf.size);
+        let general = |bytes: &[u8]| number.decode(bytes, page).map(|value| value.map(&narrow));
+        if size > 8 || number.trailing_zeros > 0 {
+            return self.primitives(gaps, |_| None, general);
+        }
+        let unused_bits = 64 - 8 * size;
+        let widen = |value: i64| narrow(value.into());
+        match number.storage {
+            Storage::Packed { signed } => {
+                let limit = POWERS_OF_TEN[number.digits] as u64;
+                self.primitives(
+                    gaps,
+                    |word| quick_packed(word >> unused_bits, signed, limit).map(widen),
+                    general,
+                )
+            }
+            Storage::Zoned { sign: sign @ (Sign::Unsigned | Sign::Trailing), .. } if !page.is_ascii() => {
+                let signed = sign == Sign::Trailing;
+                self.primitives(
+                    gaps,
+                    |word| quick_zoned(word >> unused_bits, size, signed).map(widen),
+                    general,
+                )
+            }
+            Storage::Binary { signed: true } => {
+                self.primitives(gaps, |word| Some(widen(word as i64 >> unused_bits)), general)
+            }
+            Storage::Binary { .. } => {
+                self.primitives(gaps, |word| Some(narrow((word >> unused_bits).into())), general)
+            }
+            _ => self.primitives(gaps, |_| None, general),
+        }
+    }
+
+    /// `quick` gets the eight bytes that start at the field, and leaves what it can't read to `general`.
+    #[inline]
+    fn primitives<T: ArrowPrimitiveType>(
+        &self,
+        gaps: &mut Gaps,
+        quick: impl Fn(u64) -> Option<T::Native>,
+        general: impl Fn(&[u8]) -> Result<Option<T::Native>, Flaw>,
+    ) -> PrimitiveArray<T> {
+        let (offset, size, data) = (self.leaf.offset, self.leaf.size, self.data);
+        let values = self.slots.iter().enumerate().map(|(index, &slot)| {
+            let at = slot.at as usize + offset;
+            if at + size <= slot.end as usize
+                && let Some(word) = data.get(at..).and_then(<[u8]>::first_chunk)
+                && let Some(value) = quick(u64::from_be_bytes(*word))
+            {
+                return value;
+            }
+            self.settle(index, slot, gaps, &general)
+        });
+        let values: Vec<T::Native> = values.collect();
+        PrimitiveArray::new(values.into(), gaps.finish())
+    }
+
+    #[inline(never)]
+    fn settle<V: Default>(
+        &self,
+        index: usize,
+        slot: Slot,
+        gaps: &mut Gaps,
+        general: &impl Fn(&[u8]) -> Result<Option<V>, Flaw>,
+    ) -> V {
+        let bytes = slot.bytes(self.leaf, self.data);
+        let value = match bytes.len() {
+            0 => Ok(None),
+            size if size < self.leaf.size => Err(Flaw::Cut),
+            _ => general(bytes),
+        };
+        match value {
+            Ok(Some(value)) => return value,
+            Ok(None) => gaps.null(index),
+            Err(flaw) => gaps.flaw(index, slot, flaw),
+        }
+        V::default()
+    }
+}

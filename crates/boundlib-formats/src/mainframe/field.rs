@@ -1,0 +1,87 @@
+//! What an elementary field holds, and its Arrow type.
+
+use arrow_schema::DataType;
+
+use super::edited::Edited;
+
+/// The most digits of a 128-bit decimal.
+pub(super) const DIGITS_MAX: usize = 38;
+
+#[derive(Debug, Clone)]
+pub(super) enum Kind {
+    Text {
+        justified: bool,
+    },
+    /// UTF-16, big-endian.
+    National,
+    Bytes,
+    Number(Number),
+    Float,
+}
+
+/// An exact number. Its value is the stored digits, then `trailing_zeros` zeros, over 10^`scale`.
+#[derive(Debug, Clone)]
+pub(super) struct Number {
+    pub storage: Storage,
+    pub digits: usize,
+    pub scale: usize,
+    pub trailing_zeros: usize,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Storage {
+    Zoned { sign: Sign, blank_when_zero: bool },
+    Packed { signed: bool },
+    Binary { signed: bool },
+    Edited(Edited),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sign {
+    Unsigned,
+    Trailing,
+    Leading,
+    TrailingSeparate,
+    LeadingSeparate,
+}
+
+impl Sign {
+    pub fn is_separate(self) -> bool {
+        matches!(self, Sign::TrailingSeparate | Sign::LeadingSeparate)
+    }
+}
+
+impl Number {
+    /// Programs store binary values beyond their pictures, so the type fits all that `size` bytes hold.
+    pub fn data_type(&self, size: usize) -> DataType {
+        let whole = self.scale == 0 && self.trailing_zeros == 0;
+        let digits = match (&self.storage, size) {
+            (Storage::Binary { signed: true }, 4) if whole => return DataType::Int32,
+            (Storage::Binary { signed: true }, 8) if whole => return DataType::Int64,
+            (Storage::Binary { signed: false }, 8) if whole => return DataType::UInt64,
+            (Storage::Binary { .. }, 16..) => DIGITS_MAX,
+            (Storage::Binary { signed }, _) => {
+                (1u128 << (8 * size - usize::from(*signed))).ilog10() as usize + 1
+            }
+            _ => self.digits,
+        } + self.trailing_zeros;
+        match (self.scale, digits) {
+            (0, ..=9) => DataType::Int32,
+            (0, ..=18) => DataType::Int64,
+            (scale, _) => DataType::Decimal128(digits.max(scale).min(DIGITS_MAX) as u8, scale as i8),
+        }
+    }
+}
+
+impl Kind {
+    pub fn data_type(&self, size: usize, ieee_floats: bool) -> DataType {
+        match self {
+            Kind::Text { .. } | Kind::National => DataType::Utf8,
+            Kind::Bytes => DataType::Binary,
+            Kind::Number(number) => number.data_type(size),
+            Kind::Float if ieee_floats && size == 4 => DataType::Float32,
+            // A short hexadecimal float has a wider range than Float32.
+            Kind::Float => DataType::Float64,
+        }
+    }
+}

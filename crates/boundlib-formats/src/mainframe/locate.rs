@@ -1,0 +1,239 @@
+//! Gathers records into a batch and notes where each run of fields lies, so that decoding can go column by column.
+
+use arrow_buffer::NullBufferBuilder;
+
+use super::Layout;
+use super::field::Kind;
+use super::plan::{Leaf, Step, Table, VALUE_WEIGHT, View};
+use super::segments::hex;
+
+/// Where a run starts in the batch's bytes, and where its record ends. Both are 0 for a run that is absent.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Slot {
+    pub at: u32,
+    pub end: u32,
+}
+
+impl Slot {
+    /// As much of the field as the record holds.
+    #[inline]
+    pub fn bytes<'a>(self, leaf: &Leaf, data: &'a [u8]) -> &'a [u8] {
+        let at = self.at as usize + leaf.offset;
+        data.get(at..(at + leaf.size).min(self.end as usize)).unwrap_or_default()
+    }
+}
+
+/// Where a record came from.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Origin {
+    /// Counted from 1, header records included.
+    pub number: u64,
+    pub file_offset: u64,
+}
+
+impl std::fmt::Display for Origin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "record {} (at byte {} of the file)", self.number, self.file_offset)
+    }
+}
+
+pub(super) struct Lists {
+    pub lengths: Vec<usize>,
+    pub nulls: NullBufferBuilder,
+}
+
+pub(super) struct Batch {
+    pub data: Vec<u8>,
+    /// Each record's start in `data`.
+    pub records: Vec<(usize, Origin)>,
+    /// By run, one for each record or table element.
+    pub slots: Vec<Vec<Slot>>,
+    /// By table.
+    pub lists: Vec<Lists>,
+    /// The last byte of the first record that is longer than its fields.
+    pub tail: Option<u8>,
+    pub weight: usize,
+}
+
+/// What became of a record.
+pub(super) struct Located {
+    /// The bytes that its fields take.
+    pub size: usize,
+    pub left_out: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Record {
+    start: usize,
+    end: usize,
+    segment: usize,
+}
+
+impl Batch {
+    pub fn new(layout: &Layout) -> Batch {
+        let lists = (0..layout.plan.table_count)
+            .map(|_| Lists { lengths: Vec::new(), nulls: NullBufferBuilder::new(0) });
+        let slots = vec![Vec::new(); layout.plan.runs.len()];
+        Batch { data: Vec::new(), records: Vec::new(), slots, lists: lists.collect(), tail: None, weight: 0 }
+    }
+
+    pub fn clear(&mut self) {
+        self.data.clear();
+        self.records.clear();
+        self.slots.iter_mut().for_each(Vec::clear);
+        self.lists.iter_mut().for_each(|lists| lists.lengths.clear());
+        self.weight = 0;
+    }
+
+    /// Adds a record. If `open_ended`, `bytes` may run on into the records after it.
+    pub fn push(
+        &mut self,
+        layout: &Layout,
+        bytes: &[u8],
+        origin: Origin,
+        open_ended: bool,
+    ) -> Result<Located, String> {
+        let mut segment = 0;
+        if let Some(leaf) = layout.plan.selector.map(|leaf| &layout.plan.leaves[leaf]) {
+            let value = bytes.get(leaf.offset..leaf.offset + leaf.size).ok_or_else(|| {
+                format!("its {} bytes end before the segment field {}", bytes.len(), leaf.name())
+            })?;
+            segment = layout.segments.find(&leaf.kind, value, &layout.page)?;
+            if layout.segments.is_left_out(segment) {
+                self.weight += bytes.len();
+                return Ok(Located { size: layout.plan.size, left_out: true });
+            }
+        }
+        let start = self.data.len();
+        let record = Record { start, end: start + bytes.len(), segment };
+        if !open_ended {
+            self.data.extend_from_slice(bytes);
+        }
+        let size = self.walk(layout, &layout.plan.steps, record, bytes, start)? - start;
+        if open_ended {
+            self.data.extend_from_slice(&bytes[..size.min(bytes.len())]);
+        } else if self.tail.is_none() && size < bytes.len() {
+            self.tail = bytes.last().copied();
+        }
+        self.weight += self.data.len() - start;
+        self.records.push((start, origin));
+        Ok(Located { size, left_out: false })
+    }
+
+    /// Returns the position after the steps.
+    fn walk(
+        &mut self,
+        layout: &Layout,
+        steps: &[Step],
+        record: Record,
+        bytes: &[u8],
+        mut at: usize,
+    ) -> Result<usize, String> {
+        for step in steps {
+            match step {
+                &Step::Run(index) => {
+                    let run = &layout.plan.runs[index];
+                    self.slots[index].push(Slot { at: at as u32, end: record.end as u32 });
+                    self.weight += run.weight;
+                    at += run.size;
+                }
+                Step::Table(table) => {
+                    let count = match self.count(layout, table, record, bytes) {
+                        Err(_) if table.view == View::Other => None,
+                        count => count?,
+                    };
+                    let lists = &mut self.lists[table.index];
+                    lists.lengths.push(count.unwrap_or(0));
+                    lists.nulls.append(count.is_some());
+                    self.weight += VALUE_WEIGHT;
+                    let full_end = at + table.max * table.element_size;
+                    let must_exist = table.counter.is_some() && table.view != View::Other;
+                    let count = count.unwrap_or(0);
+                    for element in 0..count {
+                        let start = at;
+                        at = self.walk(layout, &table.steps, record, bytes, at)?;
+                        if must_exist && (record.end..at).contains(&start) {
+                            return Err(format!(
+                                "the count of {} is {count}, but the record ends after {element} of them. Check \
+                                 that the copybook and --recfm fit the file",
+                                table.name
+                            ));
+                        }
+                    }
+                    if layout.plan.choices.fixed_occurs {
+                        at = full_end;
+                    }
+                }
+                Step::Overlay { alternatives, size } => {
+                    let mut end = at + size;
+                    for alternative in alternatives {
+                        if alternative.applies_to(record.segment) {
+                            end = end.max(self.walk(layout, &alternative.steps, record, bytes, at)?);
+                        } else {
+                            self.skip(layout, &alternative.steps);
+                        }
+                    }
+                    at = end;
+                }
+            }
+        }
+        Ok(at)
+    }
+
+    fn skip(&mut self, layout: &Layout, steps: &[Step]) {
+        for step in steps {
+            match step {
+                &Step::Run(index) => {
+                    self.slots[index].push(Slot::default());
+                    self.weight += VALUE_WEIGHT * layout.plan.runs[index].leaves.len();
+                }
+                Step::Table(table) => {
+                    self.lists[table.index].lengths.push(0);
+                    self.lists[table.index].nulls.append_null();
+                    self.weight += VALUE_WEIGHT;
+                }
+                Step::Overlay { alternatives, .. } => {
+                    alternatives.iter().for_each(|alternative| self.skip(layout, &alternative.steps));
+                }
+            }
+        }
+    }
+
+    /// The number of elements of a table, or `None` if the record lacks it.
+    fn count(
+        &self,
+        layout: &Layout,
+        table: &Table,
+        record: Record,
+        bytes: &[u8],
+    ) -> Result<Option<usize>, String> {
+        let Some(leaf) = table.counter.map(|leaf| &layout.plan.leaves[leaf]) else {
+            return Ok(Some(table.max));
+        };
+        let slot = self.slots[leaf.run].last().copied().unwrap_or_default();
+        let offset = (slot.at as usize + leaf.offset).saturating_sub(record.start);
+        let (Some(bytes), Kind::Number(number), 1..) =
+            (bytes.get(offset..offset + leaf.size), &leaf.kind, slot.end)
+        else {
+            return Ok(None);
+        };
+        let why = match number.decode(bytes, &layout.page).map(|count| count.map(usize::try_from)) {
+            Ok(None) => return Ok(None),
+            Ok(Some(Ok(count))) if count <= table.max => return Ok(Some(count)),
+            Ok(_) => format!("is not between 0 and {}", table.max),
+            Err(flaw) => format!("has {}", flaw.describe()),
+        };
+        Err(format!(
+            "field {} at offset {offset}, which counts {}, {why}: {}. Check that the copybook and --recfm fit the file",
+            leaf.name(),
+            table.name,
+            hex(bytes)
+        ))
+    }
+
+    /// The record that holds byte `at` of `data`, and the byte's offset in it.
+    pub fn origin_of(&self, at: usize) -> (Origin, usize) {
+        let index = self.records.partition_point(|record| record.0 <= at).saturating_sub(1);
+        self.records.get(index).map_or((Origin::default(), at), |&(start, origin)| (origin, at - start))
+    }
+}

@@ -1,0 +1,332 @@
+//! Zoned, packed and binary numbers to and from bytes.
+
+use super::codepage::CodePage;
+use super::field::{DIGITS_MAX, Number, Sign, Storage};
+
+/// Why some bytes are not a number.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Flaw {
+    Digit,
+    Sign,
+    TooLarge,
+    Cut,
+    Utf16,
+}
+
+impl Flaw {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Flaw::Digit => "a bad digit",
+            Flaw::Sign => "a bad sign",
+            Flaw::TooLarge => "more digits than its picture",
+            Flaw::Cut => "only a part of its bytes, because the record ends",
+            Flaw::Utf16 => "bytes that are not UTF-16",
+        }
+    }
+}
+
+pub(super) const POWERS_OF_TEN: [i128; DIGITS_MAX + 1] = {
+    let mut powers = [1; DIGITS_MAX + 1];
+    let mut exponent = 1;
+    while exponent <= DIGITS_MAX {
+        powers[exponent] = powers[exponent - 1] * 10;
+        exponent += 1;
+    }
+    powers
+};
+
+/// The value of sixteen packed digits, if all are digits.
+#[inline]
+fn unpack(nibbles: u64) -> Option<u64> {
+    if nibbles & 0x8888_8888_8888_8888 & ((nibbles << 1) | (nibbles << 2)) != 0 {
+        return None;
+    }
+    let pairs = nibbles - 6 * ((nibbles >> 4) & 0x0F0F_0F0F_0F0F_0F0F);
+    let fours = pairs - (256 - 100) * ((pairs >> 8) & 0x00FF_00FF_00FF_00FF);
+    let eights = fours - (65_536 - 10_000) * ((fours >> 16) & 0x0000_FFFF_0000_FFFF);
+    Some((eights >> 32) * 100_000_000 + (eights & 0xFFFF_FFFF))
+}
+
+/// A packed field of up to 8 bytes, right-aligned in `word`. `None` sends the caller to [`Number::decode`].
+#[inline]
+pub(super) fn quick_packed(word: u64, signed: bool, limit: u64) -> Option<i64> {
+    let magnitude = unpack(word >> 4)?;
+    let sign = word & 0xF;
+    let negative = sign == 0xD;
+    let valid = (sign == 0xC) | (sign == 0xF) | (negative & signed);
+    (valid & (magnitude < limit)).then_some(if negative { -(magnitude as i64) } else { magnitude as i64 })
+}
+
+/// An EBCDIC zoned field of `size` bytes, up to 8, right-aligned in `word`, with any sign in the last.
+#[inline]
+pub(super) fn quick_zoned(word: u64, size: usize, signed: bool) -> Option<i64> {
+    const ZONES: u64 = 0xF0F0_F0F0_F0F0_F0F0;
+    let zones = ZONES >> (64 - 8 * size);
+    let digits = word & !ZONES;
+    let sign = word & 0xF0;
+    let negative = sign == 0xD0;
+    let valid = ((word | 0xF0) & ZONES == zones)
+        & ((digits + 0x0606_0606_0606_0606) & ZONES == 0)
+        & ((sign == 0xF0) | (sign == 0xC0) | (negative & signed));
+    let pairs = (digits & 0x00FF_00FF_00FF_00FF) + 10 * ((digits >> 8) & 0x00FF_00FF_00FF_00FF);
+    let fours = (pairs & 0x0000_FFFF_0000_FFFF) + 100 * ((pairs >> 16) & 0x0000_FFFF_0000_FFFF);
+    let magnitude = ((fours >> 32) * 10_000 + (fours & 0xFFFF_FFFF)) as i64;
+    valid.then_some(if negative { -magnitude } else { magnitude })
+}
+
+/// How a file spells the sign of a signed field: the zone or nibble of plus, and for ASCII the style.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub(super) enum SignStyle {
+    /// C and D, or `{A-I` and `}J-R` in ASCII.
+    #[default]
+    Preferred,
+    /// F and D, or plain digits and `p-y` in ASCII.
+    Bare,
+}
+
+/// A digit with a sign punched over it: the digit, and whether it is negative.
+pub(super) fn read_overpunch(byte: u8, page: &CodePage) -> Result<(u8, bool), Flaw> {
+    if page.is_ascii() {
+        return match byte {
+            b'0'..=b'9' => Ok((byte - b'0', false)),
+            b'{' => Ok((0, false)),
+            b'A'..=b'I' => Ok((byte - b'A' + 1, false)),
+            b'}' => Ok((0, true)),
+            b'J'..=b'R' => Ok((byte - b'J' + 1, true)),
+            b'p'..=b'y' => Ok((byte - b'p', true)),
+            _ => Err(Flaw::Sign),
+        };
+    }
+    let negative = is_negative(byte >> 4)?;
+    if byte & 0xF > 9 { Err(Flaw::Digit) } else { Ok((byte & 0xF, negative)) }
+}
+
+pub(super) fn write_overpunch(digit: u8, negative: bool, style: SignStyle, page: &CodePage) -> u8 {
+    match (page.is_ascii(), style, negative) {
+        (false, _, _) => (sign_nibble(negative, style) << 4) | digit,
+        (true, SignStyle::Bare, false) => b'0' + digit,
+        (true, SignStyle::Bare, true) => b'p' + digit,
+        (true, SignStyle::Preferred, false) => b"{ABCDEFGHI"[usize::from(digit)],
+        (true, SignStyle::Preferred, true) => b"}JKLMNOPQR"[usize::from(digit)],
+    }
+}
+
+fn is_negative(nibble: u8) -> Result<bool, Flaw> {
+    match nibble {
+        0xB | 0xD => Ok(true),
+        0xA | 0xC | 0xE | 0xF => Ok(false),
+        _ => Err(Flaw::Sign),
+    }
+}
+
+fn sign_nibble(negative: bool, style: SignStyle) -> u8 {
+    match (negative, style) {
+        (true, _) => 0xD,
+        (false, SignStyle::Preferred) => 0xC,
+        (false, SignStyle::Bare) => 0xF,
+    }
+}
+
+fn push_digit(value: i128, digit: u8) -> Result<i128, Flaw> {
+    match digit {
+        10.. => Err(Flaw::Digit),
+        _ if value >= POWERS_OF_TEN[DIGITS_MAX - 1] => Err(Flaw::TooLarge),
+        _ => Ok(value * 10 + i128::from(digit)),
+    }
+}
+
+fn read_zoned(bytes: &[u8], sign: Sign, page: &CodePage) -> Result<(i128, bool), Flaw> {
+    let sign_at = if matches!(sign, Sign::Leading | Sign::LeadingSeparate) { 0 } else { bytes.len() - 1 };
+    let (mut value, mut negative) = (0, false);
+    for (at, &byte) in bytes.iter().enumerate() {
+        if at != sign_at {
+            value = push_digit(value, byte.wrapping_sub(page.zero))?;
+        } else if sign.is_separate() {
+            negative = match page.char(byte) {
+                '-' => true,
+                '+' | ' ' => false,
+                _ => return Err(Flaw::Sign),
+            };
+        } else if sign == Sign::Unsigned && page.is_ascii() {
+            // A letter here is far more often stray text than a plus sign.
+            value = push_digit(value, byte.wrapping_sub(page.zero))?;
+        } else {
+            let digit;
+            (digit, negative) = read_overpunch(byte, page)?;
+            value = push_digit(value, digit)?;
+        }
+    }
+    if negative && sign == Sign::Unsigned { Err(Flaw::Sign) } else { Ok((value, negative)) }
+}
+
+fn read_packed(bytes: &[u8], signed: bool) -> Result<(i128, bool), Flaw> {
+    let (&last, body) = bytes.split_last().ok_or(Flaw::Cut)?;
+    let mut value = 0;
+    for &byte in body {
+        value = push_digit(push_digit(value, byte >> 4)?, byte & 0xF)?;
+    }
+    value = push_digit(value, last >> 4)?;
+    let negative = is_negative(last & 0xF)?;
+    if negative && !signed { Err(Flaw::Sign) } else { Ok((value, negative)) }
+}
+
+fn read_binary(bytes: &[u8], signed: bool) -> Result<i128, Flaw> {
+    let negative = signed && bytes.first().is_some_and(|&byte| byte >= 0x80);
+    let value = bytes.iter().fold(-i128::from(negative), |value, &byte| (value << 8) | i128::from(byte));
+    if value < 0 && !signed { Err(Flaw::TooLarge) } else { Ok(value) }
+}
+
+impl Number {
+    /// The value times 10^`scale`, or `None` for a field of blanks or low values. `bytes` is the whole field.
+    pub fn decode(&self, bytes: &[u8], page: &CodePage) -> Result<Option<i128>, Flaw> {
+        let is_all = |fill: u8| bytes.iter().all(|&byte| byte == fill);
+        let (magnitude, negative) = match &self.storage {
+            Storage::Binary { signed } => return self.scaled(read_binary(bytes, *signed)?).map(Some),
+            Storage::Zoned { blank_when_zero: true, .. } if is_all(page.space) => return Ok(Some(0)),
+            Storage::Edited(edited) if edited.blank_is_zero() && is_all(page.space) => return Ok(Some(0)),
+            _ if is_all(page.space) || is_all(0) => return Ok(None),
+            Storage::Zoned { sign, .. } => read_zoned(bytes, *sign, page)?,
+            Storage::Packed { signed } => read_packed(bytes, *signed)?,
+            Storage::Edited(edited) => edited.read(bytes, self.scale, page)?,
+        };
+        if magnitude >= POWERS_OF_TEN[self.digits] {
+            return Err(Flaw::TooLarge);
+        }
+        self.scaled(if negative { -magnitude } else { magnitude }).map(Some)
+    }
+
+    fn scaled(&self, value: i128) -> Result<i128, Flaw> {
+        let scaled = match self.trailing_zeros {
+            0 => Some(value),
+            zeros => value.checked_mul(POWERS_OF_TEN[zeros]),
+        };
+        scaled.filter(|value| value.unsigned_abs() < POWERS_OF_TEN[DIGITS_MAX] as u128).ok_or(Flaw::TooLarge)
+    }
+
+    /// The style that these bytes show, if they show one.
+    pub fn sign_style(&self, bytes: &[u8], page: &CodePage) -> Option<SignStyle> {
+        self.decode(bytes, page).ok()??;
+        let zone = match self.storage {
+            Storage::Packed { signed: true } => bytes.last()? << 4,
+            Storage::Zoned { sign: Sign::Trailing, .. } => *bytes.last()?,
+            Storage::Zoned { sign: Sign::Leading, .. } => *bytes.first()?,
+            _ => return None,
+        };
+        match zone {
+            0xF0.. | b'p'..=b'y' => Some(SignStyle::Bare),
+            0xC0..=0xCF | b'A'..=b'R' | b'{' | b'}' => Some(SignStyle::Preferred),
+            // Plain ASCII digits go with either kind of minus, so look on.
+            _ => None,
+        }
+    }
+
+    /// Writes `value`, given times 10^`scale`, or says why the field cannot hold it.
+    pub fn encode(
+        &self,
+        value: i128,
+        out: &mut [u8],
+        style: SignStyle,
+        page: &CodePage,
+    ) -> Result<(), &'static str> {
+        const TOO_LARGE: &str = "it has too many digits";
+        const UNSIGNED: &str = "the field has no sign";
+        let unit = POWERS_OF_TEN[self.trailing_zeros];
+        if value % unit != 0 {
+            return Err("its last digits would be lost");
+        }
+        let value = value / unit;
+        let negative = value < 0;
+        let mut digits = [0u8; DIGITS_MAX + 1];
+        if !matches!(self.storage, Storage::Binary { .. }) {
+            let mut rest = value.unsigned_abs();
+            if rest >= POWERS_OF_TEN[self.digits] as u128 {
+                return Err(TOO_LARGE);
+            }
+            for digit in digits.iter_mut().rev() {
+                if rest == 0 {
+                    break;
+                }
+                (*digit, rest) = ((rest % 10) as u8, rest / 10);
+            }
+        }
+        let last = |count: usize| &digits[digits.len() - count..];
+        match &self.storage {
+            Storage::Binary { signed: false }
+            | Storage::Packed { signed: false }
+            | Storage::Zoned { sign: Sign::Unsigned, .. }
+                if negative =>
+            {
+                return Err(UNSIGNED);
+            }
+            Storage::Binary { signed } => {
+                out.copy_from_slice(&value.to_be_bytes()[16 - out.len()..]);
+                if read_binary(out, *signed) != Ok(value) {
+                    return Err(TOO_LARGE);
+                }
+            }
+            Storage::Packed { signed } => {
+                let sign = if *signed { sign_nibble(negative, style) } else { 0xF };
+                let pairs = last(2 * out.len() - 1).chunks(2);
+                for (byte, pair) in out.iter_mut().zip(pairs) {
+                    *byte = (pair[0] << 4) | pair.get(1).copied().unwrap_or(sign);
+                }
+            }
+            Storage::Zoned { blank_when_zero: true, .. } if value == 0 => out.fill(page.space),
+            Storage::Zoned { sign, .. } => {
+                let digits = last(self.digits);
+                let body = &mut out[usize::from(*sign == Sign::LeadingSeparate)..];
+                body.iter_mut().zip(digits).for_each(|(byte, digit)| *byte = page.zero + digit);
+                let end = out.len() - 1;
+                let separate = page.ascii_byte(if negative { b'-' } else { b'+' });
+                match sign {
+                    Sign::Unsigned => {}
+                    Sign::Leading => out[0] = write_overpunch(digits[0], negative, style, page),
+                    Sign::Trailing => out[end] = write_overpunch(digits[end], negative, style, page),
+                    Sign::LeadingSeparate => out[0] = separate,
+                    Sign::TrailingSeparate => out[end] = separate,
+                }
+            }
+            Storage::Edited(edited) if negative && !edited.is_signed() => return Err(UNSIGNED),
+            Storage::Edited(edited) => edited.write(last(self.digits), negative, out, page),
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quick_paths_never_disagree_with_the_general_one() {
+        let page = CodePage::named("037").unwrap();
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut answered = 0;
+        for _ in 0..50_000 {
+            let (size, signed, packed) = (random.usize(1..=8), random.bool(), random.bool());
+            let sign = if signed { Sign::Trailing } else { Sign::Unsigned };
+            let (storage, digits) = match packed {
+                true => (Storage::Packed { signed }, (2 * size - random.usize(1..=2)).max(1)),
+                false => (Storage::Zoned { sign, blank_when_zero: false }, size),
+            };
+            let number = Number { storage, digits, scale: 0, trailing_zeros: 0 };
+            let limit = POWERS_OF_TEN[digits];
+            let value = random.i128(if signed { 1 - limit } else { 0 }..limit);
+            let mut word = [0; 8];
+            number.encode(value, &mut word[8 - size..], SignStyle::Preferred, &page).unwrap();
+            assert_eq!(number.decode(&word[8 - size..], &page), Ok(Some(value)));
+            if random.bool() {
+                word[random.usize(8 - size..8)] = random.u8(..);
+            }
+            let quick = match packed {
+                true => quick_packed(u64::from_be_bytes(word), signed, limit as u64),
+                false => quick_zoned(u64::from_be_bytes(word), size, signed),
+            };
+            if let Some(quick) = quick {
+                assert_eq!(number.decode(&word[8 - size..], &page), Ok(Some(quick.into())), "{word:02X?}");
+                answered += 1;
+            }
+        }
+        assert!(answered > 25_000);
+    }
+}

@@ -1,0 +1,400 @@
+//! A copybook and options to a plan: steps that find each field in a record, and the columns they fill.
+//!
+//! Groups are flattened. Only OCCURS nests, as a list, so a "scope" is the record or one table's element.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, FieldRef, Fields};
+
+use super::copybook::{Area, Body, Item, area_size};
+use super::field::Kind;
+use super::segments::{Segments, same_name};
+
+/// Bounds what REDEFINES can make of one record.
+const DECODED_BYTES_MAX: usize = 256 << 20;
+/// What a value costs beyond its bytes, in the measure that bounds a batch.
+pub(super) const VALUE_WEIGHT: usize = 8;
+
+/// An elementary field.
+pub(super) struct Leaf {
+    /// The enclosing groups' names, outermost first, and then its own.
+    pub path: Vec<String>,
+    pub kind: Kind,
+    pub size: usize,
+    pub run: usize,
+    /// From the start of its run.
+    pub offset: usize,
+    /// From the start of the record, in first occurrences and with every table full.
+    pub nominal_offset: usize,
+    pub is_column: bool,
+    pub view: View,
+}
+
+impl Leaf {
+    pub fn name(&self) -> &str {
+        self.path.last().map_or("", String::as_str)
+    }
+}
+
+/// How a field stands to the REDEFINES around it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum View {
+    /// Alone on its bytes, or chosen by the segment field.
+    Sole,
+    /// The first definition of bytes that others redefine.
+    First,
+    /// A redefinition that no segment chooses, so its bytes may well be something else.
+    Other,
+}
+
+/// Fields at fixed distances from one another.
+#[derive(Default)]
+pub(super) struct Run {
+    pub leaves: Vec<usize>,
+    pub size: usize,
+    pub weight: usize,
+}
+
+pub(super) struct Table {
+    pub index: usize,
+    pub name: String,
+    pub max: usize,
+    pub element_size: usize,
+    /// The leaf that holds the number of elements.
+    pub counter: Option<usize>,
+    pub view: View,
+    pub steps: Vec<Step>,
+}
+
+pub(super) struct Alternative {
+    /// For each segment, whether this applies to it. `None` applies to all records.
+    pub segments: Option<Vec<bool>>,
+    pub steps: Vec<Step>,
+}
+
+impl Alternative {
+    pub fn applies_to(&self, segment: usize) -> bool {
+        self.segments.as_ref().is_none_or(|segments| segments.get(segment) == Some(&true))
+    }
+}
+
+pub(super) enum Step {
+    Run(usize),
+    Table(Table),
+    /// Takes `size` bytes, or as many as the longest alternative that applies, if that is more.
+    Overlay {
+        alternatives: Vec<Alternative>,
+        size: usize,
+    },
+}
+
+pub(super) struct Column {
+    pub field: FieldRef,
+    pub source: Source,
+}
+
+pub(super) enum Source {
+    Leaf(usize),
+    List { table: usize, item: Box<Column> },
+    Struct(Vec<Column>),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Choices {
+    pub keep_filler: bool,
+    pub ieee_floats: bool,
+    pub fixed_occurs: bool,
+}
+
+pub(super) struct Plan {
+    pub leaves: Vec<Leaf>,
+    /// Run 0 is the start of every record, and holds only the segment field.
+    pub runs: Vec<Run>,
+    pub steps: Vec<Step>,
+    pub table_count: usize,
+    pub columns: Vec<Column>,
+    pub selector: Option<usize>,
+    pub size: usize,
+    /// Whether some records need fewer than `size` bytes.
+    pub is_variable: bool,
+    pub choices: Choices,
+}
+
+impl Plan {
+    pub fn new(areas: &[Area], segments: &Segments, choices: Choices) -> Result<Plan, String> {
+        let plan = Plan {
+            leaves: Vec::new(),
+            runs: vec![Run::default()],
+            steps: Vec::new(),
+            table_count: 0,
+            columns: Vec::new(),
+            selector: None,
+            size: areas.iter().map(|area| area_size(area)).sum(),
+            is_variable: false,
+            choices,
+        };
+        let mut planner = Planner {
+            plan,
+            segments,
+            path: Vec::new(),
+            in_reach: Vec::new(),
+            fillers: 0,
+            weight: 0,
+            slid: false,
+        };
+        let (mut steps, mut columns) = (Vec::new(), Vec::new());
+        let place =
+            Place { at: 0, view: View::Sole, repeats: 1, in_table: false, hidden: false, is_record: true };
+        planner.areas(areas, place, &mut steps, &mut columns)?;
+        let mut plan = planner.plan;
+        steps.insert(0, Step::Run(0));
+        (plan.steps, plan.columns) = (steps, name_columns(columns));
+        if let (Some(name), None) = (&segments.field, plan.selector) {
+            return Err(format!("the segment field {name} is not an elementary field of the copybook"));
+        }
+        if plan.columns.is_empty() {
+            return Err("it has only FILLER; name a field, or pass --keep-filler".into());
+        }
+        Ok(plan)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Place {
+    at: usize,
+    view: View,
+    repeats: usize,
+    in_table: bool,
+    /// Inside an alternative that no segment chooses: nothing but the segment field is read.
+    hidden: bool,
+    is_record: bool,
+}
+
+/// A column, with the names that can qualify its own.
+type Unnamed = (Vec<String>, Column);
+
+struct Planner<'a> {
+    plan: Plan,
+    segments: &'a Segments,
+    path: Vec<String>,
+    /// The leaves that can count a table here: those before it and outside finished tables.
+    in_reach: Vec<usize>,
+    fillers: usize,
+    weight: usize,
+    /// Whether a DEPENDING ON came before, so that offsets vary.
+    slid: bool,
+}
+
+impl Planner<'_> {
+    fn areas(
+        &mut self,
+        areas: &[Area],
+        mut place: Place,
+        steps: &mut Vec<Step>,
+        columns: &mut Vec<Unnamed>,
+    ) -> Result<(), String> {
+        let is_record = std::mem::take(&mut place.is_record) && areas.len() == 1;
+        for area in areas {
+            let chosen = self.segments.choose(area);
+            if let ([item], None) = (&area[..], &chosen) {
+                self.item(item, place, steps, columns)?;
+            } else {
+                let (slid_before, mut slides) = (self.slid, false);
+                let mut alternatives = Vec::new();
+                for (index, item) in area.iter().enumerate() {
+                    let segments = chosen.as_ref().map(|chosen| chosen[index].clone());
+                    let mut inner = place;
+                    match &segments {
+                        Some(segments) => inner.hidden |= !segments.contains(&true),
+                        None => {
+                            inner.view = place.view.max(if index == 0 { View::First } else { View::Other })
+                        }
+                    }
+                    let mut steps = Vec::new();
+                    self.slid = slid_before;
+                    self.item(item, inner, &mut steps, columns)?;
+                    slides |= self.slid && !slid_before;
+                    alternatives.push(Alternative { segments, steps });
+                }
+                self.slid = slid_before || slides;
+                self.plan.is_variable |= is_record;
+                steps.push(Step::Overlay {
+                    alternatives,
+                    size: if is_record || slides { 0 } else { area_size(area) },
+                });
+            }
+            place.at += area_size(area);
+        }
+        Ok(())
+    }
+
+    fn item(
+        &mut self,
+        item: &Item,
+        place: Place,
+        steps: &mut Vec<Step>,
+        columns: &mut Vec<Unnamed>,
+    ) -> Result<(), String> {
+        self.path.push(item.label().to_owned());
+        match &item.occurs {
+            None => self.body(item, place, steps, columns)?,
+            Some(_) if place.hidden => {}
+            Some(occurs) => {
+                let counter =
+                    occurs.depending_on.as_ref().map(|names| self.counter(item, names)).transpose()?;
+                let index = self.plan.table_count;
+                self.plan.table_count += 1;
+                let (mut body, mut inner, reach) = (Vec::new(), Vec::new(), self.in_reach.len());
+                let element = Place { repeats: place.repeats * occurs.max, in_table: true, ..place };
+                self.body(item, element, &mut body, &mut inner)?;
+                self.in_reach.truncate(reach);
+                let slides = counter.is_some() && !self.plan.choices.fixed_occurs;
+                self.slid |= slides;
+                self.plan.is_variable |= slides;
+                columns.extend(self.list_column(item, index, inner));
+                let (name, max, element_size) = (item.label().to_owned(), occurs.max, item.size);
+                steps.push(Step::Table(Table {
+                    index,
+                    name,
+                    max,
+                    element_size,
+                    counter,
+                    view: place.view,
+                    steps: body,
+                }));
+            }
+        }
+        self.path.pop();
+        Ok(())
+    }
+
+    fn list_column(&mut self, item: &Item, table: usize, mut inner: Vec<Unnamed>) -> Option<Unnamed> {
+        let (path, element) = match item.body {
+            Body::Field { .. } => inner.pop()?,
+            Body::Group(_) if inner.is_empty() => return None,
+            Body::Group(_) => {
+                let columns = name_columns(inner);
+                let fields: Fields = columns.iter().map(|column| column.field.clone()).collect();
+                let field = Arc::new(Field::new("", DataType::Struct(fields), true));
+                (self.column_path(item), Column { field, source: Source::Struct(columns) })
+            }
+        };
+        let item = Column { field: Arc::new(Field::clone(&element.field).with_name("item")), ..element };
+        let field = Arc::new(Field::new("", DataType::List(item.field.clone()), true));
+        Some((path, Column { field, source: Source::List { table, item: Box::new(item) } }))
+    }
+
+    fn column_path(&mut self, item: &Item) -> Vec<String> {
+        let mut path: Vec<String> = self.path.iter().filter(|name| *name != "FILLER").cloned().collect();
+        if item.name.is_none() {
+            self.fillers += 1;
+            path.push(format!("FILLER_{}", self.fillers));
+        }
+        path
+    }
+
+    fn counter(&self, table: &Item, names: &[String]) -> Result<usize, String> {
+        let is_named = |leaf: &Leaf| {
+            let mut path = leaf.path.iter().rev();
+            same_name(leaf.name(), &names[0])
+                && names.iter().all(|name| path.any(|step| same_name(step, name)))
+        };
+        let found = self.in_reach.iter().rev().copied().find(|&leaf| is_named(&self.plan.leaves[leaf]));
+        let why = match found.map(|leaf| (leaf, &self.plan.leaves[leaf].kind)) {
+            Some((leaf, Kind::Number(number))) if number.scale == 0 => return Ok(leaf),
+            Some(_) => "is not a whole number",
+            None => "is not a field that comes before it in the record",
+        };
+        Err(format!("line {}: {} depends on {}, which {why}", table.line, table.label(), names[0]))
+    }
+
+    fn body(
+        &mut self,
+        item: &Item,
+        place: Place,
+        steps: &mut Vec<Step>,
+        columns: &mut Vec<Unnamed>,
+    ) -> Result<(), String> {
+        let (kind, picture) = match &item.body {
+            Body::Group(areas) => return self.areas(areas, place, steps, columns),
+            Body::Field { kind, picture } => (kind, picture),
+        };
+        let index = self.plan.leaves.len();
+        let is_selector = self.plan.selector.is_none()
+            && item.name.as_ref().zip(self.segments.field.as_ref()).is_some_and(|(a, b)| same_name(a, b));
+        if is_selector && (place.in_table || self.slid) {
+            return Err(format!(
+                "the segment field {} must not be in an OCCURS or after a DEPENDING ON",
+                item.label()
+            ));
+        }
+        if place.hidden && !is_selector {
+            return Ok(());
+        }
+        self.weight += place.repeats * (item.size + VALUE_WEIGHT);
+        if self.weight > DECODED_BYTES_MAX {
+            return Err("its fields and their redefinitions pass the limit of 256 MiB for one record".into());
+        }
+        let mut run = match steps.last() {
+            Some(&Step::Run(run)) => run,
+            _ => {
+                steps.push(Step::Run(self.plan.runs.len()));
+                self.plan.runs.push(Run::default());
+                self.plan.runs.len() - 1
+            }
+        };
+        let mut offset = self.plan.runs[run].size;
+        self.plan.runs[run].size += item.size;
+        if is_selector {
+            (self.plan.selector, run, offset) = (Some(index), 0, place.at);
+        }
+        self.plan.runs[run].leaves.push(index);
+        self.plan.runs[run].weight += item.size + VALUE_WEIGHT;
+        // FILLER holds anything, whatever its picture says, and only text gives back any bytes.
+        let kind = if item.name.is_some() { kind.clone() } else { Kind::Text { justified: false } };
+        let is_column = item.name.is_some() || self.plan.choices.keep_filler;
+        if is_column {
+            let mut metadata = HashMap::from([("length".to_owned(), item.size.to_string())]);
+            metadata.extend(picture.clone().map(|picture| ("picture".to_owned(), picture)));
+            let field = Field::new("", kind.data_type(item.size, self.plan.choices.ieee_floats), true);
+            let column =
+                Column { field: Arc::new(field.with_metadata(metadata)), source: Source::Leaf(index) };
+            columns.push((self.column_path(item), column));
+        }
+        self.in_reach.push(index);
+        let (path, size, nominal_offset, view) = (self.path.clone(), item.size, place.at, place.view);
+        self.plan.leaves.push(Leaf { path, kind, size, run, offset, nominal_offset, is_column, view });
+        Ok(())
+    }
+}
+
+/// Gives each column its own name, with as many of its groups' in front as tell it from the others.
+fn name_columns(columns: Vec<Unnamed>) -> Vec<Column> {
+    let spell = |path: &[String], depth: usize| {
+        let name = path[path.len().saturating_sub(depth)..].join("_").replace([':', '(', ')'], "");
+        name.replace('-', "_")
+    };
+    let mut names: Vec<String> = columns.iter().map(|(path, _)| spell(path, 1)).collect();
+    for depth in 2..=columns.iter().map(|(path, _)| path.len()).max().unwrap_or(0) {
+        // A name is qualified only while its rivals lie in other groups.
+        let mut rivals: HashMap<String, (&[String], bool)> = HashMap::new();
+        for (name, (path, _)) in names.iter().zip(&columns) {
+            let (first, differ) = rivals.entry(name.to_uppercase()).or_insert((path, false));
+            *differ |= first != path;
+        }
+        for (name, (path, _)) in names.iter_mut().zip(&columns) {
+            if rivals[&name.to_uppercase()].1 {
+                *name = spell(path, depth);
+            }
+        }
+    }
+    let mut uses: HashMap<String, usize> = HashMap::new();
+    let named = columns.into_iter().zip(names).map(|((_, column), mut name)| {
+        while let repeat @ 2.. = *uses.entry(name.to_uppercase()).and_modify(|uses| *uses += 1).or_insert(1) {
+            name = format!("{name}_{repeat}");
+        }
+        Column { field: Arc::new(Field::clone(&column.field).with_name(name)), ..column }
+    });
+    named.collect()
+}

@@ -1,0 +1,240 @@
+//! Cuts a file into records: fixed, with descriptor words, or as lines.
+
+use std::io::Read;
+
+use super::locate::Origin;
+use super::segments::hex;
+use crate::{Error, Result};
+
+const READ_BYTES: usize = 256 << 10;
+const DESCRIPTOR_BYTES: usize = 4;
+
+/// How a variable file's descriptor words are to be read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Descriptors {
+    /// Block descriptor words come before groups of records.
+    pub blocks: bool,
+    /// A length counts its own descriptor, as IBM's do.
+    pub inclusive: bool,
+    pub spanned: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Framing {
+    Fixed,
+    Variable(Descriptors),
+    /// Ended by a line feed, and padded with blanks to the copybook's length.
+    Lines {
+        line_feeds: [u8; 2],
+        space: u8,
+    },
+    /// The copybook alone tells where each record ends: the caller must [`Records::consume`] it.
+    Stream,
+}
+
+/// A buffer that can show any number of bytes in one piece.
+struct Window<R> {
+    input: R,
+    buffer: Vec<u8>,
+    at: usize,
+    /// The file offset of `buffer[at]`.
+    offset: u64,
+}
+
+impl<R: Read> Window<R> {
+    /// Up to `size` bytes, and fewer only at the end of the file.
+    #[inline]
+    fn peek(&mut self, size: usize) -> Result<&[u8]> {
+        if self.buffer.len() - self.at < size {
+            self.buffer.drain(..std::mem::take(&mut self.at));
+            (&mut self.input).take(size.max(READ_BYTES) as u64).read_to_end(&mut self.buffer)?;
+        }
+        Ok(&self.buffer[self.at..self.buffer.len().min(self.at + size)])
+    }
+
+    /// Takes bytes that `peek` has shown.
+    #[inline]
+    fn take(&mut self, size: usize) -> &[u8] {
+        self.at += size;
+        self.offset += size as u64;
+        &self.buffer[self.at - size..self.at]
+    }
+}
+
+pub(super) struct Records<R> {
+    window: Window<R>,
+    framing: Framing,
+    /// The length of a fixed record, or the most that another may have.
+    size: usize,
+    count: u64,
+    left_in_block: usize,
+    /// Whether some block was seen to end exactly after its second or a later record.
+    pub saw_full_block: bool,
+    joined: Vec<u8>,
+}
+
+impl<R: Read> Records<R> {
+    /// `offset` is where `input` starts in its file.
+    pub fn new(input: R, offset: u64, framing: Framing, size: usize) -> Self {
+        let window = Window { input, buffer: Vec::new(), at: 0, offset };
+        Records {
+            window,
+            framing,
+            size,
+            count: 0,
+            left_in_block: 0,
+            saw_full_block: false,
+            joined: Vec::new(),
+        }
+    }
+
+    pub fn offset(&self) -> u64 {
+        self.window.offset
+    }
+
+    pub fn consume(&mut self, size: usize) {
+        self.window.take(size);
+    }
+
+    #[inline]
+    pub fn next(&mut self) -> Result<Option<(&[u8], Origin)>> {
+        if self.window.peek(1)?.is_empty() && self.left_in_block == 0 {
+            return Ok(None);
+        }
+        self.count += 1;
+        let origin = Origin { number: self.count, file_offset: self.window.offset };
+        let record = match self.framing {
+            Framing::Fixed => self.exactly(self.size, origin)?,
+            Framing::Stream => self.window.peek(self.size)?,
+            Framing::Variable(descriptors) => self.variable(descriptors, origin)?,
+            Framing::Lines { line_feeds, space } => return self.line(line_feeds, space, origin),
+        };
+        Ok(Some((record, origin)))
+    }
+
+    #[inline]
+    fn exactly(&mut self, size: usize, origin: Origin) -> Result<&[u8]> {
+        match self.window.peek(size)?.len() {
+            found if found < size => Err(Error::Malformed(format!(
+                "{origin}: the file ends {} bytes too soon. It was cut short; fetch it again, in binary mode.",
+                size - found
+            ))),
+            _ => Ok(self.window.take(size)),
+        }
+    }
+
+    /// Blank lines, and the end-of-file mark of DOS, are not records.
+    fn line(
+        &mut self,
+        line_feeds: [u8; 2],
+        space: u8,
+        mut origin: Origin,
+    ) -> Result<Option<(&[u8], Origin)>> {
+        loop {
+            let ahead = self.window.peek(self.size + 2)?;
+            if matches!(ahead, [] | [0x1A]) {
+                return Ok(None);
+            }
+            let end = memchr::memchr2(line_feeds[0], line_feeds[1], ahead);
+            let taken = end.map_or(ahead.len(), |end| end + 1);
+            let line = &ahead[..end.unwrap_or(ahead.len())];
+            let line = line.strip_suffix(b"\r").unwrap_or(line);
+            if line.len() > self.size {
+                return Err(too_long(origin, self.size));
+            }
+            self.joined.clear();
+            self.joined.extend_from_slice(line);
+            self.window.take(taken);
+            if !self.joined.is_empty() {
+                self.joined.resize(self.size, space);
+                return Ok(Some((&self.joined, origin)));
+            }
+            self.count += 1;
+            origin = Origin { number: self.count, file_offset: self.window.offset };
+        }
+    }
+
+    fn variable(&mut self, descriptors: Descriptors, origin: Origin) -> Result<&[u8]> {
+        const WHOLE: u8 = 0;
+        const FIRST: u8 = 1;
+        const LAST: u8 = 2;
+        const MIDDLE: u8 = 3;
+        self.joined.clear();
+        let mut begun = false;
+        loop {
+            let (size, part) = self.segment(descriptors, origin)?;
+            if self.joined.len() + size > self.size {
+                return Err(too_long(origin, self.size));
+            }
+            match (begun, part) {
+                (false, WHOLE) => return self.exactly(size, origin),
+                (false, FIRST) | (true, MIDDLE | LAST) => {
+                    let mut joined = std::mem::take(&mut self.joined);
+                    joined.extend_from_slice(self.exactly(size, origin)?);
+                    (self.joined, begun) = (joined, true);
+                    if part == LAST {
+                        return Ok(&self.joined);
+                    }
+                }
+                _ => {
+                    return Err(Error::Malformed(format!(
+                        "{origin}: the parts of a spanned record are out of order, so a block is missing. Fetch \
+                         the file again."
+                    )));
+                }
+            }
+        }
+    }
+
+    /// Reads the descriptors before a record or a part of one, and returns its size and which part it is.
+    fn segment(&mut self, descriptors: Descriptors, origin: Origin) -> Result<(usize, u8)> {
+        let own = if descriptors.inclusive { DESCRIPTOR_BYTES } else { 0 };
+        let bad = |word: [u8; 4], what: &str| {
+            Error::Malformed(format!(
+                "{origin}: {} is not {what}. The file is damaged, or --recfm, --block-descriptors or \
+                 --descriptor-lengths does not fit it.",
+                hex(&word)
+            ))
+        };
+        let opens_block = descriptors.blocks && self.left_in_block == 0;
+        if opens_block {
+            let word = self.descriptor(origin)?;
+            let length = match word {
+                // The extended form, for blocks over 32,760 bytes.
+                [0x80..=0xFF, ..] => u32::from_be_bytes(word) as usize & 0x7FFF_FFFF,
+                [high, low, 0, 0] => usize::from(u16::from_be_bytes([high, low])),
+                _ => 0,
+            };
+            self.left_in_block = length.saturating_sub(own);
+            if self.left_in_block < DESCRIPTOR_BYTES {
+                return Err(bad(word, "a block descriptor"));
+            }
+        }
+        let word @ [high, low, part, reserved] = self.descriptor(origin)?;
+        let length = usize::from(u16::from_be_bytes([high, low]));
+        if length < own.max(1) || reserved != 0 || part > 3 {
+            return Err(bad(word, "a record descriptor"));
+        }
+        if part != 0 && !descriptors.spanned {
+            return Err(bad(word, "the descriptor of a whole record, but of a part (--recfm VBS)"));
+        }
+        if descriptors.blocks {
+            let left = self.left_in_block.checked_sub(length - own + DESCRIPTOR_BYTES);
+            self.left_in_block =
+                left.ok_or_else(|| bad(word, "the descriptor of a record that fits its block"))?;
+            self.saw_full_block |= !opens_block && self.left_in_block == 0;
+        }
+        Ok((length - own, part))
+    }
+
+    fn descriptor(&mut self, origin: Origin) -> Result<[u8; 4]> {
+        Ok(self.exactly(DESCRIPTOR_BYTES, origin)?.first_chunk().copied().unwrap_or_default())
+    }
+}
+
+fn too_long(origin: Origin, size: usize) -> Error {
+    Error::Malformed(format!(
+        "{origin} is longer than the {size} bytes that are expected at most. Check the copybook, or give the \
+         longest record's length as --lrecl to pass over the rest."
+    ))
+}

@@ -1,0 +1,165 @@
+//! Rows of fixed width to Arrow arrays, one column at a time.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use arrow_array::types::{
+    Date32Type, DurationMicrosecondType, Float64Type, Time64MicrosecondType, TimestampMicrosecondType,
+};
+use arrow_array::{ArrayRef, ArrowPrimitiveType, PrimitiveArray, StringArray};
+use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
+use arrow_schema::{DataType, Field, Schema, TimeUnit::Microsecond};
+
+use super::display_format::Meaning;
+use super::survey::{Choices, Doubt};
+use super::text::{self, Decoded, Evidence};
+use super::{Floats, LETTERS_OF_KEY, Member, Variable, trim};
+
+pub(super) fn schema(member: &Member, choices: &Choices) -> Schema {
+    let decode = |bytes: &[u8]| text::decode(choices.encoding, bytes);
+    let label =
+        |bytes: &[u8]| Some(("label".to_owned(), decode(bytes))).filter(|(_, label)| !label.is_empty());
+    let names: Vec<String> = member.variables.iter().map(|variable| decode(&variable.name)).collect();
+    let mut taken: HashSet<String> = names.iter().map(|name| name.to_uppercase()).collect();
+    let mut fields = Vec::new();
+    for (index, (variable, name)) in member.variables.iter().zip(names).enumerate() {
+        let data_type = match choices.meanings[index] {
+            _ if !variable.is_numeric => DataType::Utf8,
+            Meaning::Number => DataType::Float64,
+            Meaning::Date => DataType::Date32,
+            Meaning::Timestamp => DataType::Timestamp(Microsecond, None),
+            Meaning::Time => DataType::Time64(Microsecond),
+            Meaning::Duration => DataType::Duration(Microsecond),
+        };
+        let mut metadata = HashMap::from([("length".to_owned(), variable.length.to_string())]);
+        metadata.extend(label(&variable.label));
+        metadata.extend(
+            (!variable.format.is_empty()).then(|| ("format".to_owned(), variable.format.to_string())),
+        );
+        fields.push(Field::new(&name, data_type, true).with_metadata(metadata));
+        if choices.letters[index] {
+            let mut own_name = format!("{name}_missing");
+            while !taken.insert(own_name.to_uppercase()) {
+                own_name.push('_');
+            }
+            let metadata = HashMap::from([(LETTERS_OF_KEY.to_owned(), name)]);
+            fields.push(Field::new(own_name, DataType::Utf8, true).with_metadata(metadata));
+        }
+    }
+    Schema::new_with_metadata(fields, label(&member.label).into_iter().collect::<HashMap<_, _>>())
+}
+
+/// Values that did not arrive exactly as they were stored.
+#[derive(Default)]
+pub(super) struct Tally {
+    pub special_missing: u64,
+    pub fractional_dates: u64,
+    pub cut: u64,
+    pub replaced: u64,
+    /// Whether text that is not decoded as UTF-8 would have been sound as that.
+    pub as_utf8: Evidence,
+}
+
+/// Decodes one batch. Its methods return `None` where a value proves the choices wrong.
+pub(super) struct Decoder<'a> {
+    pub member: &'a Member,
+    pub choices: &'a Choices,
+    pub rows: &'a [u8],
+    pub tally: &'a mut Tally,
+}
+
+impl<'a> Decoder<'a> {
+    pub fn arrays(&mut self) -> Option<Vec<ArrayRef>> {
+        let mut arrays = Vec::with_capacity(self.member.variables.len());
+        for (index, variable) in self.member.variables.iter().enumerate() {
+            arrays.push(match self.choices.meanings[index] {
+                _ if !variable.is_numeric => self.text(variable)?,
+                Meaning::Number => self.numbers::<Float64Type>(variable, Some)?,
+                Meaning::Date => {
+                    let mut fractional = 0;
+                    let dates = self.numbers::<Date32Type>(variable, |value| {
+                        fractional += u64::from(value as i64 as f64 != value);
+                        Meaning::Date.convert(value).map(|days| days as i32)
+                    })?;
+                    self.tally.fractional_dates += fractional;
+                    dates
+                }
+                Meaning::Timestamp => {
+                    self.numbers::<TimestampMicrosecondType>(variable, |v| Meaning::Timestamp.convert(v))?
+                }
+                Meaning::Time => {
+                    self.numbers::<Time64MicrosecondType>(variable, |v| Meaning::Time.convert(v))?
+                }
+                Meaning::Duration => {
+                    self.numbers::<DurationMicrosecondType>(variable, |v| Meaning::Duration.convert(v))?
+                }
+            });
+            if self.choices.letters[index] {
+                let tags = self
+                    .cells(variable)
+                    .map(|cell| self.member.floats.read(cell).err().filter(|&tag| tag != b'.'));
+                arrays.push(Arc::new(
+                    tags.map(|tag| tag.map(|tag| char::from(tag).to_string())).collect::<StringArray>(),
+                ));
+            }
+        }
+        Some(arrays)
+    }
+
+    fn cells(&self, variable: &Variable) -> impl ExactSizeIterator<Item = &'a [u8]> + use<'a> {
+        let (offset, length) = (variable.offset, variable.length);
+        self.rows.chunks_exact(self.member.row_bytes).map(move |row| &row[offset..][..length])
+    }
+
+    fn numbers<T: ArrowPrimitiveType>(
+        &mut self,
+        variable: &Variable,
+        mut convert: impl FnMut(f64) -> Option<T::Native>,
+    ) -> Option<ArrayRef> {
+        let cells = self.cells(variable);
+        let mut nulls = NullBufferBuilder::new(cells.len());
+        let (mut fits, mut special) = (true, 0);
+        let mut value = |numeric: super::Numeric| {
+            nulls.append(numeric.is_ok());
+            special += u64::from(numeric.is_err_and(|tag| tag != b'.'));
+            let converted = numeric.map_or(Some(T::Native::default()), &mut convert);
+            fits &= converted.is_some();
+            converted.unwrap_or_default()
+        };
+        // One loop for each kind keeps the choice out of the loop.
+        let values: Vec<T::Native> = match self.member.floats {
+            Floats::Ibm => cells.map(|cell| value(Floats::Ibm.read(cell))).collect(),
+            Floats::BigEndian => cells.map(|cell| value(Floats::BigEndian.read(cell))).collect(),
+            Floats::LittleEndian => cells.map(|cell| value(Floats::LittleEndian.read(cell))).collect(),
+        };
+        self.tally.special_missing += special;
+        fits.then(|| Arc::new(PrimitiveArray::<T>::new(values.into(), nulls.finish())) as ArrayRef)
+    }
+
+    fn text(&mut self, variable: &Variable) -> Option<ArrayRef> {
+        let Choices { encoding, doubt, .. } = *self.choices;
+        let keeps_ascii = encoding.is_ascii_compatible();
+        let cells = self.cells(variable);
+        let mut values = Vec::with_capacity(cells.len() * variable.length.min(32));
+        let mut offsets = Vec::with_capacity(cells.len() + 1);
+        offsets.push(0);
+        for cell in cells.map(trim) {
+            if keeps_ascii && cell.is_ascii() {
+                values.extend_from_slice(cell);
+            } else {
+                match (text::decode_into(encoding, cell, &mut values), doubt) {
+                    (_, Doubt::NotAscii) | (Decoded::Cut, Doubt::Flawed) => return None,
+                    (Decoded::Replaced, Doubt::Broken | Doubt::Flawed) => return None,
+                    (Decoded::Replaced, _) => self.tally.replaced += 1,
+                    (Decoded::Cut, _) => self.tally.cut += 1,
+                    (Decoded::Whole, _) => {}
+                }
+                if encoding.is_single_byte() && self.tally.as_utf8.broken == 0 {
+                    self.tally.as_utf8.add(cell);
+                }
+            }
+            offsets.push(values.len() as i32);
+        }
+        Some(Arc::new(StringArray::try_new(OffsetBuffer::new(offsets.into()), values.into(), None).ok()?))
+    }
+}

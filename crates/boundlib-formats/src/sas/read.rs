@@ -1,0 +1,168 @@
+//! Import: the members of a SAS file as streams of batches.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+
+use super::columns::{self, Decoder, Tally};
+use super::survey::{BATCH_BYTES, Choices, Wishes};
+use super::{Member, Rows, sas7bdat, text, xpt};
+use crate::input::Input;
+use crate::source::Tables;
+use crate::{Error, Format, ImportOptions, Report, Result, Table};
+
+/// Below this many rows, a batch of very wide rows costs more for its arrays than for its values.
+const BATCH_ROWS_MIN: usize = 256;
+const BATCH_BYTES_MAX: usize = 32 << 20;
+
+pub(crate) fn open(format: Format, input: &Input, options: &ImportOptions) -> Result<Box<dyn Tables>> {
+    let encoding = options.encoding.as_deref().map(text::encoding_named).transpose()?;
+    let wishes = Wishes { encoding, raw_dates: options.raw_dates, special_missing: options.special_missing };
+    let file = input.seekable()?;
+    let size_bytes = file.size_bytes();
+    let mut members = if format == Format::Xpt { xpt::members(file)? } else { vec![sas7bdat::member(file)?] };
+    if let Some(wanted) = &options.member {
+        let names: Vec<&str> = members.iter().filter_map(|member| member.name.as_deref()).collect();
+        let index = names
+            .iter()
+            .position(|name| name.eq_ignore_ascii_case(wanted))
+            .ok_or_else(|| Error::Invalid(format!("it has no member {wanted:?}. It holds {names:?}.")))?;
+        members = vec![members.swap_remove(index)];
+    } else if let [only] = &mut members[..] {
+        only.name = None;
+    }
+    Ok(Box::new(Members {
+        waiting: members.into_iter().map(Arc::new).collect(),
+        current: None,
+        misfit: Arc::default(),
+        wishes,
+        size_bytes,
+        report: input.report.clone(),
+    }))
+}
+
+struct Members {
+    waiting: VecDeque<Arc<Member>>,
+    /// The member last handed out, while its choices are only a guess.
+    current: Option<Arc<Member>>,
+    /// Set by a stream that met a value which its choices don't fit.
+    misfit: Arc<AtomicBool>,
+    wishes: Wishes,
+    size_bytes: u64,
+    report: Report,
+}
+
+impl Tables for Members {
+    fn next_table(&mut self) -> Result<Option<Table>> {
+        let is_retry = self.retyped();
+        let again = self.current.take().filter(|_| is_retry);
+        let Some(member) = again.or_else(|| self.waiting.pop_front()) else {
+            return Ok(None);
+        };
+        self.misfit = Arc::default();
+        let choices = match Choices::guess(&member, self.wishes).filter(|_| !is_retry) {
+            Some(guess) => {
+                self.current = Some(member.clone());
+                guess
+            }
+            None => Choices::survey(&member, self.wishes, &self.report)?,
+        };
+        self.report.start(self.size_bytes);
+        let schema = Arc::new(columns::schema(&member, &choices));
+        let name = member.name.clone();
+        let mut batches = Batches {
+            rows: (member.rows)(),
+            member,
+            choices,
+            wishes: self.wishes,
+            schema: schema.clone(),
+            bytes: Vec::new(),
+            tally: Tally::default(),
+            misfit: self.misfit.clone(),
+            report: self.report.clone(),
+        };
+        let table = Table::new(schema, std::iter::from_fn(move || batches.next().transpose()));
+        Ok(Some(match name {
+            Some(name) => table.named(name),
+            None => table,
+        }))
+    }
+
+    fn retyped(&mut self) -> bool {
+        self.current.is_some() && self.misfit.load(Relaxed)
+    }
+}
+
+struct Batches {
+    member: Arc<Member>,
+    choices: Choices,
+    wishes: Wishes,
+    schema: SchemaRef,
+    rows: Box<dyn Rows>,
+    bytes: Vec<u8>,
+    tally: Tally,
+    misfit: Arc<AtomicBool>,
+    report: Report,
+}
+
+impl Batches {
+    fn next(&mut self) -> Result<Option<RecordBatch>> {
+        let wanted_bytes = (self.member.row_bytes * BATCH_ROWS_MIN).clamp(BATCH_BYTES, BATCH_BYTES_MAX);
+        self.rows.read(&mut self.bytes, wanted_bytes)?;
+        if self.bytes.is_empty() {
+            self.leave_notes();
+            return Ok(None);
+        }
+        let mut decoder = Decoder {
+            member: &self.member,
+            choices: &self.choices,
+            rows: &self.bytes,
+            tally: &mut self.tally,
+        };
+        let Some(arrays) = decoder.arrays() else {
+            self.misfit.store(true, Relaxed);
+            return Err(Error::Malformed(
+                "a value does not fit the type or encoding that was chosen for it.".into(),
+            ));
+        };
+        Ok(Some(RecordBatch::try_new(self.schema.clone(), arrays)?))
+    }
+
+    fn leave_notes(&self) {
+        let Tally { special_missing, fractional_dates, cut, replaced, as_utf8 } = self.tally;
+        let encoding = self.choices.encoding.name();
+        let member =
+            self.member.name.as_ref().map_or(String::new(), |name| format!("{}: ", name.escape_debug()));
+        let note = |applies: bool, text: String| {
+            if applies {
+                self.report.note(format!("{member}{text}"));
+            }
+        };
+        note(
+            special_missing > 0 && !self.wishes.special_missing,
+            format!(
+                "Special missing values (.A to .Z, ._) made null: {special_missing}. --special-missing keeps their letters."
+            ),
+        );
+        note(
+            fractional_dates > 0,
+            format!("Dates whose fraction of a day was dropped: {fractional_dates}. --raw-dates keeps it."),
+        );
+        note(cut > 0, format!("Values that ended in half a character, which was dropped: {cut}."));
+        note(
+            replaced > 0,
+            format!(
+                "Values with bytes that are not {encoding}, now U+FFFD: {replaced}. --encoding sets another."
+            ),
+        );
+        note(
+            self.wishes.encoding.is_none() && as_utf8.sound > 0 && as_utf8.broken == 0,
+            format!(
+                "The text was read as {encoding}, as the header says, but it looks like UTF-8. If so, give --encoding utf-8."
+            ),
+        );
+    }
+}

@@ -1,0 +1,134 @@
+//! The encodings of SAS text, and characters that SAS cut in half: it limits text by bytes.
+
+use encoding_rs::{CoderResult, Encoding, UTF_8};
+
+use crate::{Error, Result};
+
+/// What a file says of its encoding.
+#[derive(Clone, Copy)]
+pub(super) enum Declared {
+    Nothing,
+    Known(&'static Encoding),
+    /// SAS's number for an encoding that has no decoder here.
+    Unknown(u8),
+}
+
+impl Declared {
+    /// From the byte in a data set's header.
+    pub fn from_code(code: u8) -> Declared {
+        let label = match code {
+            // Unset, US-ASCII and "any" promise nothing about the bytes above 127.
+            0 | 28 | 204 => return Declared::Nothing,
+            20 => "utf-8".into(),
+            29..=39 => format!("iso-8859-{}", code - 28),
+            40 => "iso-8859-15".into(),
+            49 => "ibm866".into(),
+            51 => "windows-874".into(),
+            60..=68 => format!("windows-{}", 1190 + u16::from(code)),
+            69 => "macintosh".into(),
+            76 | 246 => "x-mac-cyrillic".into(),
+            118 | 123 => "big5".into(),
+            125 | 126 | 205 => "gb18030".into(),
+            134 => "euc-jp".into(),
+            136 | 140..=142 => "euc-kr".into(),
+            137 | 138 => "shift_jis".into(),
+            167 => "iso-2022-jp".into(),
+            227 => "iso-8859-14".into(),
+            242 => "iso-8859-13".into(),
+            _ => String::new(),
+        };
+        Encoding::for_label(label.as_bytes()).map_or(Declared::Unknown(code), Declared::Known)
+    }
+}
+
+/// Takes the web's names, Python's and SAS's own.
+pub(super) fn encoding_named(name: &str) -> Result<&'static Encoding> {
+    let lower = name.trim().to_ascii_lowercase();
+    let label = match lower.replace(['-', '_'], "").as_str() {
+        "wlatin1" | "latin1" => "windows-1252",
+        "wlatin2" => "windows-1250",
+        "wcyrillic" => "windows-1251",
+        "wgreek" => "windows-1253",
+        "wturkish" => "windows-1254",
+        "whebrew" => "windows-1255",
+        "warabic" => "windows-1256",
+        "wbaltic" => "windows-1257",
+        "latin9" => "iso-8859-15",
+        "cp932" | "ms932" => "shift_jis",
+        "cp936" | "ms936" | "euccn" => "gbk",
+        "cp949" | "ms949" => "euc-kr",
+        "cp950" | "ms950" => "big5",
+        _ => &lower,
+    };
+    let found = [label, &label.replace('_', "-")]
+        .iter()
+        .find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()));
+    found.filter(|encoding| encoding.output_encoding() == *encoding).ok_or_else(|| {
+        Error::Invalid(format!(
+            "{name:?} is not an encoding of SAS text that is known here. Give one such as utf-8, windows-1252, \
+             latin9 or shift_jis."
+        ))
+    })
+}
+
+/// How a value decoded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Decoded {
+    Whole,
+    /// It ended inside a character, which was dropped.
+    Cut,
+    /// Bytes elsewhere were no character, and became U+FFFD.
+    Replaced,
+}
+
+/// Appends the text as UTF-8.
+pub(super) fn decode_into(encoding: &'static Encoding, bytes: &[u8], out: &mut Vec<u8>) -> Decoded {
+    if encoding == UTF_8 && Encoding::utf8_valid_up_to(bytes) == bytes.len() {
+        out.extend_from_slice(bytes);
+        return Decoded::Whole;
+    }
+    let mut decoder = encoding.new_decoder_without_bom_handling();
+    let start = out.len();
+    out.resize(start + decoder.max_utf8_buffer_length(bytes.len()).unwrap_or(0), 0);
+    let (result, _, written, replaced) = decoder.decode_to_utf8(bytes, &mut out[start..], false);
+    debug_assert!(matches!(result, CoderResult::InputEmpty));
+    out.truncate(start + written);
+    // What the decoder still holds at the end is the start of a character.
+    let (_, _, _, cut) = decoder.decode_to_utf8(&[], &mut [0; 16], true);
+    match (replaced, cut) {
+        (true, _) => Decoded::Replaced,
+        (_, true) => Decoded::Cut,
+        _ => Decoded::Whole,
+    }
+}
+
+pub(super) fn decode(encoding: &'static Encoding, bytes: &[u8]) -> String {
+    let mut out = Vec::new();
+    decode_into(encoding, super::trim(bytes), &mut out);
+    String::from_utf8_lossy(&out).into_owned()
+}
+
+/// What some text shows about being UTF-8.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Evidence {
+    /// Values with a character of several bytes, and no bad byte before their end.
+    pub sound: u64,
+    pub cut: u64,
+    pub broken: u64,
+}
+
+impl Evidence {
+    pub fn add(&mut self, bytes: &[u8]) {
+        let (valid, error) = match str::from_utf8(bytes) {
+            Ok(_) => (bytes, None),
+            Err(error) => (&bytes[..error.valid_up_to()], Some(error.error_len())),
+        };
+        self.sound += u64::from(!valid.is_ascii() && !matches!(error, Some(Some(_))));
+        self.cut += u64::from(error == Some(None));
+        self.broken += u64::from(matches!(error, Some(Some(_))));
+    }
+
+    pub fn is_flawless(&self) -> bool {
+        self.cut + self.broken == 0
+    }
+}

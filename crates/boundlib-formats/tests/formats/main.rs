@@ -1,0 +1,3 @@
+mod mainframe;
+mod records_support;
+mod sas;

@@ -1,0 +1,3 @@
+mod corpus;
+mod data_sets;
+mod transport;
