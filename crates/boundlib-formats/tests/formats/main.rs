@@ -1,3 +1,8 @@
+mod columnar;
+mod csv_files;
+mod exports;
+mod files;
+mod json_files;
 mod mainframe;
 mod records_support;
 mod sas;

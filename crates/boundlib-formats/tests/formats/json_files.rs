@@ -1,0 +1,58 @@
+use serde_json::json;
+
+use crate::files::{read, refusal, written};
+
+#[test]
+fn keys_become_columns_and_nest() {
+    let text = r#"{"id":1,"at":"2024-01-31","tags":["a"],"who":{"n":1.5},"zip":"90210"}
+
+{"zip":"NA","id":2,"tags":[],"who":null,"big":12345678901234567890,"mixed":{"a": 1}}
+{"id":3,"who":{"n":2,"m":true},"mixed":"\u00e9"}"#;
+    let table = read("t.jsonl", text, json!({})).unwrap();
+    assert_eq!(table.names(), ["id", "at", "tags", "who", "zip", "big", "mixed"]);
+    assert_eq!([0, 1, 4, 5].map(|column| table.type_of(column)), ["Int64", "Date32", "Utf8", "Utf8"]);
+    assert_eq!(table.column(2), ["[a]", "[]", "∅"]);
+    assert_eq!(table.column(3), ["{n: 1.5, m: ∅}", "∅", "{n: 2.0, m: true}"]);
+    assert_eq!(table.column(5), ["∅", "12345678901234567890", "∅"]);
+    assert_eq!(table.column(6), ["∅", "{\"a\": 1}", "é"]);
+    assert!(table.has_note("\"mixed\""));
+
+    let again = written("t.jsonl", std::slice::from_ref(&table.batch), json!({})).unwrap();
+    assert_eq!(read("no extension", again, json!({})).unwrap().batch, table.batch);
+}
+
+#[test]
+fn lines_and_arrays_agree_across_chunks_and_late_keys_count() {
+    let mut rows: Vec<_> = (0..12_000)
+        .map(|n| json!({"n": n, "text": "}\n{\"".repeat(20), "list": [{"a": 1}, {"a": 2}]}))
+        .collect();
+    rows.push(json!({"n": 0.5, "late": true}));
+    let lines =
+        read("t.jsonl", rows.iter().map(|row| format!("{row}\r\n")).collect::<String>(), json!({})).unwrap();
+    assert_eq!(
+        (lines.batch.num_rows(), lines.type_of(0), lines.type_of(3)),
+        (12_001, "Float64".into(), "Boolean".into())
+    );
+    assert!(
+        read("t.json", serde_json::to_string_pretty(&rows).unwrap(), json!({})).unwrap().batch == lines.batch
+    );
+}
+
+#[test]
+fn broken_files_are_refused_with_the_line() {
+    let deep = format!("{{\"a\":{}", "[".repeat(100_000));
+    for (text, cause) in [
+        ("", "empty"),
+        ("{\"a\":1}\n{\"a\":2\n{\"a\":3}\n", "line 2"),
+        ("{\"a\":1}\n7\n", "line 2"),
+        ("{\"a\":1}\n{\"a\":1,\"a\":2}\n", "line 2: the key \"a\" appears twice"),
+        ("[{\"a\":1},", "cut short"),
+        (&deep, "line 1"),
+    ] {
+        let message = refusal("t.jsonl", text, json!({}));
+        assert!(message.contains(cause), "{message}");
+    }
+    assert!(
+        refusal("t.jsonl", "{\"a\":1}\n{\"a\":\"x\"}", json!({"types": {"a": "int8"}})).contains("line 2")
+    );
+}
