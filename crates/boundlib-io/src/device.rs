@@ -10,9 +10,10 @@
 
 use std::io;
 use std::ops::{ControlFlow, Range};
+use std::path::Path;
 use std::sync::Arc;
 
-use crate::IoStats;
+use crate::{IoStats, VolumeInfo};
 
 /// The unit of addressing.
 pub const BLOCK_BYTES: usize = 4096;
@@ -110,6 +111,17 @@ pub trait Device: Send + Sync {
     fn reopen(&self) -> io::Result<Arc<dyn Device>>;
 
     fn stats(&self) -> IoStats;
+
+    /// The files that hold the blocks, if any do.
+    fn volumes(&self) -> io::Result<Vec<VolumeInfo>> {
+        Ok(Vec::new())
+    }
+
+    /// Adds a volume, durably, to which the blocks extend when the others are full. `path` is a new
+    /// file, or a directory to hold it.
+    fn add_volume(&self, _path: &Path, _max_bytes: Option<u64>) -> io::Result<()> {
+        Err(io::Error::new(io::ErrorKind::Unsupported, "only a library in files can have volumes"))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,6 +3,7 @@
 mod buffer;
 mod device;
 mod disk;
+pub mod doctor;
 mod file;
 mod fork;
 mod lock_table;
@@ -11,17 +12,20 @@ mod options;
 mod queue;
 pub mod sim;
 mod stats;
+pub mod tune;
+mod volumes;
 
 pub use buffer::IoBuffer;
 pub use device::{
     BLOCK_BYTES, Device, Extent, LockKind, Locks, Purpose, RESERVED_BLOCKS, STORE_HEADER_BLOCKS, Sink, Tier,
 };
-pub use file::{create, open};
+pub use file::{create, create_set, open, open_set};
 pub use fork::fork_generation;
 pub use lock_table::{LockTable, MemoryLocks};
 pub use memory::free_memory_bytes;
 pub use options::{Access, Backend, IoOptions, QUEUE_DEPTH_MAX};
 pub use stats::{IoStats, Traffic, VolumeStats};
+pub use volumes::{VOLUMES_MAX, VolumeInfo, VolumeOptions};
 
 /// Locks a mutex whose contents stay consistent even if a holder panicked.
 pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -13,7 +13,7 @@ use crate::{BLOCK_BYTES, Extent, IoBuffer, Sink};
 /// Reading an unwanted block between two wanted ones costs less than a request of their own.
 const GAP_BLOCKS_MAX: u64 = 1;
 const MERGED_BLOCKS_MAX: u64 = 64;
-const IN_FLIGHT_BYTES_MAX: usize = 16 << 20;
+pub(crate) const IN_FLIGHT_BYTES_MAX: usize = 16 << 20;
 const CHUNK_BYTES: usize = 2 << 20;
 
 /// Buffers of power-of-two sizes, carved from chunks. The one freed last is used first.

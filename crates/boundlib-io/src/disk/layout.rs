@@ -3,7 +3,10 @@
 use std::io;
 use std::sync::Arc;
 
+use super::volume::Volume;
 use crate::queue::{Direction, Request, Route, Span};
+use crate::volumes::geometry::Geometry;
+use crate::volumes::label::Label;
 use crate::{BLOCK_BYTES, Extent, invalid_input};
 
 /// Larger transfers are split, so that the device works on several parts at once.
@@ -14,6 +17,8 @@ pub(crate) const BLOCKS_MAX: u64 = i64::MAX as u64 / BLOCK_BYTES as u64;
 /// The volumes of a library, and where each block lies on them.
 pub(crate) struct Layout<V> {
     pub volumes: Vec<Arc<V>>,
+    pub geometry: Geometry,
+    pub label: Option<Label>,
 }
 
 /// The blocks that a buffer covers.
@@ -32,27 +37,63 @@ pub(crate) fn check_extent(extent: Extent) -> io::Result<Extent> {
     Ok(extent)
 }
 
-impl<V> Layout<V> {
-    /// The volume that holds `block`, and the run there that continues from it.
-    pub fn locate(&self, block: u64) -> (usize, Extent) {
-        (0, Extent { start: block, blocks: BLOCKS_MAX })
+impl<V: Volume> Layout<V> {
+    pub fn has_direct(&self) -> bool {
+        self.volumes.iter().any(|volume| volume.has_direct())
     }
 
-    /// Cuts a transfer at the edges of stripes and at the largest size of a request.
+    /// Says which volume an error came from, where there is more than one.
+    pub fn name_in(&self, volume: &V, error: io::Error) -> io::Error {
+        name_volume(self.volumes.len(), volume, error)
+    }
+}
+
+pub(crate) fn name_volume(count: usize, volume: &impl Volume, error: io::Error) -> io::Error {
+    if count == 1 {
+        error
+    } else {
+        io::Error::new(error.kind(), format!("volume {:?}: {error}", volume.path()))
+    }
+}
+
+impl<V> Layout<V> {
+    /// Volumes that carry no labels: one file, or scratch files that nothing will open again.
+    pub fn unlabelled(volumes: Vec<Arc<V>>) -> Self {
+        Self { geometry: Geometry::striped(volumes.len()), volumes, label: None }
+    }
+
+    pub fn labelled(volumes: Vec<Arc<V>>, label: Label) -> Self {
+        Self { geometry: label.geometry.clone(), volumes, label: Some(label) }
+    }
+
+    /// The volume that holds `block`, and the run there that continues from it.
+    pub fn locate(&self, block: u64) -> (usize, Extent) {
+        self.geometry.locate(block)
+    }
+
+    /// Cuts an extent at the edges of stripes and at the largest size of a request.
+    pub fn runs(&self, mut extent: Extent) -> impl Iterator<Item = (usize, Extent)> {
+        std::iter::from_fn(move || {
+            (extent.blocks > 0).then(|| {
+                let (volume, run) = self.locate(extent.start);
+                let blocks = run.blocks.min(extent.blocks).min((REQUEST_BYTES_MAX / BLOCK_BYTES) as u64);
+                extent = Extent { start: extent.start + blocks, blocks: extent.blocks - blocks };
+                (volume, Extent { blocks, ..run })
+            })
+        })
+    }
+
+    /// One request for each run of a transfer.
     pub fn split(
         &self,
-        mut block: u64,
+        start: u64,
         mut span: Span,
         direction: Direction,
         route: Route,
     ) -> impl Iterator<Item = Request> {
-        std::iter::from_fn(move || {
-            (span.len() > 0).then(|| {
-                let (volume, run) = self.locate(block);
-                let part = span.split_off_front(run.size_bytes().min(REQUEST_BYTES_MAX));
-                block += (part.len() / BLOCK_BYTES) as u64;
-                Request::new(volume, run.start * BLOCK_BYTES as u64, direction, route, part)
-            })
+        self.runs(Extent { start, blocks: (span.len() / BLOCK_BYTES) as u64 }).map(move |(volume, run)| {
+            let part = span.split_off_front(run.size_bytes());
+            Request::new(volume, run.start * BLOCK_BYTES as u64, direction, route, part)
         })
     }
 

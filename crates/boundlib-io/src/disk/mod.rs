@@ -2,31 +2,46 @@
 
 pub(crate) mod counters;
 mod gather;
+mod growth;
 mod history;
-mod layout;
+pub(crate) mod layout;
+mod set;
 mod transfer;
 pub(crate) mod volume;
 mod window;
 
 use std::io;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use arc_swap::ArcSwap;
+
 use self::counters::{Counters, Tally, volume_stats};
 use self::gather::Gather;
+pub(crate) use self::gather::IN_FLIGHT_BYTES_MAX;
 use self::history::{StreamHistory, fits_easily};
-use self::layout::{BLOCKS_MAX, Layout, check_extent, extent_of};
+use self::layout::{Layout, check_extent, extent_of};
+use self::set::SetState;
 use self::transfer::is_aligned;
 use self::volume::Volume;
 use crate::queue::{Direction, Route};
-use crate::{Access, Device, Extent, IoOptions, IoStats, Locks, Purpose, Sink, Tier, invalid_input, lock};
+use crate::{
+    Access, Device, Extent, IoOptions, IoStats, Locks, Purpose, RESERVED_BLOCKS, STORE_HEADER_BLOCKS, Sink,
+    Tier, VolumeInfo, invalid_input, lock,
+};
 
 /// Under `Access::Auto`, shorter writes stay in the kernel's cache, where readers will find them.
 const DIRECT_WRITE_BYTES_MIN: usize = 1 << 20;
 
 pub(crate) struct Disk<V> {
-    layout: Layout<V>,
+    /// Holds the locks, and the label that counts.
+    first: Arc<V>,
+    layout: ArcSwap<Layout<V>>,
+    set: Mutex<SetState>,
+    /// Whether this handle has changed anything.
+    writing: AtomicBool,
     options: IoOptions,
     counters: Counters,
     written_blocks: AtomicU64,
@@ -34,9 +49,22 @@ pub(crate) struct Disk<V> {
 }
 
 impl<V: Volume> Disk<V> {
+    /// A device on one file, whose label has not been read.
     pub fn new(volume: V, options: &IoOptions) -> Self {
+        Self::with_layout(Layout::unlabelled(vec![Arc::new(volume)]), options)
+    }
+
+    /// A device striped over scratch files, with no labels.
+    pub fn scratch(volumes: Vec<Arc<V>>, options: &IoOptions) -> Self {
+        Self { writing: AtomicBool::new(true), ..Self::with_layout(Layout::unlabelled(volumes), options) }
+    }
+
+    fn with_layout(layout: Layout<V>, options: &IoOptions) -> Self {
         Self {
-            layout: Layout { volumes: vec![Arc::new(volume)] },
+            first: layout.volumes[0].clone(),
+            layout: ArcSwap::from_pointee(layout),
+            set: Mutex::default(),
+            writing: AtomicBool::new(false),
             options: options.clone(),
             counters: Counters::default(),
             written_blocks: AtomicU64::new(0),
@@ -49,136 +77,180 @@ impl<V: Volume> Disk<V> {
     }
 
     /// Does work that moves no data, counting its time and system calls.
-    fn waited(&self, system_calls: u64, work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    fn waited<T>(&self, system_calls: u64, work: impl FnOnce() -> T) -> T {
         let began = Instant::now();
-        let outcome = self.counted(work);
+        let outcome = work();
         let tally = Tally { system_calls, waited: began.elapsed(), ..Tally::default() };
         self.counters.add(&tally, &self.counters.other_calls);
         outcome
     }
 
-    fn read_route(&self, purpose: Purpose, aligned: bool, extents: impl Iterator<Item = Extent>) -> Route {
-        let has_direct = self.layout.volumes.iter().any(|volume| volume.has_direct());
+    /// Reads, keeping up with a writer in another process that extends the library to other volumes.
+    /// A reader learns of new blocks only from a root, so the label is checked after one is read. One
+    /// file is spared that: its new blocks are past its end.
+    fn reading<T>(
+        &self,
+        lowest: u64,
+        purpose: Purpose,
+        mut read: impl FnMut(&Layout<V>) -> io::Result<T>,
+    ) -> io::Result<T> {
+        self.counted(|| {
+            if purpose == Purpose::Recheck {
+                self.follow_label()?;
+            }
+            let layout = self.layout.load();
+            let outcome = read(&layout);
+            match &outcome {
+                Ok(_) if lowest < STORE_HEADER_BLOCKS && layout.label.is_some() => {
+                    self.follow_label().and(outcome)
+                }
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                    self.follow_label()?;
+                    let newer = self.layout.load();
+                    if newer.geometry == layout.geometry { outcome } else { read(&newer) }
+                }
+                _ => outcome,
+            }
+        })
+    }
+
+    fn read_route(
+        &self,
+        layout: &Layout<V>,
+        purpose: Purpose,
+        aligned: bool,
+        extents: impl Iterator<Item = Extent>,
+    ) -> Route {
         match (purpose, self.options.access) {
             (Purpose::Recheck, _) => {
                 // Also drops the suspect copy, which would fail the next reader too.
                 for extent in extents {
-                    let (volume, run) = self.layout.locate(extent.start);
-                    self.layout.volumes[volume]
-                        .evict(Extent { blocks: run.blocks.min(extent.blocks), ..run });
+                    layout.runs(extent).for_each(|(volume, run)| layout.volumes[volume].evict(run));
                 }
                 Route::Direct
             }
-            (_, Access::Direct) if has_direct => Route::Direct,
+            (_, Access::Direct) if layout.has_direct() => Route::Direct,
             (Purpose::Random, _) => Route::Cached,
-            (Purpose::Stream, Access::Auto) if has_direct && aligned => {
+            (Purpose::Stream, Access::Auto) if aligned && layout.has_direct() => {
                 let repeated_bytes = lock(&self.history).note(extents);
                 if repeated_bytes.is_some_and(fits_easily) { Route::Sequential } else { Route::Direct }
             }
             (Purpose::Stream, _) => Route::Sequential,
         }
     }
+
+    fn write_checked(&self, requests: &[(u64, &[u8])], direction: Direction, direct: bool) -> io::Result<()> {
+        self.counted(|| {
+            self.begin_writing()?;
+            let layout = self.layout.load();
+            for (block, bytes) in requests {
+                let extent = extent_of(*block, bytes.len())?;
+                if layout.label.is_some()
+                    && extent.start < RESERVED_BLOCKS
+                    && extent.end() > STORE_HEADER_BLOCKS
+                {
+                    return Err(invalid_input(format!(
+                        "a write at block {block} would destroy the volume label"
+                    )));
+                }
+            }
+            let route = if direct && layout.has_direct() { Route::Direct } else { Route::Cached };
+            self.write_list(&layout, requests, direction, route)
+        })
+    }
 }
 
 impl<V: Volume> Device for Disk<V> {
     fn read(&self, block: u64, buffer: &mut [u8], purpose: Purpose) -> io::Result<Tier> {
-        self.counted(|| {
+        let purpose = if purpose == Purpose::Stream { Purpose::Random } else { purpose };
+        self.reading(block, purpose, |layout| {
             let extent = extent_of(block, buffer.len())?;
-            let purpose = if purpose == Purpose::Stream { Purpose::Random } else { purpose };
-            let route = self.read_route(purpose, is_aligned(buffer), std::iter::once(extent));
+            let route = self.read_route(layout, purpose, is_aligned(buffer), std::iter::once(extent));
             if route == Route::Cached && self.options.fast_path {
-                return self.read_cached(&self.layout, block, buffer);
+                return self.read_cached(layout, block, buffer);
             }
             self.counters.device_reads.add(1);
-            self.read_list(&self.layout, &mut [(block, buffer)], route).map(|()| Tier::Device)
+            self.read_list(layout, &mut [(block, buffer)], route).map(|()| Tier::Device)
         })
     }
 
     fn read_into(&self, requests: &mut [(u64, &mut [u8])], purpose: Purpose) -> io::Result<()> {
-        self.counted(|| {
+        let lowest = requests.iter().map(|(block, _)| *block).min().unwrap_or(u64::MAX);
+        self.reading(lowest, purpose, |layout| {
             let extents = requests.iter().map(|(block, buffer)| extent_of(*block, buffer.len()));
             let extents = extents.collect::<io::Result<Vec<_>>>()?;
             let aligned = requests.iter().all(|(_, buffer)| is_aligned(buffer));
-            let route = self.read_route(purpose, aligned, extents.into_iter());
-            self.read_list(&self.layout, requests, route)
+            let route = self.read_route(layout, purpose, aligned, extents.into_iter());
+            self.read_list(layout, requests, route)
         })
     }
 
     fn read_each(&self, extents: &[Extent], purpose: Purpose, sink: &mut Sink<'_>) -> io::Result<()> {
-        self.counted(|| {
+        // A second attempt must not hand over an extent again.
+        let mut delivered = vec![false; extents.len()];
+        let mut sink = |position: usize, bytes: &[u8]| match std::mem::replace(&mut delivered[position], true)
+        {
+            true => std::ops::ControlFlow::Continue(()),
+            false => sink(position, bytes),
+        };
+        let lowest = extents.iter().map(|extent| extent.start).min().unwrap_or(u64::MAX);
+        self.reading(lowest, purpose, |layout| {
             for &extent in extents {
                 if check_extent(extent)?.blocks == 0 {
                     return Err(invalid_input(format!("the extent at block {} is empty", extent.start)));
                 }
             }
-            let route = self.read_route(purpose, true, extents.iter().copied());
-            let is_large =
-                |extent: &Extent| extent.blocks > self.layout.locate(extent.start).1.blocks.min(256);
-            let pace = self.read_pace(extents.len() + usize::from(extents.first().is_some_and(is_large)));
-            let mut gather = Gather::new(&self.layout, extents, route, sink);
+            let route = self.read_route(layout, purpose, true, extents.iter().copied());
+            let pace = self.read_pace(extents.iter().flat_map(|extent| layout.runs(*extent)).take(2).count());
+            let mut gather = Gather::new(layout, extents, route, &mut sink);
             let mut tally = Tally::default();
-            let outcome = window::run(&self.layout.volumes, pace, &mut gather, &mut tally);
+            let outcome = window::run(&layout.volumes, pace, &mut gather, &mut tally);
             self.counters.add(&tally, &self.counters.read_calls);
             outcome
         })
     }
 
     fn is_cached(&self, extent: Extent) -> bool {
-        let (volume, run) = self.layout.locate(extent.start);
-        let volume = &self.layout.volumes[volume];
-        if check_extent(extent).is_err() || self.options.access == Access::Direct && volume.has_direct() {
+        let layout = self.layout.load();
+        if check_extent(extent).is_err() || self.options.access == Access::Direct && layout.has_direct() {
             return false;
         }
+        let (volume, run) = layout.locate(extent.start);
         self.counters.other_calls.add(1);
-        volume.is_cached(Extent { blocks: run.blocks.min(extent.blocks), ..run })
+        layout.volumes[volume].is_cached(Extent { blocks: run.blocks.min(extent.blocks), ..run })
     }
 
     fn write(&self, requests: &[(u64, &[u8])]) -> io::Result<()> {
-        self.counted(|| {
-            requests.iter().try_for_each(|(block, bytes)| extent_of(*block, bytes.len()).map(drop))?;
-            let size_bytes: usize = requests.iter().map(|(_, bytes)| bytes.len()).sum();
-            let direct = match self.options.access {
-                Access::Auto => {
-                    size_bytes >= DIRECT_WRITE_BYTES_MIN
-                        && requests.iter().all(|(_, bytes)| is_aligned(bytes))
-                }
-                access => access == Access::Direct,
-            };
-            let direct = direct && self.layout.volumes.iter().any(|volume| volume.has_direct());
-            self.write_list(
-                &self.layout,
-                requests,
-                Direction::Write,
-                if direct { Route::Direct } else { Route::Cached },
-            )
-        })
+        let size_bytes: usize = requests.iter().map(|(_, bytes)| bytes.len()).sum();
+        let direct = match self.options.access {
+            Access::Auto => {
+                size_bytes >= DIRECT_WRITE_BYTES_MIN && requests.iter().all(|(_, bytes)| is_aligned(bytes))
+            }
+            access => access == Access::Direct,
+        };
+        self.write_checked(requests, Direction::Write, direct)
     }
 
     fn write_durable(&self, block: u64, bytes: &[u8]) -> io::Result<()> {
-        self.counted(|| {
-            extent_of(block, bytes.len())?;
-            self.counters.flushes.add(1);
-            let route = if self.options.access == Access::Cached { Route::Cached } else { Route::Direct };
-            self.write_list(&self.layout, &[(block, bytes)], Direction::DurableWrite, route)
-        })
+        self.counters.flushes.add(1);
+        self.write_checked(&[(block, bytes)], Direction::DurableWrite, self.options.access != Access::Cached)
     }
 
     fn flush(&self) -> io::Result<()> {
         self.counters.flushes.add(1);
-        let volume = &self.layout.volumes[0];
-        volume.counters().flushes.add(1);
-        self.waited(1, || volume.flush())
+        self.counted(|| self.flush_set())
     }
 
     fn size_blocks(&self) -> io::Result<u64> {
-        self.counted(|| self.layout.volumes[0].size_blocks())
+        self.counted(|| {
+            self.follow_label()?;
+            let layout = self.layout.load();
+            Ok(layout.geometry.library_blocks(&layout.sizes()?))
+        })
     }
 
     fn resize(&self, blocks: u64) -> io::Result<()> {
-        self.waited(1, || match blocks {
-            ..=BLOCKS_MAX => self.layout.volumes[0].resize(blocks),
-            _ => Err(io::Error::from_raw_os_error(libc::EFBIG)),
-        })
+        self.counted(|| self.begin_writing().and_then(|()| self.resize_set(blocks)))
     }
 
     fn set_written_blocks(&self, blocks: u64) {
@@ -186,19 +258,33 @@ impl<V: Volume> Device for Disk<V> {
     }
 
     fn locks(&self) -> &dyn Locks {
-        self.layout.volumes[0].locks()
+        self.first.locks()
     }
 
     fn reopen(&self) -> io::Result<Arc<dyn Device>> {
-        Ok(Arc::new(Self::new(self.layout.volumes[0].reopen()?, &self.options)))
+        let layout = self.layout.load();
+        let volumes =
+            layout.volumes.iter().map(|volume| volume.reopen().map(Arc::new)).collect::<io::Result<_>>()?;
+        let layout = Layout { volumes, geometry: layout.geometry.clone(), label: layout.label.clone() };
+        Ok(Arc::new(Self::with_layout(layout, &self.options)))
     }
 
     fn stats(&self) -> IoStats {
+        let layout = self.layout.load();
         let mut stats =
-            self.counters.report(self.layout.volumes.iter().map(|volume| volume_stats(&**volume)).collect());
+            self.counters.report(layout.volumes.iter().map(|volume| volume_stats(&**volume)).collect());
         stats.access = self.options.access.to_string();
         stats.queue_depth = self.options.queue_depth;
-        self.layout.volumes.iter().rev().for_each(|volume| volume.describe(&mut stats));
+        layout.volumes.iter().rev().for_each(|volume| volume.describe(&mut stats));
         stats
+    }
+
+    fn volumes(&self) -> io::Result<Vec<VolumeInfo>> {
+        self.follow_label()?;
+        self.layout.load().describe()
+    }
+
+    fn add_volume(&self, path: &Path, max_bytes: Option<u64>) -> io::Result<()> {
+        self.counted(|| self.begin_writing().and_then(|()| self.add_spare(path, max_bytes)))
     }
 }

@@ -45,6 +45,48 @@ impl<V: Volume> Disk<V> {
         window::run(&layout.volumes, self.pace(&requests), &mut requests.into_iter(), tally)
     }
 
+    /// Moves blocks of one volume, by their place on it. Labels are small and seldom used, so they go
+    /// one at a time through the kernel's cache.
+    fn transfer_volume(&self, volume: &V, block: u64, span: Span, direction: Direction) -> io::Result<()> {
+        let mut request = Request::new(0, block * BLOCK_BYTES as u64, direction, Route::Cached, span);
+        volume.counters().count(&request);
+        let calls = if direction == Direction::Read {
+            &self.counters.read_calls
+        } else {
+            &self.counters.overwrite_calls
+        };
+        let mut stalls = 0;
+        while request.len() > 0 {
+            self.counters.add(&Tally { system_calls: 1, submissions: 1, ..Tally::default() }, calls);
+            match volume.transfer(&request) {
+                Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+                Ok(moved) => request.advance(moved),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted && stalls < window::STALLS_MAX => {
+                    stalls += 1
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn read_volume(&self, volume: &V, block: u64, buffer: &mut [u8]) -> io::Result<()> {
+        // SAFETY: the buffer is borrowed until the transfer has ended.
+        self.transfer_volume(
+            volume,
+            block,
+            unsafe { Span::new(buffer.as_mut_ptr(), buffer.len()) },
+            Direction::Read,
+        )
+    }
+
+    pub(super) fn write_volume(&self, volume: &V, block: u64, bytes: &[u8]) -> io::Result<()> {
+        // SAFETY: the bytes are borrowed until the transfer has ended, and a write only reads them.
+        let span = unsafe { Span::new(bytes.as_ptr().cast_mut(), bytes.len()) };
+        self.transfer_volume(volume, block, span, Direction::Write)
+            .map_err(|error| self.layout.load().name_in(volume, error))
+    }
+
     /// The tiered read through the kernel's cache.
     pub(super) fn read_cached(&self, layout: &Layout<V>, block: u64, buffer: &mut [u8]) -> io::Result<Tier> {
         // SAFETY: the buffer is borrowed for this call, and no request outlives it.

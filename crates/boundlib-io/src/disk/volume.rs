@@ -1,7 +1,8 @@
 //! What a `Disk` needs of each file, real or simulated, that holds its blocks.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::counters::VolumeCounters;
 use crate::queue::{Queue, Request};
@@ -17,7 +18,7 @@ pub(crate) enum Resident {
 
 pub(crate) trait Volume: Send + Sync + Sized + 'static {
     /// A queue for requests that name these volumes by position.
-    fn queue(volumes: &[std::sync::Arc<Self>]) -> Box<dyn Queue + '_>;
+    fn queue(volumes: &[Arc<Self>]) -> Box<dyn Queue + '_>;
 
     /// One attempt on the calling thread, which may move only some of the bytes.
     fn transfer(&self, request: &Request) -> io::Result<usize>;
@@ -36,6 +37,9 @@ pub(crate) trait Volume: Send + Sync + Sized + 'static {
 
     fn flush(&self) -> io::Result<()>;
 
+    /// Flushes every volume, and returns the position of one that failed.
+    fn flush_all(volumes: &[Arc<Self>]) -> Option<(usize, io::Error)>;
+
     fn size_blocks(&self) -> io::Result<u64>;
 
     fn resize(&self, blocks: u64) -> io::Result<()>;
@@ -45,7 +49,30 @@ pub(crate) trait Volume: Send + Sync + Sized + 'static {
     /// A read-only handle with no locks, made without taking a mutex.
     fn reopen(&self) -> io::Result<Self>;
 
+    fn is_writable(&self) -> bool;
+
     fn path(&self) -> &Path;
+
+    /// An absolute path free of symbolic links, for a file that need not exist.
+    fn resolve(path: &Path) -> PathBuf;
+
+    fn real_path(&self) -> PathBuf {
+        Self::resolve(self.path())
+    }
+
+    fn is_directory(path: &Path) -> bool;
+
+    /// Whether two handles are on one file.
+    fn is_same(&self, other: &Self) -> bool;
+
+    /// Opens another file, with this one's options.
+    fn open_other(&self, path: &Path, writable: bool) -> io::Result<Self>;
+
+    /// Makes a file that appears at `path` only if `prepare` succeeds.
+    fn create_other(&self, path: &Path, prepare: &dyn Fn(&Self) -> io::Result<()>) -> io::Result<Self>;
+
+    /// Undoes `create_other`, as far as it can.
+    fn remove(&self);
 
     fn counters(&self) -> &VolumeCounters;
 

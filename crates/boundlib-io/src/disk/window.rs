@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::counters::Tally;
+use super::layout::name_volume;
 use super::volume::Volume;
 use crate::BLOCK_BYTES;
 use crate::queue::{Completion, Direction, Inline, Queue, Request, Route};
@@ -14,7 +15,7 @@ use crate::queue::{Completion, Direction, Inline, Queue, Request, Route};
 /// it keeps the buffers in the processor's cache.
 const BATCH_REQUESTS: usize = 32;
 /// Attempts in a row that may move nothing before a request is given up.
-const STALLS_MAX: u32 = 1000;
+pub(super) const STALLS_MAX: u32 = 1000;
 
 /// A source of requests.
 pub(crate) trait Job {
@@ -107,7 +108,9 @@ impl<V: Volume> Window<'_, V> {
             self.tally.waited += began.elapsed();
 
             for completion in completions.drain(..) {
-                if let Some(tag) = self.settle(completion)?
+                let volume = &*self.volumes[self.slots[completion.0].0.volume];
+                if let Some(tag) =
+                    self.settle(completion).map_err(|error| name_volume(self.volumes.len(), volume, error))?
                     && job.finished(tag).is_break()
                 {
                     return Ok(());

@@ -9,7 +9,7 @@ use rustix::io::Errno;
 
 use super::sys::descriptor_path;
 
-pub(super) struct NewFile {
+pub(crate) struct NewFile {
     file: File,
     temporary: PathBuf,
     /// Whether `temporary` is a name in the directory. If not, a crash leaves nothing behind.
@@ -26,6 +26,15 @@ impl NewFile {
         if target.symlink_metadata().is_ok() {
             return Err(Errno::EXIST.into());
         }
+        Self::unpublished(target)
+    }
+
+    /// A file that will never have a name.
+    pub fn scratch(directory: &Path) -> io::Result<Self> {
+        Self::unpublished(&directory.join("(scratch)"))
+    }
+
+    fn unpublished(target: &Path) -> io::Result<Self> {
         let (flags, mode) = (OFlags::RDWR | OFlags::CLOEXEC, Mode::from_raw_mode(0o666));
         if let Ok(file) =
             rustix::fs::open(directory_of(target), flags | OFlags::TMPFILE, mode).map(File::from)
@@ -47,8 +56,12 @@ impl NewFile {
         &self.temporary
     }
 
-    /// Gives the file its name, durably, unless the name is taken.
-    pub fn publish(self) -> io::Result<()> {
+    pub fn target(&self) -> &Path {
+        &self.target
+    }
+
+    /// Gives the file its name, unless the name is taken.
+    pub fn name(&self) -> io::Result<()> {
         let link = || rustix::fs::linkat(CWD, &self.temporary, CWD, &self.target, AtFlags::SYMLINK_FOLLOW);
         if self.is_named {
             // Some file systems lack hard links, and others this kind of rename.
@@ -58,6 +71,10 @@ impl NewFile {
         } else {
             link()?;
         }
+        Ok(())
+    }
+
+    pub fn flush_name(&self) -> io::Result<()> {
         self.file.sync_all()?;
         match File::open(directory_of(&self.target)).and_then(|directory| directory.sync_all()) {
             // A directory that can't be read or flushed: flush its whole file system.
@@ -87,8 +104,9 @@ mod tests {
         let target = directory.path().join("a");
         let (winner, loser) = (NewFile::named(&target).unwrap(), NewFile::named(&target).unwrap());
         fs::write(winner.temporary_path(), "first").unwrap();
-        winner.publish().unwrap();
-        assert_eq!(loser.publish().unwrap_err().kind(), io::ErrorKind::AlreadyExists);
+        winner.name().unwrap();
+        assert_eq!(loser.name().unwrap_err().kind(), io::ErrorKind::AlreadyExists);
+        drop((winner, loser));
         assert_eq!(fs::read(&target).unwrap(), b"first");
         assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 1);
     }

@@ -2,22 +2,33 @@
 
 mod create;
 mod locks;
-mod sys;
+pub(crate) mod sys;
 mod volume;
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use self::create::NewFile;
-use self::volume::FileVolume;
+pub(crate) use self::create::NewFile;
+pub(crate) use self::volume::FileVolume;
 use crate::disk::Disk;
-use crate::{Device, IoOptions};
+use crate::{Device, IoOptions, VolumeOptions};
 
-/// Opens any regular file as a device. Its contents are for the caller to judge.
+/// Opens any regular file as a device, with the other volumes that its label names. The rest of its
+/// contents are for the caller to judge.
 pub fn open(path: &Path, writable: bool, options: &IoOptions) -> io::Result<Arc<dyn Device>> {
+    open_set(path, writable, options, &[])
+}
+
+/// Like `open`, looking for volumes first in `places`, which are files or directories.
+pub fn open_set(
+    path: &Path,
+    writable: bool,
+    options: &IoOptions,
+    places: &[PathBuf],
+) -> io::Result<Arc<dyn Device>> {
     options.check()?;
-    Ok(Arc::new(Disk::new(FileVolume::open(path, writable, options)?, options)))
+    Ok(Arc::new(Disk::open(FileVolume::open(path, writable, options)?, options, places)?))
 }
 
 /// Makes a file that appears at `path` whole and durable, or not at all. `format` is given an empty
@@ -27,11 +38,21 @@ pub fn create(
     options: &IoOptions,
     format: &mut dyn FnMut(&dyn Device) -> io::Result<()>,
 ) -> io::Result<()> {
+    create_set(path, options, &VolumeOptions::default(), format)
+}
+
+/// Like `create`, for a library with several volumes, size caps or space allocated ahead. The first
+/// volume gets its name last.
+pub fn create_set(
+    path: &Path,
+    options: &IoOptions,
+    volumes: &VolumeOptions,
+    format: &mut dyn FnMut(&dyn Device) -> io::Result<()>,
+) -> io::Result<()> {
     options.check()?;
     let file = NewFile::beside(path)?;
-    let disk = Disk::new(FileVolume::open(file.temporary_path(), true, options)?, options);
-    format(&disk)?;
-    disk.flush()?;
-    drop(disk);
-    file.publish()
+    let disk = Disk::new(FileVolume::open_new(&file, options)?, options);
+    let made = disk.form_set(volumes).and_then(|()| format(&disk)).and_then(|()| disk.flush());
+    made.and_then(|()| file.name()).inspect_err(|_| disk.abandon_set())?;
+    file.flush_name()
 }

@@ -15,7 +15,7 @@ pub(super) fn descriptor_path(file: &impl AsRawFd) -> PathBuf {
 }
 
 /// How many bytes of a range, which must not be empty, are in the kernel's cache.
-pub(super) fn cached_bytes(file: BorrowedFd<'_>, offset: u64, len: u64) -> io::Result<u64> {
+pub(crate) fn cached_bytes(file: BorrowedFd<'_>, offset: u64, len: u64) -> io::Result<u64> {
     let (range, mut counts) = ([offset, len], [0u64; 5]);
     // SAFETY: the arrays have the layouts of `cachestat_range` and `cachestat`.
     match unsafe { libc::syscall(SYS_CACHESTAT, file.as_raw_fd(), range.as_ptr(), counts.as_mut_ptr(), 0) } {

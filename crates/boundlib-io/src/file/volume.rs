@@ -13,6 +13,7 @@ use std::sync::{Arc, OnceLock};
 use rustix::fs::{Advice, FallocateFlags, Mode, OFlags, fadvise};
 use rustix::io::{Errno, ReadWriteFlags, retry_on_intr};
 
+use super::create::NewFile;
 use super::locks::FileLocks;
 use super::sys;
 use crate::disk::counters::VolumeCounters;
@@ -28,6 +29,7 @@ const BLOCK: u64 = BLOCK_BYTES as u64;
 pub(crate) struct FileVolume {
     path: PathBuf,
     options: IoOptions,
+    writable: bool,
     cached: File,
     sequential: File,
     direct: Option<File>,
@@ -46,12 +48,16 @@ fn open_file(path: &Path, flags: OFlags) -> io::Result<File> {
         .into())
 }
 
+fn is_same_file(one: &File, other: &File) -> io::Result<bool> {
+    let (one, other) = (one.metadata()?, other.metadata()?);
+    Ok((one.dev(), one.ino()) == (other.dev(), other.ino()))
+}
+
 /// Opens the very file that `file` is, with offsets, advice and locks of its own.
 fn open_again(file: &File, path: &Path, flags: OFlags) -> io::Result<File> {
     open_file(&sys::descriptor_path(file), flags).or_else(|_| {
         let again = open_file(path, flags)?;
-        let (old, new) = (file.metadata()?, again.metadata()?);
-        if (old.dev(), old.ino()) != (new.dev(), new.ino()) {
+        if !is_same_file(file, &again)? {
             return Err(io::Error::other("the file was replaced while it was open; open it again"));
         }
         Ok(again)
@@ -73,6 +79,14 @@ impl FileVolume {
         Self::around(file, std::path::absolute(path)?, mode, options)
     }
 
+    /// Opens a file that does not yet have its name.
+    pub fn open_new(file: &NewFile, options: &IoOptions) -> io::Result<Self> {
+        Ok(Self {
+            path: std::path::absolute(file.target())?,
+            ..Self::open(file.temporary_path(), true, options)?
+        })
+    }
+
     fn around(cached: File, path: PathBuf, mode: OFlags, options: &IoOptions) -> io::Result<Self> {
         let _ = fadvise(&cached, 0, None, Advice::Random);
         let in_memory = rustix::fs::fstatfs(&cached).is_ok_and(|system| system.f_type == libc::TMPFS_MAGIC);
@@ -83,16 +97,19 @@ impl FileVolume {
         };
         let uring_refusal = match options.backend {
             Backend::Threads => None,
-            Backend::Auto => uring::probe(cached.as_raw_fd()).err(),
-            Backend::Uring => uring::probe(cached.as_raw_fd()).map(|()| None).map_err(|reason| {
-                io::Error::new(
-                    io::ErrorKind::Unsupported,
-                    format!("{reason}; use the \"auto\" or \"threads\" back end"),
-                )
-            })?,
+            Backend::Auto => uring::probe(cached.as_raw_fd()).err().map(|refusal| refusal.reason),
+            Backend::Uring => uring::probe(cached.as_raw_fd()).map(|()| None).map_err(
+                |uring::Refusal { reason, .. }| {
+                    io::Error::new(
+                        io::ErrorKind::Unsupported,
+                        format!("{reason}; use the \"auto\" or \"threads\" back end"),
+                    )
+                },
+            )?,
         };
         Ok(Self {
             options: options.clone(),
+            writable: mode == OFlags::RDWR,
             sequential: open_again(&cached, &path, OFlags::RDONLY)?,
             locks: FileLocks(ParentOnlyFd::open(|| open_again(&cached, &path, mode).map(Into::into))?),
             in_memory,
@@ -126,7 +143,7 @@ impl Volume for FileVolume {
         if volumes.iter().all(|volume| volume.uses_uring()) {
             match UringQueue::new(move |request: &Request| descriptor_of(request).as_raw_fd()) {
                 Ok(queue) => return Box::new(queue),
-                Err(error) => drop(volumes[0].uring_refusal.set(uring::explain(&error))),
+                Err(error) => drop(volumes[0].uring_refusal.set(uring::explain(&error).reason)),
             }
         }
         Box::new(ThreadQueue::new(descriptor_of))
@@ -211,6 +228,27 @@ impl Volume for FileVolume {
         }
     }
 
+    fn flush_all(volumes: &[Arc<Self>]) -> Option<(usize, io::Error)> {
+        // Each device flushes at its own pace, so none should wait for another.
+        std::thread::scope(|scope| {
+            let spawn = |index: usize| {
+                std::thread::Builder::new().spawn_scoped(scope, move || volumes[index].flush())
+            };
+            let threads: Vec<_> =
+                (0..volumes.len()).map(|index| (index > 0).then(|| spawn(index).ok()).flatten()).collect();
+            let outcomes = volumes.iter().zip(threads).map(|(volume, thread)| match thread {
+                Some(thread) => {
+                    thread.join().unwrap_or_else(|_| Err(io::Error::other("the flush did not finish")))
+                }
+                None => volume.flush(),
+            });
+            outcomes
+                .enumerate()
+                .filter_map(|(index, outcome)| Some((index, outcome.err()?)))
+                .reduce(|first, _| first)
+        })
+    }
+
     fn size_blocks(&self) -> io::Result<u64> {
         // Unlike `fstat`, this does not make the kernel record the time of the next write exactly,
         // which would add a journal entry to a small commit.
@@ -244,6 +282,41 @@ impl Volume for FileVolume {
 
     fn path(&self) -> &Path {
         &self.path
+    }
+
+    fn is_writable(&self) -> bool {
+        self.writable
+    }
+
+    fn resolve(path: &Path) -> PathBuf {
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+        let through_parent = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+        path.canonicalize().ok().or_else(through_parent).unwrap_or(path)
+    }
+
+    fn is_directory(path: &Path) -> bool {
+        path.is_dir()
+    }
+
+    fn is_same(&self, other: &Self) -> bool {
+        is_same_file(&self.cached, &other.cached).unwrap_or(false)
+    }
+
+    fn open_other(&self, path: &Path, writable: bool) -> io::Result<Self> {
+        Self::open(path, writable, &self.options)
+    }
+
+    fn create_other(&self, path: &Path, prepare: &dyn Fn(&Self) -> io::Result<()>) -> io::Result<Self> {
+        let file = NewFile::beside(path)?;
+        let volume = Self::open_new(&file, &self.options)?;
+        prepare(&volume)?;
+        file.name()?;
+        file.flush_name().inspect_err(|_| volume.remove())?;
+        Ok(volume)
+    }
+
+    fn remove(&self) {
+        let _ = std::fs::remove_file(&self.path);
     }
 
     fn counters(&self) -> &VolumeCounters {

@@ -132,7 +132,7 @@ impl<F> Drop for UringQueue<F> {
 }
 
 /// Tries a real read of `descriptor` through a ring, and says why if that fails.
-pub(crate) fn probe(descriptor: RawFd) -> Result<(), String> {
+pub(crate) fn probe(descriptor: RawFd) -> Result<(), Refusal> {
     let mut byte = 0;
     let mut queue = UringQueue::new(|_: &Request| descriptor).map_err(|error| explain(&error))?;
     // SAFETY: `byte` outlives the queue. The read is past any file's end, so the device is not asked.
@@ -143,24 +143,39 @@ pub(crate) fn probe(descriptor: RawFd) -> Result<(), String> {
         queue.reap(1, &mut completions).map_err(|error| explain(&error))?;
     }
     match completions.pop() {
-        Some((_, Err(error))) => Err(format!("a trial read through io_uring failed: {error}")),
+        Some((_, Err(error))) => Err(Refusal {
+            reason: format!("a trial read through io_uring failed: {error}"),
+            remedy: "use Linux 5.6 or later",
+        }),
         _ => Ok(()),
     }
 }
 
-pub(crate) fn explain(error: &io::Error) -> String {
+/// Why io_uring can't be used, and how to change that.
+pub(crate) struct Refusal {
+    pub reason: String,
+    pub remedy: &'static str,
+}
+
+pub(crate) fn explain(error: &io::Error) -> Refusal {
+    const SECCOMP: &str = "allow io_uring_setup and io_uring_enter in the seccomp profile (Docker: --security-opt seccomp=FILE)";
     let setting = std::fs::read_to_string("/proc/sys/kernel/io_uring_disabled").unwrap_or_default();
-    match (error.raw_os_error(), setting.trim()) {
-        (Some(libc::EPERM), level @ ("1" | "2")) => {
-            format!("io_uring is switched off by the sysctl kernel.io_uring_disabled={level}")
-        }
+    let (reason, remedy) = match (error.raw_os_error(), setting.trim()) {
+        (Some(libc::EPERM), level @ ("1" | "2")) => (
+            format!("io_uring is switched off by the sysctl kernel.io_uring_disabled={level}"),
+            "as root: sysctl -w kernel.io_uring_disabled=0",
+        ),
         (Some(libc::EPERM | libc::EACCES), _) => {
-            "io_uring is denied by a security policy, such as a container's seccomp profile".into()
+            ("io_uring is denied by a security policy, such as a container's seccomp profile".into(), SECCOMP)
         }
-        (Some(libc::ENOSYS), _) => {
-            "io_uring is missing from this kernel, or hidden by a seccomp profile".into()
+        (Some(libc::ENOSYS), _) => (
+            "io_uring is missing from this kernel, or hidden by a seccomp profile".into(),
+            "use Linux 5.6 or later, with a seccomp profile that allows io_uring_setup and io_uring_enter",
+        ),
+        (Some(libc::ENOMEM), _) => {
+            ("io_uring could not lock memory for a ring".into(), "raise the limit with ulimit -l")
         }
-        (Some(libc::ENOMEM), _) => "io_uring could not lock memory for a ring (see ulimit -l)".into(),
-        _ => format!("io_uring could not be set up: {error}"),
-    }
+        _ => (format!("io_uring could not be set up: {error}"), "check the limits on open files (ulimit -n)"),
+    };
+    Refusal { reason, remedy }
 }

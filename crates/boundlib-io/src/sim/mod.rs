@@ -17,12 +17,14 @@
 //! ```
 
 mod image;
+mod set;
 mod volume;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use self::image::{Change, Image};
+pub use self::set::SimVolumes;
 use self::volume::SimVolume;
 use crate::disk::Disk;
 use crate::{BLOCK_BYTES, Device, Extent, IoOptions, LockTable, lock};
@@ -127,7 +129,7 @@ impl SimDisk {
             queue_depth: options.queue_depth.clamp(1, crate::QUEUE_DEPTH_MAX),
             ..options.clone()
         };
-        Arc::new(Disk::new(SimVolume::new(self, "simulated".into(), true), &options))
+        Arc::new(Disk::new(SimVolume::new(self, &SimVolumes::default(), SimVolumes::path(0), true), &options))
     }
 
     /// A new disk as a power cut might leave this one, which carries on unharmed. Each unflushed

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::image::{Block, Change};
-use super::{Event, Fault, Operation, SimDisk, State};
+use super::{Event, Fault, Operation, SimDisk, SimVolumes, State};
 use crate::disk::counters::VolumeCounters;
 use crate::disk::volume::{Resident, Volume};
 use crate::queue::{Completion, Direction, Queue, Request};
-use crate::{BLOCK_BYTES, Extent, IoStats, Locks, MemoryLocks, invalid_input};
+use crate::{BLOCK_BYTES, Extent, IoStats, Locks, MemoryLocks, invalid_input, lock};
 
 impl Fault {
     fn error(self) -> Option<io::Error> {
@@ -99,6 +99,7 @@ fn sleep_until(moment: Option<Instant>) {
 
 pub(crate) struct SimVolume {
     disk: SimDisk,
+    neighbours: SimVolumes,
     path: PathBuf,
     writable: bool,
     locks: MemoryLocks,
@@ -106,9 +107,10 @@ pub(crate) struct SimVolume {
 }
 
 impl SimVolume {
-    pub fn new(disk: &SimDisk, path: PathBuf, writable: bool) -> Self {
+    pub fn new(disk: &SimDisk, neighbours: &SimVolumes, path: PathBuf, writable: bool) -> Self {
         Self {
             disk: disk.clone(),
+            neighbours: neighbours.clone(),
             path,
             writable,
             locks: disk.locks.handle(),
@@ -225,6 +227,10 @@ impl Volume for SimVolume {
         Ok(())
     }
 
+    fn flush_all(volumes: &[Arc<Self>]) -> Option<(usize, io::Error)> {
+        volumes.iter().enumerate().find_map(|(index, volume)| Some((index, volume.flush().err()?)))
+    }
+
     fn size_blocks(&self) -> io::Result<u64> {
         Ok(self.disk.size_blocks())
     }
@@ -232,6 +238,9 @@ impl Volume for SimVolume {
     fn resize(&self, blocks: u64) -> io::Result<()> {
         self.check_writable()?;
         let mut state = self.disk.state();
+        if blocks == state.visible.size_blocks {
+            return Ok(());
+        }
         state.begin(Operation::Resize).and_then(Fault::error).map_or(Ok(()), Err)?;
         if blocks > state.visible.size_blocks
             && state.capacity_blocks.is_some_and(|capacity| blocks > capacity)
@@ -249,11 +258,46 @@ impl Volume for SimVolume {
     }
 
     fn reopen(&self) -> io::Result<Self> {
-        Ok(Self::new(&self.disk, self.path.clone(), false))
+        Ok(Self::new(&self.disk, &self.neighbours, self.path.clone(), false))
     }
 
     fn path(&self) -> &Path {
         &self.path
+    }
+
+    fn is_writable(&self) -> bool {
+        self.writable
+    }
+
+    fn resolve(path: &Path) -> PathBuf {
+        path.into()
+    }
+
+    fn is_directory(_path: &Path) -> bool {
+        false
+    }
+
+    fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.disk.state, &other.disk.state)
+    }
+
+    fn open_other(&self, path: &Path, writable: bool) -> io::Result<Self> {
+        self.neighbours.open(path, writable)
+    }
+
+    fn create_other(&self, path: &Path, prepare: &dyn Fn(&Self) -> io::Result<()>) -> io::Result<Self> {
+        let volume = Self::new(&SimDisk::new(), &self.neighbours, path.into(), true);
+        prepare(&volume)?;
+        let mut disks = lock(&self.neighbours.disks);
+        if disks.contains_key(path) {
+            return Err(io::ErrorKind::AlreadyExists.into());
+        }
+        disks.insert(path.into(), volume.disk.clone());
+        Ok(volume)
+    }
+
+    fn remove(&self) {
+        lock(&self.neighbours.disks).remove(&self.path);
     }
 
     fn counters(&self) -> &VolumeCounters {

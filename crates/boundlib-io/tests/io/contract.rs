@@ -195,10 +195,12 @@ fn counters_tell_merging_depth_and_kinds_of_write() {
     device.write(&[(3, &block)]).unwrap();
     let extents: Vec<_> =
         (0..100).map(|at| at * 10).chain([1, 3]).map(|start| Extent { start, blocks: 1 }).collect();
+    let before = device.stats().reads;
     device.read_each(&extents, Purpose::Random, &mut |_, _| ControlFlow::Continue(())).unwrap();
     let stats = device.stats();
     assert_eq!((stats.first_writes.requests, stats.first_writes.blocks), (2, 4));
     assert_eq!((stats.overwrites.requests, stats.overwrites.blocks), (1, 1));
-    assert_eq!((stats.reads.requests, stats.reads.blocks, stats.reads.system_calls), (100, 103, 10));
+    assert_eq!((stats.reads.requests - before.requests, stats.reads.blocks - before.blocks), (100, 103));
+    assert_eq!(stats.reads.system_calls - before.system_calls, 10);
     assert_eq!(stats.deepest_queue, 10);
 }

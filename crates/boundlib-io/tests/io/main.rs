@@ -2,6 +2,9 @@ mod contract;
 mod files;
 mod forks;
 mod simulated;
+mod tools;
+mod volume_crashes;
+mod volumes;
 
 use std::path::Path;
 use std::sync::Arc;
