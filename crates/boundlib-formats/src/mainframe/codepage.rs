@@ -75,39 +75,34 @@ impl CodePage {
     }
 
     /// Drops blanks and low values from the end, or from the start of a JUSTIFIED field.
-    #[inline]
-    pub fn trim<'a>(&self, mut bytes: &'a [u8], justified: bool) -> &'a [u8] {
-        // A blank is a single bit in both families, so one mask finds blanks and zeros alike.
-        let content = !self.space;
-        if justified {
-            return &bytes[bytes.iter().take_while(|&&byte| byte & content == 0).count()..];
+    pub fn trim<'a>(&self, bytes: &'a [u8], justified: bool) -> &'a [u8] {
+        match justified {
+            true => &bytes[bytes.iter().take_while(|&&byte| byte == 0 || byte == self.space).count()..],
+            false => super::padding::trim_end(bytes, self.space),
         }
-        while let Some((head, tail)) = bytes.split_last_chunk::<8>() {
-            let word = u64::from_le_bytes(*tail) & u64::from_le_bytes([content; 8]);
-            if word != 0 {
-                return &bytes[..bytes.len() - word.leading_zeros() as usize / 8];
-            }
-            bytes = head;
-        }
-        &bytes[..bytes.iter().rposition(|&byte| byte & content != 0).map_or(0, |last| last + 1)]
     }
 
-    /// Appends the text as UTF-8.
-    #[inline]
-    pub fn decode_into(&self, bytes: &[u8], out: &mut Vec<u8>) {
-        let start = out.len();
-        let mut all = 0;
-        out.extend(bytes.iter().map(|&byte| {
-            let narrow = self.narrow[usize::from(byte)];
-            all |= narrow;
-            narrow
-        }));
-        if all >= 0x80 {
-            out.truncate(start);
-            for &byte in bytes {
-                out.extend_from_slice(self.char(byte).encode_utf8(&mut [0; 4]).as_bytes());
-            }
+    /// A column of text as UTF-8. `offsets` mark its values, and are moved to fit.
+    pub fn decode_column(&self, bytes: &[u8], offsets: &mut [i32]) -> Vec<u8> {
+        let mut text: Vec<u8> = bytes.iter().map(|&byte| self.narrow[usize::from(byte)]).collect();
+        if text.is_ascii() {
+            return text;
         }
+        let narrow = std::mem::replace(&mut text, Vec::with_capacity(bytes.len() + bytes.len() / 4));
+        let mut start = 0;
+        for offset in offsets {
+            let value = start..*offset as usize;
+            start = value.end;
+            if narrow[value.clone()].is_ascii() {
+                text.extend_from_slice(&narrow[value]);
+            } else {
+                bytes[value]
+                    .iter()
+                    .for_each(|&byte| text.extend(self.char(byte).encode_utf8(&mut [0; 4]).bytes()));
+            }
+            *offset = text.len() as i32;
+        }
+        text
     }
 
     pub fn decode(&self, bytes: &[u8]) -> String {

@@ -11,9 +11,9 @@ use arrow_schema::{ArrowError, DataType};
 
 use super::field::{Kind, Number, Sign, Storage};
 use super::locate::{Batch, Slot};
-use super::number::{Flaw, POWERS_OF_TEN, quick_packed, quick_zoned};
+use super::number::{Flaw, Quick, quick_packed, quick_zoned};
 use super::plan::{Column, Leaf, Source};
-use super::{Layout, hex_float};
+use super::{Layout, hex_float, padding};
 
 /// Zeros after a batch's bytes, so that any field can be loaded as a whole word.
 pub(super) const SLACK_BYTES: usize = 8;
@@ -117,7 +117,6 @@ impl Cells<'_> {
         keep_padding: bool,
         gaps: &mut Gaps,
     ) -> Result<ArrayRef, ArrowError> {
-        let page = &self.layout.page;
         Ok(match (&self.leaf.kind, data_type) {
             (Kind::Number(number), DataType::Int32) => {
                 Arc::new(self.numbers::<Int32Type>(number, gaps, |v| v as i32))
@@ -134,11 +133,7 @@ impl Cells<'_> {
             (Kind::Float, DataType::Float32) => Arc::new(self.floats::<Float32Type>(gaps, |v| v as f32)),
             (Kind::Float, _) => Arc::new(self.floats::<Float64Type>(gaps, |v| v)),
             (&Kind::Text { justified }, _) => {
-                let keep = keep_padding || self.leaf.name() == "FILLER";
-                Arc::new(StringArray::try_from_binary(self.strings(gaps, |bytes, out| {
-                    page.decode_into(if keep { bytes } else { page.trim(bytes, justified) }, out);
-                    Ok(())
-                })?)?)
+                Arc::new(self.text(justified, keep_padding || self.leaf.name() == "FILLER", gaps)?)
             }
             (Kind::National, _) => {
                 Arc::new(StringArray::try_from_binary(self.strings(gaps, |bytes, out| {
@@ -156,7 +151,27 @@ impl Cells<'_> {
         })
     }
 
-    #[inline]
+    fn text(&self, justified: bool, keep_padding: bool, gaps: &mut Gaps) -> Result<StringArray, ArrowError> {
+        let page = &self.layout.page;
+        let mut bytes = vec![0; (self.slots.len() * self.leaf.size).min(self.data.len())];
+        let mut offsets = vec![0; self.slots.len() + 1];
+        let mut end = 0;
+        for (index, (&slot, offset)) in self.slots.iter().zip(&mut offsets[1..]).enumerate() {
+            match slot.bytes(self.leaf, self.data) {
+                [] => gaps.null(index),
+                cell if keep_padding || justified => {
+                    let cell = if keep_padding { cell } else { page.trim(cell, true) };
+                    bytes[end..][..cell.len()].copy_from_slice(cell);
+                    end += cell.len();
+                }
+                cell => end += padding::copy_trimmed(cell, page.space, &mut bytes[end..]),
+            }
+            *offset = end as i32;
+        }
+        let text = page.decode_column(&bytes[..end], &mut offsets);
+        StringArray::try_new(OffsetBuffer::new(offsets.into()), text.into(), gaps.finish())
+    }
+
     fn strings(
         &self,
         gaps: &mut Gaps,
@@ -181,7 +196,7 @@ impl Cells<'_> {
         narrow: impl Fn(f64) -> T::Native,
     ) -> PrimitiveArray<T> {
         let ieee = self.layout.plan.choices.ieee_floats;
-        self.primitives(gaps, |_| None, |bytes| Ok(Some(narrow(decode_float(bytes, ieee)))))
+        self.one_by_one(gaps, |bytes| Ok(Some(narrow(decode_float(bytes, ieee)))))
     }
 
     fn numbers<T: ArrowPrimitiveType>(
@@ -193,61 +208,91 @@ impl Cells<'_> {
         let (page, size) = (&self.layout.page, self.leaf.size);
         let general = |bytes: &[u8]| number.decode(bytes, page).map(|value| value.map(&narrow));
         if size > 8 || number.trailing_zeros > 0 {
-            return self.primitives(gaps, |_| None, general);
+            return self.one_by_one(gaps, general);
         }
-        let unused_bits = 64 - 8 * size;
-        let widen = |value: i64| narrow(value.into());
+        let (unused_bits, digits) = (64 - 8 * size, number.digits);
         match number.storage {
-            Storage::Packed { signed } => {
-                let limit = POWERS_OF_TEN[number.digits] as u64;
-                self.primitives(
-                    gaps,
-                    |word| quick_packed(word >> unused_bits, signed, limit).map(widen),
-                    general,
-                )
-            }
+            Storage::Packed { signed } => self.in_bulk(
+                gaps,
+                move |word| quick_packed(word >> unused_bits, digits, signed),
+                &narrow,
+                general,
+            ),
             Storage::Zoned { sign: sign @ (Sign::Unsigned | Sign::Trailing), .. } if !page.is_ascii() => {
                 let signed = sign == Sign::Trailing;
-                self.primitives(
+                self.in_bulk(
                     gaps,
-                    |word| quick_zoned(word >> unused_bits, size, signed).map(widen),
+                    move |word| quick_zoned(word >> unused_bits, size, signed),
+                    &narrow,
                     general,
                 )
             }
-            Storage::Binary { signed: true } => {
-                self.primitives(gaps, |word| Some(widen(word as i64 >> unused_bits)), general)
-            }
+            Storage::Binary { signed: true } => self.in_bulk(
+                gaps,
+                move |word| Quick { value: word as i64 >> unused_bits, doubt: 0 },
+                &narrow,
+                general,
+            ),
             Storage::Binary { .. } => {
-                self.primitives(gaps, |word| Some(narrow((word >> unused_bits).into())), general)
+                let quick = move |word| Quick {
+                    value: (word >> unused_bits) as i64,
+                    doubt: (word >> unused_bits) >> 63,
+                };
+                self.in_bulk(gaps, quick, &narrow, general)
             }
-            _ => self.primitives(gaps, |_| None, general),
+            _ => self.one_by_one(gaps, general),
         }
     }
 
-    /// `quick` gets the eight bytes that start at the field, and leaves what it can't read to `general`.
-    #[inline]
-    fn primitives<T: ArrowPrimitiveType>(
+    fn one_by_one<T: ArrowPrimitiveType>(
         &self,
         gaps: &mut Gaps,
-        quick: impl Fn(u64) -> Option<T::Native>,
         general: impl Fn(&[u8]) -> Result<Option<T::Native>, Flaw>,
     ) -> PrimitiveArray<T> {
-        let (offset, size, data) = (self.leaf.offset, self.leaf.size, self.data);
-        let values = self.slots.iter().enumerate().map(|(index, &slot)| {
-            let at = slot.at as usize + offset;
-            if at + size <= slot.end as usize
-                && let Some(word) = data.get(at..).and_then(<[u8]>::first_chunk)
-                && let Some(value) = quick(u64::from_be_bytes(*word))
-            {
-                return value;
-            }
-            self.settle(index, slot, gaps, &general)
-        });
+        let values =
+            self.slots.iter().enumerate().map(|(index, &slot)| self.settle(index, slot, gaps, &general));
         let values: Vec<T::Native> = values.collect();
         PrimitiveArray::new(values.into(), gaps.finish())
     }
 
-    #[inline(never)]
+    /// `quick` gets the eight bytes that start at each field, and leaves what it doubts to `general`.
+    fn in_bulk<T: ArrowPrimitiveType>(
+        &self,
+        gaps: &mut Gaps,
+        quick: impl Fn(u64) -> Quick + Copy,
+        narrow: impl Fn(i128) -> T::Native,
+        general: impl Fn(&[u8]) -> Result<Option<T::Native>, Flaw>,
+    ) -> PrimitiveArray<T> {
+        let (data, end) =
+            (self.data.get(self.leaf.offset..).unwrap_or_default(), self.leaf.offset + self.leaf.size);
+        let is_short = |slot: &Slot| slot.at as usize + end > slot.end as usize;
+        let load = |slot: &Slot| {
+            data.get(slot.at as usize..)
+                .and_then(<[u8]>::first_chunk)
+                .map_or(0, |word| u64::from_be_bytes(*word))
+        };
+        let mut words = vec![0; self.slots.len()];
+        let mut doubt = 0;
+        for (word, slot) in words.iter_mut().zip(self.slots) {
+            *word = load(slot);
+            doubt |= u64::from(is_short(slot));
+        }
+        for word in &mut words {
+            let quick = quick(*word);
+            *word = quick.value as u64;
+            doubt |= quick.doubt;
+        }
+        let mut values: Vec<T::Native> = words.into_iter().map(|word| narrow((word as i64).into())).collect();
+        if doubt != 0 {
+            for (index, (value, slot)) in values.iter_mut().zip(self.slots).enumerate() {
+                if is_short(slot) || quick(load(slot)).doubt != 0 {
+                    *value = self.settle(index, *slot, gaps, &general);
+                }
+            }
+        }
+        PrimitiveArray::new(values.into(), gaps.finish())
+    }
+
     fn settle<V: Default>(
         &self,
         index: usize,

@@ -15,6 +15,7 @@ mod habits;
 pub(crate) mod hex_float;
 mod locate;
 mod number;
+pub(crate) mod padding;
 mod plan;
 mod read;
 mod records;

@@ -35,43 +35,47 @@ pub(super) const POWERS_OF_TEN: [i128; DIGITS_MAX + 1] = {
     powers
 };
 
-/// The value of sixteen packed digits, if all are digits.
-#[inline]
-fn unpack(nibbles: u64) -> Option<u64> {
-    if nibbles & 0x8888_8888_8888_8888 & ((nibbles << 1) | (nibbles << 2)) != 0 {
-        return None;
+/// What a quick path makes of a field: a value, which is right only if no bit of `doubt` is set.
+/// Otherwise [`Number::decode`] must judge. These paths have no branches, so that loops of them vectorise.
+#[derive(Clone, Copy)]
+pub(super) struct Quick {
+    pub value: i64,
+    pub doubt: u64,
+}
+
+/// Applies a sign nibble. Only the preferred ones, C, D and F, leave no doubt.
+#[inline(always)]
+fn with_sign(magnitude: u64, doubt: u64, sign: u64, signed: bool) -> Quick {
+    let negative = sign & !(sign >> 1) & 1;
+    let odd_sign = (!sign & 0xC) | ((sign >> 1) & !sign & 1) | (negative & u64::from(!signed));
+    Quick {
+        value: (magnitude ^ negative.wrapping_neg()).wrapping_add(negative) as i64,
+        doubt: doubt | odd_sign,
     }
+}
+
+/// A packed field of up to 15 digits, right-aligned in `word`.
+#[inline(always)]
+pub(super) fn quick_packed(word: u64, digits: usize, signed: bool) -> Quick {
+    let nibbles = word >> 4;
+    let doubt =
+        (nibbles & 0x8888_8888_8888_8888 & ((nibbles << 1) | (nibbles << 2))) | (nibbles >> (4 * digits));
     let pairs = nibbles - 6 * ((nibbles >> 4) & 0x0F0F_0F0F_0F0F_0F0F);
     let fours = pairs - (256 - 100) * ((pairs >> 8) & 0x00FF_00FF_00FF_00FF);
-    let eights = fours - (65_536 - 10_000) * ((fours >> 16) & 0x0000_FFFF_0000_FFFF);
-    Some((eights >> 32) * 100_000_000 + (eights & 0xFFFF_FFFF))
+    let part = |shift: u32| (fours >> shift) & 0xFFFF;
+    let (high, low) = (part(48) * 10_000 + part(32), part(16) * 10_000 + part(0));
+    with_sign(high * 100_000_000 + low, doubt, word & 0xF, signed)
 }
 
-/// A packed field of up to 8 bytes, right-aligned in `word`. `None` sends the caller to [`Number::decode`].
-#[inline]
-pub(super) fn quick_packed(word: u64, signed: bool, limit: u64) -> Option<i64> {
-    let magnitude = unpack(word >> 4)?;
-    let sign = word & 0xF;
-    let negative = sign == 0xD;
-    let valid = (sign == 0xC) | (sign == 0xF) | (negative & signed);
-    (valid & (magnitude < limit)).then_some(if negative { -(magnitude as i64) } else { magnitude as i64 })
-}
-
-/// An EBCDIC zoned field of `size` bytes, up to 8, right-aligned in `word`, with any sign in the last.
-#[inline]
-pub(super) fn quick_zoned(word: u64, size: usize, signed: bool) -> Option<i64> {
+/// An EBCDIC zoned field of up to 8 digits, right-aligned in `word`, with any sign in the last.
+#[inline(always)]
+pub(super) fn quick_zoned(word: u64, size: usize, signed: bool) -> Quick {
     const ZONES: u64 = 0xF0F0_F0F0_F0F0_F0F0;
-    let zones = ZONES >> (64 - 8 * size);
     let digits = word & !ZONES;
-    let sign = word & 0xF0;
-    let negative = sign == 0xD0;
-    let valid = ((word | 0xF0) & ZONES == zones)
-        & ((digits + 0x0606_0606_0606_0606) & ZONES == 0)
-        & ((sign == 0xF0) | (sign == 0xC0) | (negative & signed));
+    let doubt = (((word | 0xF0) ^ (ZONES >> (64 - 8 * size))) | (digits + 0x0606_0606_0606_0606)) & ZONES;
     let pairs = (digits & 0x00FF_00FF_00FF_00FF) + 10 * ((digits >> 8) & 0x00FF_00FF_00FF_00FF);
     let fours = (pairs & 0x0000_FFFF_0000_FFFF) + 100 * ((pairs >> 16) & 0x0000_FFFF_0000_FFFF);
-    let magnitude = ((fours >> 32) * 10_000 + (fours & 0xFFFF_FFFF)) as i64;
-    valid.then_some(if negative { -magnitude } else { magnitude })
+    with_sign((fours >> 32) * 10_000 + (fours & 0xFFFF_FFFF), doubt, (word >> 4) & 0xF, signed)
 }
 
 /// How a file spells the sign of a signed field: the zone or nibble of plus, and for ASCII the style.
@@ -319,10 +323,10 @@ mod tests {
                 word[random.usize(8 - size..8)] = random.u8(..);
             }
             let quick = match packed {
-                true => quick_packed(u64::from_be_bytes(word), signed, limit as u64),
+                true => quick_packed(u64::from_be_bytes(word), digits, signed),
                 false => quick_zoned(u64::from_be_bytes(word), size, signed),
             };
-            if let Some(quick) = quick {
+            if let Quick { value: quick, doubt: 0 } = quick {
                 assert_eq!(number.decode(&word[8 - size..], &page), Ok(Some(quick.into())), "{word:02X?}");
                 answered += 1;
             }

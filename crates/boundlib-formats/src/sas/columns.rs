@@ -7,13 +7,13 @@ use arrow_array::types::{
     Date32Type, DurationMicrosecondType, Float64Type, Time64MicrosecondType, TimestampMicrosecondType,
 };
 use arrow_array::{ArrayRef, ArrowPrimitiveType, PrimitiveArray, StringArray};
-use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
+use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Field, Schema, TimeUnit::Microsecond};
 
 use super::display_format::Meaning;
 use super::survey::{Choices, Doubt};
 use super::text::{self, Decoded, Evidence};
-use super::{Floats, LETTERS_OF_KEY, Member, Variable, trim};
+use super::{Floats, LETTERS_OF_KEY, Member, Variable, padding};
 
 pub(super) fn schema(member: &Member, choices: &Choices) -> Schema {
     let decode = |bytes: &[u8]| text::decode(choices.encoding, bytes);
@@ -95,12 +95,10 @@ impl<'a> Decoder<'a> {
                 }
             });
             if self.choices.letters[index] {
-                let tags = self
+                let letters = self
                     .cells(variable)
-                    .map(|cell| self.member.floats.read(cell).err().filter(|&tag| tag != b'.'));
-                arrays.push(Arc::new(
-                    tags.map(|tag| tag.map(|tag| char::from(tag).to_string())).collect::<StringArray>(),
-                ));
+                    .map(|cell| self.member.floats.letter(cell).map(char::from).map(String::from));
+                arrays.push(Arc::new(letters.collect::<StringArray>()));
             }
         }
         Some(arrays)
@@ -117,37 +115,56 @@ impl<'a> Decoder<'a> {
         mut convert: impl FnMut(f64) -> Option<T::Native>,
     ) -> Option<ArrayRef> {
         let cells = self.cells(variable);
-        let mut nulls = NullBufferBuilder::new(cells.len());
-        let (mut fits, mut special) = (true, 0);
-        let mut value = |numeric: super::Numeric| {
-            nulls.append(numeric.is_ok());
-            special += u64::from(numeric.is_err_and(|tag| tag != b'.'));
-            let converted = numeric.map_or(Some(T::Native::default()), &mut convert);
+        // One loop for each kind keeps the choice out of the loop.
+        let doubles: Vec<f64> = match self.member.floats {
+            Floats::Ibm => cells.map(|cell| Floats::Ibm.value(cell)).collect(),
+            Floats::BigEndian => cells.map(|cell| Floats::BigEndian.value(cell)).collect(),
+            Floats::LittleEndian => cells.map(|cell| Floats::LittleEndian.value(cell)).collect(),
+        };
+        let missing = BooleanBuffer::collect_bool(doubles.len(), |row| doubles[row].is_nan());
+        let cell =
+            |row: usize| &self.rows[row * self.member.row_bytes + variable.offset..][..variable.length];
+        let special = missing.set_indices().filter(|&row| self.member.floats.letter(cell(row)).is_some());
+        self.tally.special_missing += special.count() as u64;
+        let nulls = Some(NullBuffer::new(!&missing)).filter(|nulls| nulls.null_count() > 0);
+        let mut fits = true;
+        let values = doubles.into_iter().map(|value| {
+            let converted = convert(if value.is_nan() { 0.0 } else { value });
             fits &= converted.is_some();
             converted.unwrap_or_default()
-        };
-        // One loop for each kind keeps the choice out of the loop.
-        let values: Vec<T::Native> = match self.member.floats {
-            Floats::Ibm => cells.map(|cell| value(Floats::Ibm.read(cell))).collect(),
-            Floats::BigEndian => cells.map(|cell| value(Floats::BigEndian.read(cell))).collect(),
-            Floats::LittleEndian => cells.map(|cell| value(Floats::LittleEndian.read(cell))).collect(),
-        };
-        self.tally.special_missing += special;
-        fits.then(|| Arc::new(PrimitiveArray::<T>::new(values.into(), nulls.finish())) as ArrayRef)
+        });
+        let values: Vec<T::Native> = values.collect();
+        fits.then(|| Arc::new(PrimitiveArray::<T>::new(values.into(), nulls)) as ArrayRef)
     }
 
     fn text(&mut self, variable: &Variable) -> Option<ArrayRef> {
-        let Choices { encoding, doubt, .. } = *self.choices;
-        let keeps_ascii = encoding.is_ascii_compatible();
         let cells = self.cells(variable);
-        let mut values = Vec::with_capacity(cells.len() * variable.length.min(32));
-        let mut offsets = Vec::with_capacity(cells.len() + 1);
-        offsets.push(0);
-        for cell in cells.map(trim) {
-            if keeps_ascii && cell.is_ascii() {
-                values.extend_from_slice(cell);
+        let mut bytes = vec![0; cells.len() * variable.length];
+        let mut offsets = vec![0; cells.len() + 1];
+        let mut end = 0;
+        for (cell, offset) in cells.zip(&mut offsets[1..]) {
+            end += padding::copy_trimmed(cell, b' ', &mut bytes[end..]);
+            *offset = end as i32;
+        }
+        bytes.truncate(end);
+        if bytes.is_ascii() && self.choices.encoding.is_ascii_compatible() {
+            bytes.shrink_to_fit();
+        } else {
+            bytes = self.transcode(&bytes, &mut offsets)?;
+        }
+        Some(Arc::new(StringArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), None).ok()?))
+    }
+
+    /// A column of text as UTF-8. `offsets` mark its values, and are moved to fit.
+    fn transcode(&mut self, bytes: &[u8], offsets: &mut [i32]) -> Option<Vec<u8>> {
+        let Choices { encoding, doubt, .. } = *self.choices;
+        let (mut text, mut start) = (Vec::with_capacity(bytes.len()), 0);
+        for offset in offsets {
+            let cell = &bytes[std::mem::replace(&mut start, *offset as usize)..*offset as usize];
+            if cell.is_ascii() && encoding.is_ascii_compatible() {
+                text.extend_from_slice(cell);
             } else {
-                match (text::decode_into(encoding, cell, &mut values), doubt) {
+                match (text::decode_into(encoding, cell, &mut text), doubt) {
                     (_, Doubt::NotAscii) | (Decoded::Cut, Doubt::Flawed) => return None,
                     (Decoded::Replaced, Doubt::Broken | Doubt::Flawed) => return None,
                     (Decoded::Replaced, _) => self.tally.replaced += 1,
@@ -158,8 +175,8 @@ impl<'a> Decoder<'a> {
                     self.tally.as_utf8.add(cell);
                 }
             }
-            offsets.push(values.len() as i32);
+            *offset = text.len() as i32;
         }
-        Some(Arc::new(StringArray::try_new(OffsetBuffer::new(offsets.into()), values.into(), None).ok()?))
+        Some(text)
     }
 }

@@ -17,7 +17,7 @@ pub(crate) use read::open;
 pub(crate) use xpt::write as write_xpt;
 
 use crate::Result;
-use crate::mainframe::hex_float;
+use crate::mainframe::{hex_float, padding};
 
 /// On a column of special missing letters, the name of the column that they belong to.
 const LETTERS_OF_KEY: &str = "special_missing_of";
@@ -59,51 +59,47 @@ trait Rows: Send {
     fn read(&mut self, out: &mut Vec<u8>, wanted_bytes: usize) -> Result<()>;
 }
 
-/// A numeric value, or which of the missing values it is: `.`, `_` or a letter.
-type Numeric = std::result::Result<f64, u8>;
-
 impl Floats {
     /// A short number is the most significant bytes of a long one.
     #[inline(always)]
-    fn read(self, bytes: &[u8]) -> Numeric {
-        let word = match (self, <[u8; 8]>::try_from(bytes)) {
+    fn word(self, bytes: &[u8]) -> u64 {
+        let push = |word: u64, byte: &u8| (word >> 8) | (u64::from(*byte) << 56);
+        match (self, <[u8; 8]>::try_from(bytes)) {
             (Floats::LittleEndian, Ok(whole)) => u64::from_le_bytes(whole),
             (_, Ok(whole)) => u64::from_be_bytes(whole),
-            (Floats::LittleEndian, _) => {
-                bytes.iter().fold(0, |word, &byte| (word >> 8) | (u64::from(byte) << 56))
-            }
-            _ => bytes.iter().rev().fold(0, |word, &byte| (word >> 8) | (u64::from(byte) << 56)),
+            (Floats::LittleEndian, _) => bytes.iter().fold(0, push),
+            _ => bytes.iter().rev().fold(0, push),
+        }
+    }
+
+    /// NaN if it is missing.
+    #[inline(always)]
+    fn value(self, bytes: &[u8]) -> f64 {
+        let word = self.word(bytes);
+        let Floats::Ibm = self else {
+            return f64::from_bits(word);
         };
-        if let Floats::Ibm = self {
-            return match (word << 8, (word >> 56) as u8) {
-                (0, tag @ (b'.' | b'_' | b'A'..=b'Z')) => Err(tag),
-                (0, _) => Ok(0.0),
-                _ => Ok(hex_float::to_f64(word)),
-            };
-        }
-        let value = f64::from_bits(word);
-        if !value.is_nan() {
-            return Ok(value);
-        }
-        // The third byte holds the complement of either the character or its place in `_.ABC...`.
-        Err(match !(word >> 40) as u8 {
-            0 => b'_',
-            place @ 2..=27 => b'A' + place - 2,
-            tag @ (b'_' | b'A'..=b'Z') => tag,
-            _ => b'.',
-        })
+        let tag = (word >> 56) as u8;
+        let is_missing = (word << 8 == 0) & ((tag == b'.') | (tag == b'_') | tag.is_ascii_uppercase());
+        f64::from_bits(hex_float::to_f64(word).to_bits() | (u64::from(is_missing) * f64::NAN.to_bits()))
+    }
+
+    /// The letter, or `_`, of a special missing value.
+    fn letter(self, bytes: &[u8]) -> Option<u8> {
+        let tag = match (self, self.word(bytes)) {
+            _ if !self.value(bytes).is_nan() => return None,
+            (Floats::Ibm, word) => (word >> 56) as u8,
+            // The third byte holds the complement of either the character or its place in `_.ABC...`.
+            (_, word) => match !(word >> 40) as u8 {
+                0 => b'_',
+                place @ 2..=27 => b'A' + place - 2,
+                tag => tag,
+            },
+        };
+        matches!(tag, b'_' | b'A'..=b'Z').then_some(tag)
     }
 }
 
-/// Drops the blanks and zeros that pad text.
-#[inline]
-fn trim(mut bytes: &[u8]) -> &[u8] {
-    while let Some((head, tail)) = bytes.split_last_chunk::<8>() {
-        let word = u64::from_le_bytes(*tail) & u64::from_le_bytes([!b' '; 8]);
-        if word != 0 {
-            return &bytes[..bytes.len() - word.leading_zeros() as usize / 8];
-        }
-        bytes = head;
-    }
-    &bytes[..bytes.iter().rposition(|&byte| byte & !b' ' != 0).map_or(0, |last| last + 1)]
+fn trim(bytes: &[u8]) -> &[u8] {
+    padding::trim_end(bytes, b' ')
 }

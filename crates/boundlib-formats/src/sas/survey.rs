@@ -111,12 +111,10 @@ impl Choices {
                         evidence.add(trim(cell));
                         continue;
                     }
-                    match member.floats.read(cell) {
-                        Ok(value) => {
-                            extremes[index] = (extremes[index].0.min(value), extremes[index].1.max(value))
-                        }
-                        Err(tag) => choices.letters[index] |= tag != b'.' && wishes.special_missing,
-                    }
+                    // The least and the most pass over NaN.
+                    let (value, (least, most)) = (member.floats.value(cell), extremes[index]);
+                    extremes[index] = (least.min(value), most.max(value));
+                    choices.letters[index] |= wishes.special_missing && member.floats.letter(cell).is_some();
                 }
             }
         }
