@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU64};
 static GENERATION: AtomicU64 = AtomicU64::new(0);
 static FORKS_BEGUN: AtomicU64 = AtomicU64::new(0);
 static FORKS_ENDED: AtomicU64 = AtomicU64::new(0);
+static HOLDS: AtomicU64 = AtomicU64::new(0);
 static SLOTS: AtomicPtr<Slot> = AtomicPtr::new(ptr::null_mut());
 const VACANT: RawFd = -1;
 
@@ -35,6 +36,9 @@ fn watch_forks() -> u64 {
 
 extern "C" fn before_fork() {
     FORKS_BEGUN.fetch_add(1, SeqCst);
+    while HOLDS.load(SeqCst) > 0 {
+        std::thread::yield_now();
+    }
 }
 
 extern "C" fn after_fork() {
@@ -43,6 +47,7 @@ extern "C" fn after_fork() {
 
 extern "C" fn in_child() {
     GENERATION.fetch_add(1, SeqCst);
+    HOLDS.store(0, SeqCst);
     FORKS_ENDED.store(FORKS_BEGUN.load(SeqCst), SeqCst);
     for slot in slots() {
         let descriptor = slot.descriptor.swap(VACANT, SeqCst);
@@ -50,6 +55,34 @@ extern "C" fn in_child() {
             // SAFETY: the slot owned it, and its `ParentOnlyFd` never uses it in a new generation.
             unsafe { libc::close(descriptor) };
         }
+    }
+}
+
+/// Makes forks wait, so that a child finds free any lock that is taken only under a hold. Holds are
+/// brief, and never nest: the inner one would wait for a fork that waits for the outer.
+pub(crate) struct ForkHold {
+    /// Every fork so far has a number up to this one, and every later fork a higher one.
+    pub forks: u64,
+}
+
+impl ForkHold {
+    pub fn new() -> Self {
+        fork_generation();
+        loop {
+            let hold = Self { forks: FORKS_ENDED.load(SeqCst) };
+            HOLDS.fetch_add(1, SeqCst);
+            if FORKS_BEGUN.load(SeqCst) == hold.forks {
+                return hold;
+            }
+            drop(hold);
+            std::thread::sleep(std::time::Duration::from_micros(100));
+        }
+    }
+}
+
+impl Drop for ForkHold {
+    fn drop(&mut self) {
+        HOLDS.fetch_sub(1, SeqCst);
     }
 }
 

@@ -11,6 +11,7 @@ mod memory;
 mod options;
 mod queue;
 pub mod sim;
+mod spill;
 mod stats;
 pub mod tune;
 mod volumes;
@@ -24,6 +25,7 @@ pub use fork::fork_generation;
 pub use lock_table::{LockTable, MemoryLocks};
 pub use memory::free_memory_bytes;
 pub use options::{Access, Backend, IoOptions, QUEUE_DEPTH_MAX};
+pub use spill::{SpillDevice, SpillOptions, SpillStats};
 pub use stats::{IoStats, Traffic, VolumeStats};
 pub use volumes::{VOLUMES_MAX, VolumeInfo, VolumeOptions};
 
