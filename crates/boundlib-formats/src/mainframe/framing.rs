@@ -2,7 +2,7 @@
 
 use super::Layout;
 use super::copybook::RECORD_BYTES_MAX;
-use super::records::{Descriptors, Framing, Records};
+use super::records::{Descriptors, Framing, Lines, Records};
 use super::segments::hex;
 use crate::{DescriptorLengths, Error, ImportOptions, RecordFormat, Result};
 
@@ -47,8 +47,19 @@ pub(super) fn settle(
             (Framing::Variable(descriptors), size)
         }
         RecordFormat::Lines => {
-            let line_feeds = if layout.page.is_ascii() { [b'\n'; 2] } else { [0x15, 0x25] };
-            (Framing::Lines { line_feeds, space: layout.page.space }, size)
+            if sample.bytes.starts_with(&[0xFF, 0xFE]) || sample.bytes.starts_with(&[0xFE, 0xFF]) {
+                return Err(Error::Malformed(
+                    "this is UTF-16. Convert it (iconv -f utf-16 -t latin1).".into(),
+                ));
+            }
+            let ends = match layout.page.is_ascii() {
+                true if sample.bytes.contains(&b'\r') && !sample.bytes.contains(&b'\n') => [b'\r', b'\n'],
+                true => [b'\n'; 2],
+                false => [0x15, 0x25],
+            };
+            let refuses_utf8 =
+                options.codepage.as_ref().is_some_and(|name| name.to_lowercase().ends_with("ascii"));
+            (Framing::Lines(Lines { ends, space: layout.page.space, refuses_utf8 }), size)
         }
         RecordFormat::Stream
             if options.header_records + options.trailer_records > 0 || layout.segments.leaves_out() =>

@@ -81,7 +81,10 @@ impl Batch {
         self.data.clear();
         self.records.clear();
         self.slots.iter_mut().for_each(Vec::clear);
-        self.lists.iter_mut().for_each(|lists| lists.lengths.clear());
+        for lists in &mut self.lists {
+            lists.lengths.clear();
+            lists.nulls = NullBufferBuilder::new(0);
+        }
         self.weight = 0;
     }
 

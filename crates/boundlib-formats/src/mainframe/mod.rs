@@ -41,6 +41,7 @@ const COPYBOOK_BYTES_MAX: u64 = 8 << 20;
 struct LayoutOptions<'a> {
     copybook: Option<&'a Path>,
     codepage: Option<&'a str>,
+    has_encoding: bool,
     lrecl: Option<usize>,
     decimal: Option<char>,
     segment_field: Option<&'a str>,
@@ -59,6 +60,9 @@ impl Layout {
     fn load(options: LayoutOptions<'_>) -> Result<Layout> {
         let path =
             options.copybook.ok_or(Error::Invalid("mainframe records need --copybook FILE.".into()))?;
+        if options.has_encoding {
+            return Err(Error::Invalid("mainframe records take --codepage, not --encoding.".into()));
+        }
         let page =
             CodePage::named(options.codepage.unwrap_or("037")).map_err(|why| Error::Invalid(why + "."))?;
         let in_copybook = |why: String| format!("copybook {}: {why}.", path.display());

@@ -27,9 +27,6 @@ const BATCH_WEIGHT_MAX: usize = 32 << 20;
 const TRAILER_RECORDS_MAX: u64 = 100;
 
 pub(crate) fn open(input: &Input, options: &ImportOptions) -> Result<Box<dyn Tables>> {
-    if options.encoding.is_some() {
-        return Err(Error::Invalid("mainframe records take --codepage, not --encoding.".into()));
-    }
     if options.trailer_records > TRAILER_RECORDS_MAX {
         return Err(Error::Invalid(format!(
             "--trailer-records is at most {TRAILER_RECORDS_MAX}. Use --trailer-bytes."
@@ -38,6 +35,7 @@ pub(crate) fn open(input: &Input, options: &ImportOptions) -> Result<Box<dyn Tab
     let layout = Layout::load(LayoutOptions {
         copybook: options.copybook.as_deref(),
         codepage: options.codepage.as_deref(),
+        has_encoding: options.encoding.is_some(),
         lrecl: options.lrecl,
         decimal: options.decimal,
         segment_field: options.segment_field.as_deref(),

@@ -7,6 +7,8 @@ use super::segments::hex;
 use crate::{Error, Result};
 
 const READ_BYTES: usize = 256 << 10;
+/// How far a line may run on in blanks after the record's length.
+const SPARE_LINE_BYTES: usize = 32 << 10;
 const DESCRIPTOR_BYTES: usize = 4;
 
 /// How a variable file's descriptor words are to be read.
@@ -19,15 +21,20 @@ pub(super) struct Descriptors {
     pub spanned: bool,
 }
 
+/// Records that end in a line end, and are padded with blanks to the copybook's length.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Lines {
+    pub ends: [u8; 2],
+    pub space: u8,
+    /// In UTF-8 it is unknown whether a field's width counts bytes or characters.
+    pub refuses_utf8: bool,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Framing {
     Fixed,
     Variable(Descriptors),
-    /// Ended by a line feed, and padded with blanks to the copybook's length.
-    Lines {
-        line_feeds: [u8; 2],
-        space: u8,
-    },
+    Lines(Lines),
     /// The copybook alone tells where each record ends: the caller must [`Records::consume`] it.
     Stream,
 }
@@ -107,7 +114,7 @@ impl<R: Read> Records<R> {
             Framing::Fixed => self.exactly(self.size, origin)?,
             Framing::Stream => self.window.peek(self.size)?,
             Framing::Variable(descriptors) => self.variable(descriptors, origin)?,
-            Framing::Lines { line_feeds, space } => return self.line(line_feeds, space, origin),
+            Framing::Lines(lines) => return self.line(lines, origin),
         };
         Ok(Some((record, origin)))
     }
@@ -124,22 +131,29 @@ impl<R: Read> Records<R> {
     }
 
     /// Blank lines, and the end-of-file mark of DOS, are not records.
-    fn line(
-        &mut self,
-        line_feeds: [u8; 2],
-        space: u8,
-        mut origin: Origin,
-    ) -> Result<Option<(&[u8], Origin)>> {
+    fn line(&mut self, lines: Lines, mut origin: Origin) -> Result<Option<(&[u8], Origin)>> {
+        let Lines { ends, space, refuses_utf8 } = lines;
         loop {
-            let ahead = self.window.peek(self.size + 2)?;
+            let reach = self.size + SPARE_LINE_BYTES;
+            let ahead = self.window.peek(reach)?;
             if matches!(ahead, [] | [0x1A]) {
                 return Ok(None);
             }
-            let end = memchr::memchr2(line_feeds[0], line_feeds[1], ahead);
+            let end = memchr::memchr2(ends[0], ends[1], ahead);
             let taken = end.map_or(ahead.len(), |end| end + 1);
-            let line = &ahead[..end.unwrap_or(ahead.len())];
-            let line = line.strip_suffix(b"\r").unwrap_or(line);
-            if line.len() > self.size {
+            let mut line = &ahead[..end.unwrap_or(ahead.len())];
+            line = line.strip_suffix(b"\r").unwrap_or(line);
+            if origin.file_offset == 0 {
+                line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+            }
+            line = &line[..line.iter().rposition(|&byte| byte != space).map_or(0, |last| last + 1)];
+            if refuses_utf8 && !line.is_ascii() && str::from_utf8(line).is_ok() {
+                return Err(Error::Malformed(format!(
+                    "{origin} holds UTF-8 characters of several bytes, which move the fields after them. Convert \
+                     the file (iconv -f utf-8 -t latin1), or give --codepage latin1 to take each byte as it is."
+                )));
+            }
+            if line.len() > self.size || (end.is_none() && taken == reach) {
                 return Err(too_long(origin, self.size));
             }
             self.joined.clear();

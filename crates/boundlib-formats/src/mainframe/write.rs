@@ -17,12 +17,10 @@ pub(crate) fn write(export: Export<'_>) -> Result<()> {
     if !matches!(options.recfm, None | Some(RecordFormat::F | RecordFormat::Fb)) {
         return Err(Error::Invalid("export writes fixed records only. Give --recfm FB.".into()));
     }
-    if options.encoding.is_some() {
-        return Err(Error::Invalid("mainframe records take --codepage, not --encoding.".into()));
-    }
     let layout = Layout::load(LayoutOptions {
         copybook: options.copybook.as_deref(),
         codepage: options.codepage.as_deref(),
+        has_encoding: options.encoding.is_some(),
         lrecl: options.lrecl,
         decimal: options.decimal,
         segment_field: options.segment_field.as_deref(),
@@ -110,6 +108,9 @@ impl<'a> Writer<'a> {
             self.put(place, record)?;
             self.segment =
                 layout.segments.find(&leaf.kind, &record[place.at..][..leaf.size], &layout.page)?;
+            if layout.segments.is_left_out(self.segment) {
+                return Err(self.refusal(place, "its --segment names no group to write"));
+            }
         }
         let end = self.walk(&layout.plan.steps, Some(row), 0)?;
         if end > size {

@@ -6,9 +6,9 @@ mod source;
 
 use std::iter::Peekable;
 
-use entry::{Entry, Usage};
+use entry::{Entries, Entry, Usage};
 pub(super) use entry::{Occurs, SignClause};
-use source::{Mistake, SourceFormat};
+use source::{Lexeme, Mistake, SourceFormat};
 
 use super::field::{Kind, Number, Storage};
 
@@ -79,20 +79,7 @@ pub(super) fn parse(text: &str, decimal_comma: bool) -> Result<Vec<Area>, String
     let text = text.replace("\r\n", "\n").replace(['\r', '\u{85}'], "\n");
     let mut furthest: Option<Mistake> = None;
     for format in [SourceFormat::Free, SourceFormat::Variable, SourceFormat::Fixed] {
-        let entries = source::tokenize(&text, format).and_then(|tokens| {
-            // Text cut at column 72 must not pass for an entry that only lacks its period.
-            match tokens.last() {
-                Some(last) if format == SourceFormat::Fixed && last.lexeme != source::Lexeme::Period => {
-                    entry::parse(&tokens)?;
-                    Err(Mistake {
-                        line: last.line,
-                        message: "the last entry has no period by column 72".into(),
-                    })
-                }
-                _ => entry::parse(&tokens),
-            }
-        });
-        match entries {
+        match entries(&text, format) {
             Ok(entries) if entries.list.is_empty() => {}
             Ok(entries) => {
                 let decimal_comma = decimal_comma || entries.decimal_comma;
@@ -107,6 +94,19 @@ pub(super) fn parse(text: &str, decimal_comma: bool) -> Result<Vec<Area>, String
         }
     }
     Err(furthest.map_or_else(|| "it describes no fields".into(), describe))
+}
+
+fn entries(text: &str, format: SourceFormat) -> Result<Entries, Mistake> {
+    let (tokens, unscanned) = source::tokenize(text, format);
+    match (entry::parse(&tokens), unscanned, tokens.last()) {
+        (Err(mistake), Some(later), _) if mistake.line < later.line => Err(mistake),
+        (_, Some(mistake), _) => Err(mistake),
+        // Text cut at column 72 must not pass for an entry that only lacks its period.
+        (Ok(_), _, Some(last)) if format == SourceFormat::Fixed && last.lexeme != Lexeme::Period => {
+            Err(Mistake { line: last.line, message: "the last entry has no period by column 72".into() })
+        }
+        (parsed, ..) => parsed,
+    }
 }
 
 fn describe(mistake: Mistake) -> String {

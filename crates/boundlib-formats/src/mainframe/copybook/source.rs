@@ -36,8 +36,14 @@ const INDICATOR_COLUMN: usize = 6;
 const CODE_END_COLUMN: usize = 72;
 const TAB_WIDTH: usize = 8;
 
-pub(super) fn tokenize(text: &str, format: SourceFormat) -> Result<Vec<Token>, Mistake> {
+/// The tokens, as far as the first mistake.
+pub(super) fn tokenize(text: &str, format: SourceFormat) -> (Vec<Token>, Option<Mistake>) {
     let mut scanner = Scanner { tokens: Vec::new(), open_quote: None };
+    let mistake = scan(&mut scanner, text, format).err();
+    (scanner.tokens, mistake)
+}
+
+fn scan(scanner: &mut Scanner, text: &str, format: SourceFormat) -> Result<(), Mistake> {
     for (index, line) in text.split('\n').enumerate() {
         let number = index + 1;
         let columns = expand(line);
@@ -63,8 +69,7 @@ pub(super) fn tokenize(text: &str, format: SourceFormat) -> Result<Vec<Token>, M
             }
         }
     }
-    scanner.check_closed()?;
-    Ok(scanner.tokens)
+    scanner.check_closed()
 }
 
 fn expand(line: &str) -> Vec<char> {

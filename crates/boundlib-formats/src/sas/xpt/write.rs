@@ -3,7 +3,7 @@
 //! The header gives each variable's length, which only the last row settles. So rows go first to a
 //! temporary file, with text unpadded, and from there to the output.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 
@@ -109,6 +109,8 @@ fn describe(
         fits.then_some(index)
     };
     let owners: Vec<Option<usize>> = fields.iter().map(|field| owner(field)).collect();
+    let letters_of: HashMap<usize, usize> =
+        (0..).zip(&owners).filter_map(|(index, owner)| Some(((*owner)?, index))).collect();
     let (mut columns, mut names) = (Vec::new(), HashSet::new());
     for (index, field) in fields.iter().enumerate().filter(|(index, _)| owners[*index].is_none()) {
         let refuse = |why: String| Error::Unsupported(format!("column {:?}: {why}.", field.name()));
@@ -116,7 +118,7 @@ fn describe(
         if !names.insert(field.name().to_ascii_uppercase()) {
             return Err(refuse("SAS ignores case, so another column has the same name. Rename one".into()));
         }
-        let letters = owners.iter().position(|&owner| owner == Some(index));
+        let letters = letters_of.get(&index).copied();
         columns.push(Column { index, letters, variable, needed: 0, needed_ieee: 0 });
     }
     if !(1..=limits.variables).contains(&columns.len()) {

@@ -102,6 +102,10 @@ fn lines() {
     let options = json!({"recfm": "lines", "codepage": "ascii"});
     let table = read_raw(BOOK.as_bytes(), b"01abc\r\n\n02\n03abcdefghij\r\n\x1a", options.clone()).unwrap();
     assert_eq!(table.rows(), ["1|abc", "2|", "3|abcdefghij"]);
+    let untidy = "\u{feff}01abc\r   \r02\r03abcdefghij   ";
+    assert_eq!(read_raw(BOOK.as_bytes(), untidy.as_bytes(), options.clone()).unwrap().batch, table.batch);
+    assert_eq!(read_raw(BOOK.as_bytes(), b"01caf\xe9", options.clone()).unwrap().rows(), ["1|café"]);
+    assert_says(read_raw(BOOK.as_bytes(), "01café".as_bytes(), options.clone()), &["record 1", "UTF-8"]);
     assert_says(read_raw(BOOK.as_bytes(), b"01\n02abcdefghijk\n", options), &["record 2", "longer"]);
     assert_says(
         read_raw(BOOK.as_bytes(), b"03abcdefghij\n", json!({"codepage": "ascii"})),
