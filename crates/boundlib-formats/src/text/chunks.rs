@@ -4,7 +4,7 @@ use std::io::Read;
 
 use crate::{Error, Result};
 
-pub(super) const CHUNK_BYTES: usize = 1 << 20;
+pub(super) const CHUNK_BYTES: usize = 1 << 19;
 const ROW_BYTES_MAX: usize = 128 << 20;
 
 pub(super) struct Chunk {

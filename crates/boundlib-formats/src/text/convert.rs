@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::types::{self as types, DecimalType};
 use arrow_array::{ArrayRef, ArrowPrimitiveType, BooleanArray, PrimitiveArray, StringArray};
-use arrow_buffer::{BooleanBuffer, NullBuffer, NullBufferBuilder, OffsetBuffer};
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer, OffsetBuffer};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, TimeUnit};
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
@@ -83,6 +83,31 @@ fn refused(error: arrow_schema::ArrowError) -> Misfit {
     Misfit { row: None, cause: error.to_string() }
 }
 
+/// A validity mask that costs nothing until the first null.
+struct Nulls {
+    rows: usize,
+    valid: Option<BooleanBufferBuilder>,
+}
+
+impl Nulls {
+    fn new(rows: usize) -> Self {
+        Self { rows, valid: None }
+    }
+
+    fn set(&mut self, row: usize) {
+        let valid = self.valid.get_or_insert_with(|| {
+            let mut valid = BooleanBufferBuilder::new(self.rows);
+            valid.append_n(self.rows, true);
+            valid
+        });
+        valid.set_bit(row, false);
+    }
+
+    fn finish(self) -> Option<NullBuffer> {
+        self.valid.map(|mut valid| valid.finish().into())
+    }
+}
+
 struct Column<'a, I> {
     cells: I,
     plan: &'a Plan,
@@ -91,24 +116,29 @@ struct Column<'a, I> {
 
 impl<'a, I: ExactSizeIterator<Item = Option<&'a [u8]>> + Clone> Column<'_, I> {
     #[inline]
-    fn values<T: Default>(
+    fn values<T: Default + Clone>(
         self,
         parse: impl Fn(&[u8]) -> Option<T>,
     ) -> Result<(Vec<T>, Option<NullBuffer>), Misfit> {
-        let mut values = Vec::with_capacity(self.cells.len());
-        let mut nulls = NullBufferBuilder::new(self.cells.len());
+        let mut values = vec![T::default(); self.cells.len()];
+        let mut nulls = Nulls::new(values.len());
         // The usual words for "missing" never parse, but the user's may, as -999 does.
         let given = self.missing.given.is_some();
-        for (row, cell) in self.cells.enumerate() {
-            let cell = cell.unwrap_or_default().trim_ascii();
-            let value =
-                if cell.is_empty() || (given && self.missing.matches(cell)) { None } else { parse(cell) };
-            if value.is_none() && !cell.is_empty() && !self.missing.matches(cell) {
-                let cause = format!("{} cannot be read as {}", excerpt(cell), self.plan.data_type);
-                return Err(Misfit { row: Some(row), cause });
+        for (row, (cell, value)) in self.cells.zip(&mut values).enumerate() {
+            let cell = cell.unwrap_or_default();
+            if !given && let Some(parsed) = parse(cell) {
+                *value = parsed;
+                continue;
             }
-            nulls.append(value.is_some());
-            values.push(value.unwrap_or_default());
+            let cell = cell.trim_ascii();
+            if cell.is_empty() || self.missing.matches(cell) {
+                nulls.set(row);
+                continue;
+            }
+            *value = parse(cell).ok_or_else(|| {
+                let cause = format!("{} cannot be read as {}", excerpt(cell), self.plan.data_type);
+                Misfit { row: Some(row), cause }
+            })?;
         }
         Ok((values, nulls.finish()))
     }
@@ -161,15 +191,17 @@ impl<'a, I: ExactSizeIterator<Item = Option<&'a [u8]>> + Clone> Column<'_, I> {
     fn strings(self) -> Result<ArrayRef, Misfit> {
         let mut bytes = Vec::with_capacity(self.cells.clone().flatten().map(<[u8]>::len).sum());
         let mut offsets = Vec::with_capacity(self.cells.len() + 1);
-        let mut nulls = NullBufferBuilder::new(self.cells.len());
+        let mut nulls = Nulls::new(self.cells.len());
         let given = self.missing.given.is_some();
         offsets.push(0);
-        for cell in self.cells {
+        for (row, cell) in self.cells.enumerate() {
             let cell = cell.filter(|cell| !(given && self.missing.matches(cell)));
             bytes.extend_from_slice(cell.unwrap_or_default());
             // A chunk is far below 2 GiB.
             offsets.push(bytes.len() as i32);
-            nulls.append(cell.is_some());
+            if cell.is_none() {
+                nulls.set(row);
+            }
         }
         let array = StringArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), nulls.finish());
         Ok(Arc::new(array.map_err(refused)?))

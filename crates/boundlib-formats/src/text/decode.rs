@@ -74,6 +74,7 @@ impl Text {
     /// Refuses a chunk that did not decode cleanly.
     pub(super) fn check(&self, chunk: &Chunk) -> Result<()> {
         let fault = match self.encoding {
+            _ if chunk.text.is_ascii() => None,
             encoding if encoding == UTF_8 => std::str::from_utf8(&chunk.text).err().map(|e| e.valid_up_to()),
             // UTF-16 can hold U+FFFD itself. From the others it only comes of bytes that mean nothing.
             encoding if encoding == UTF_16LE || encoding == UTF_16BE => None,

@@ -39,15 +39,11 @@ impl Style {
 
     #[inline]
     pub(super) fn float(self, cell: &[u8]) -> Option<f64> {
-        const COMMA: lexical_core::ParseFloatOptions =
-            lexical_core::ParseFloatOptions::builder().decimal_point(b',').build_unchecked();
         let digits = cell.strip_prefix(b"-").unwrap_or(cell);
         let plain = match (digits, self.mark) {
             ([b'0', b'0'..=b'9', ..], _) => None,
-            ([b'0'..=b'9', ..], Mark::Point) => lexical_core::parse::<f64>(cell).ok(),
-            ([b'0'..=b'9', ..], Mark::Comma) => {
-                lexical_core::parse_with_options::<f64, { lexical_core::format::STANDARD }>(cell, &COMMA).ok()
-            }
+            ([b'0'..=b'9', ..], Mark::Point) => fast_float2::parse::<f64, _>(cell).ok(),
+            ([b'0'..=b'9', ..], Mark::Comma) => comma_float(cell),
             _ => None,
         };
         plain.filter(|value| value.abs() < EXACT_FLOAT_MAX).or_else(|| self.unusual_float(cell))
@@ -72,6 +68,8 @@ impl Style {
 
     /// The number as `-digits.digits` with an optional `e` exponent.
     pub(super) fn normalise(self, cell: &[u8]) -> Option<String> {
+        // Most cells that come here are words for "missing".
+        cell.iter().find(|byte| byte.is_ascii_digit())?;
         let (mark, other) = match self.mark {
             Mark::Point => ('.', ','),
             Mark::Comma => (',', '.'),
@@ -128,6 +126,19 @@ impl Style {
             None => Some((false, text)),
         }
     }
+}
+
+fn comma_float(cell: &[u8]) -> Option<f64> {
+    let mut buffer = [0; 32];
+    let swapped = buffer.get_mut(..cell.len())?;
+    for (to, &from) in swapped.iter_mut().zip(cell) {
+        *to = match from {
+            b',' => b'.',
+            b'.' => b',',
+            other => other,
+        };
+    }
+    fast_float2::parse(swapped).ok()
 }
 
 fn all_digits(text: &str) -> bool {

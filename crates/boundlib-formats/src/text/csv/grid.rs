@@ -19,14 +19,28 @@ pub(super) struct Grid {
 impl Grid {
     pub(super) fn split(mut chunk: Chunk, layout: &Layout, pad_rows: bool) -> Result<Self> {
         let (width, all_quoted) = (layout.width, layout.all_quoted);
-        let mut cells = Vec::with_capacity(chunk.text.len() / 8);
+        let mut cells = Vec::with_capacity(chunk.text.len() / 4);
         let (mut position, mut empty_rows) = (0, 0);
+        let mut marks = layout.dialect.marks(&chunk.text);
         while position < chunk.text.len() {
+            if matches!(chunk.text[position], b'\n' | b'\r') {
+                marks.next(&chunk.text);
+                position += 1;
+                continue;
+            }
             let (start, before) = (position, cells.len());
-            position = match layout.dialect.split_row(&mut chunk.text, start, &mut cells, width) {
-                Ok(next) => next,
-                Err(fault) => return Err(explain(fault, &chunk, layout)),
-            };
+            cells.resize(before + width, Cell::default());
+            position =
+                match layout.dialect.split_plain_row(&chunk.text, start, &mut marks, &mut cells[before..]) {
+                    Some(next) => next,
+                    None => {
+                        cells.truncate(before);
+                        let next = layout.dialect.split_row(&mut chunk.text, start, &mut cells, width);
+                        let next = next.map_err(|fault| explain(fault, &chunk, layout))?;
+                        marks.seek(&chunk.text, next);
+                        next
+                    }
+                };
             let row = &cells[before..];
             if row.iter().all(|cell| cell.is_void() || (all_quoted && cell.is_empty())) {
                 empty_rows += usize::from(row.len() > 1);

@@ -5,6 +5,7 @@
 
 mod grid;
 mod layout;
+mod marks;
 mod split;
 
 use std::io::{self, Read};
@@ -93,7 +94,7 @@ impl File {
         // A batch should not be a handful of very wide rows, nor millions of padded cells.
         let size_bytes = match self.layout.width {
             width if self.options.pad_rows => CHUNK_BYTES.min(4 * CHUNK_BYTES / width),
-            width => (width * 1024).clamp(CHUNK_BYTES, 4 * CHUNK_BYTES),
+            width => (width * 1024).clamp(CHUNK_BYTES, 8 * CHUNK_BYTES),
         };
         let dialect = self.layout.dialect;
         Ok(Chunks::new(reader, self.layout.first_line, size_bytes, move |text| dialect.last_row_end(text)))

@@ -1,6 +1,8 @@
 //! Rows and cells. A quote opens a quoted cell only at the cell's start, after any spaces.
 
-use memchr::{memchr, memrchr2};
+use memchr::{memchr, memchr3, memrchr2};
+
+use super::marks::Marks;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Dialect {
@@ -53,9 +55,58 @@ pub(super) enum Fault {
 }
 
 impl Dialect {
+    /// What [`Self::split_plain_row`] needs to know of a text.
+    pub(super) fn marks(self, text: &[u8]) -> Marks {
+        Marks::new([self.delimiter, b'\n', b'\r', if self.quotes { b'"' } else { b'\n' }], text)
+    }
+
+    /// [`Self::split_row`] for the usual row, at several times its speed: one that fills `cells` exactly, and
+    /// has no doubled or stray quote and no space beside a quote. After `None`, `marks` must seek.
+    #[inline]
+    pub(super) fn split_plain_row(
+        self,
+        text: &[u8],
+        mut start: usize,
+        marks: &mut Marks,
+        cells: &mut [Cell],
+    ) -> Option<usize> {
+        let mut ending = self.delimiter;
+        for cell in cells {
+            if ending != self.delimiter {
+                return None;
+            }
+            let mut end = marks.next(text)?;
+            if text[end] == b'"' && end == start {
+                let mut close = marks.next(text)?;
+                while text[close] != b'"' {
+                    close = marks.next(text)?;
+                }
+                end = marks.next(text).filter(|&end| end == close + 1)?;
+                *cell = Cell::new(start + 1, close, true);
+            } else if text[start] == b' ' || text[end.saturating_sub(1)] == b' ' {
+                *cell = self.bare_cell(text, start, end);
+            } else {
+                *cell = Cell::new(start, end, false);
+            }
+            (ending, start) = (text[end], end + 1);
+        }
+        match ending {
+            b'\r' if text.get(start) == Some(&b'\n') => marks.next(text).map(|end| end + 1),
+            b'\r' | b'\n' => Some(start),
+            _ => None,
+        }
+    }
+
+    fn bare_cell(self, text: &[u8], mut start: usize, mut end: usize) -> Cell {
+        if !self.keep_spaces {
+            start += text[start..end].iter().take_while(|&&byte| byte == b' ').count();
+            end -= text[start..end].iter().rev().take_while(|&&byte| byte == b' ').count();
+        }
+        Cell::new(start, end, false)
+    }
+
     /// Appends the cells of the row at `position` and returns where the next row starts. Doubled quotes are
     /// undone in place. Empty cells past `cells_max` are dropped.
-    #[inline]
     pub(super) fn split_row(
         self,
         text: &mut [u8],
@@ -74,13 +125,9 @@ impl Dialect {
                     return Err(Fault::TextAfterQuote(position));
                 }
             } else {
-                let start = if self.keep_spaces { position } else { start };
-                position = self.cell_end(text, start);
-                let mut end = position;
-                while end > start && text[end - 1] == b' ' && !self.keep_spaces {
-                    end -= 1;
-                }
-                cell = Cell::new(start, end, false);
+                let end =
+                    memchr3(self.delimiter, b'\n', b'\r', &text[start..]).map_or(text.len(), |at| start + at);
+                (cell, position) = (self.bare_cell(text, position, end), end);
             }
             if cells.len() < full {
                 cells.push(cell);
@@ -103,7 +150,9 @@ impl Dialect {
         let line_end =
             |from: usize, to: usize| memrchr2(b'\n', b'\r', &text[from..to]).map(|at| from + at + 1);
         let (mut quoted, mut open, mut last_quote) = (Vec::new(), None, None);
-        for quote in memchr::memchr_iter(b'"', if self.quotes { text } else { &[] }) {
+        let first_quote = memchr(b'"', text).filter(|_| self.quotes);
+        let mut quotes = Marks::new([b'"'; 4], text);
+        while let Some(quote) = first_quote.and_then(|_| quotes.next(text)) {
             if let Some(start) = open.take() {
                 quoted.push(start..quote);
                 last_quote = Some(quote);
@@ -139,26 +188,6 @@ impl Dialect {
             position += 1;
         }
         position
-    }
-
-    /// Searches eight bytes at a time: cells are too short for `memchr` to pay for its call.
-    #[inline]
-    fn cell_end(self, text: &[u8], mut position: usize) -> usize {
-        const ONES: u64 = u64::MAX / 255;
-        while let Some(word) = text[position..].first_chunk() {
-            let word = u64::from_le_bytes(*word);
-            // The lowest set high bit marks the first byte equal to `byte`.
-            let find = |byte: u8| {
-                let difference = word ^ (ONES * u64::from(byte));
-                difference.wrapping_sub(ONES) & !difference
-            };
-            let found = (find(self.delimiter) | find(b'\n') | find(b'\r')) & (ONES << 7);
-            if found != 0 {
-                return position + found.trailing_zeros() as usize / 8;
-            }
-            position += 8;
-        }
-        position + text[position..].iter().take_while(|&&byte| !self.ends_cell(byte)).count()
     }
 }
 
