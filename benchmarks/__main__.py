@@ -32,6 +32,7 @@ def _arguments() -> argparse.Namespace:
     add("--size", type=_size, help="size of each table (default: 1GiB, or 32MiB with --quick)")
     add("--dir", type=Path, default=DEFAULT_DIR, help="keeps inputs and results (target/bench)")
     add("--prepare", action="store_true", help="build the inputs and measure nothing")
+    add("--rebuild", action="store_true", help="build the selected inputs again, though they are kept")
     add("--report", action="store_true", help="write the report again and measure nothing")
     add("--repeats", type=int, help="runs of each contender (default: 5, or 3 with --quick)")
     add("--budget", type=float, default=6, help="seconds after which one isn't repeated (6)")
@@ -97,6 +98,7 @@ def main() -> int:
             operations=arguments.operations,
             contenders=arguments.contenders,
             results=results,
+            rebuild=arguments.rebuild,
         )
         print(f"## {name}\n", flush=True)
         try:

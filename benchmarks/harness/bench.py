@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from .files import flush, remove
+from .files import GIB, flush, remove
 from .measure import Case, Samples, interleave
 from .report import figure_table
 from .results import Figure, Results
@@ -27,6 +27,8 @@ class Bench:
     operations: Sequence[str]
     contenders: Sequence[str]
     results: Results
+    rebuild: bool = False
+    _built: set[str] = field(default_factory=set)
 
     def wants(
         self, operation: str | None = None, table: str | None = None, contender: str | None = None
@@ -35,10 +37,15 @@ class Bench:
         asked = [(operation, self.operations), (table, self.tables), (contender, self.contenders)]
         return all(not name or matches(name, patterns) for name, patterns in asked)
 
+    def scaled(self, count: int) -> int:
+        """A count that is meant for 1 GiB, in proportion to this run's size."""
+        return max(1, count * self.size_bytes // GIB)
+
     def kept(self, name: str, build: Callable[[Path], object]) -> Path:
         """A file or directory that `build` makes once, and that later runs find again."""
         path = self.dir / name
-        if not (path.exists() and self._stamp(name).exists()):
+        stale = self.rebuild and name not in self._built
+        if stale or not (path.exists() and self._stamp(name).exists()):
             self.discard(name)
             print(f"building {path}", flush=True)
             build(path)
@@ -49,6 +56,7 @@ class Bench:
         """Mark an input as complete."""
         flush(self.dir / name)
         self._stamp(name).touch()
+        self._built.add(name)
 
     def discard(self, name: str) -> None:
         self._stamp(name).unlink(missing_ok=True)
@@ -90,13 +98,13 @@ class Bench:
         contenders = interleave(
             chosen, repeats=self.repeats, warmups=warmups, budget_seconds=self.budget_seconds
         )
-        for samples in contenders.values():
+        for name, samples in contenders.items():
             if size_bytes:
                 gigabytes = size_bytes / 1e9
                 samples["MB/s"] = [size_bytes / 1e6 / each for each in samples["seconds"]]
                 samples["cpu_seconds_per_gb"] = [s / gigabytes for s in samples["cpu_seconds"]]
             for metric in ("seconds", "cpu_seconds"):
-                samples[metric] = [each / count for each in samples[metric]]
+                samples[metric] = [each / (count * chosen[name].count) for each in samples[metric]]
         self._add(operation, table, note, contenders)
 
     def record(

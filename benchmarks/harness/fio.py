@@ -89,5 +89,6 @@ def write_and_flush(path: Path, count: int) -> Case:
             fdatasync=1,
             size=size_bytes,
             io_size=count * 4096,
-        )
+        ),
+        count=count,
     )

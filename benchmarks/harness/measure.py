@@ -37,6 +37,8 @@ class Case:
     """Called with each run's result. It raises if that is wrong, and may return `Metrics`."""
     close: Callable[[], object] | None = None
     """Called once at the end, after a failure too."""
+    count: int = 1
+    """How many times one run does the operation, where that differs between contenders."""
 
 
 def memory_bytes(field: str) -> int:

@@ -48,9 +48,7 @@ def _overview(suite: str, results: Results, table: str) -> str:
     columns: dict[str, dict[str, str]] = {}
     for operation in (o for o, t in results.measured(suite) if t == table):
         latest = results.latest(suite, operation, table).items()
-        if cells := {
-            n: _cell(f.contenders[n], "seconds") for n, f in latest if f.has(n, "seconds")
-        }:
+        if cells := {n: _cell(f.contenders[n], "seconds") for n, f in latest if f.has(n, "seconds")}:
             columns[operation] = cells
     if len(columns) < 2:
         return ""
@@ -77,9 +75,7 @@ def write_report(results: Results, targets: Mapping[str, Sequence[Target]]) -> N
             if len(set(times.values())) > 1:
                 note = f"{note} The rows come from more than one run.".strip()
             sections.append(figure_table(f"{operation} {table}".strip(), note, contenders))
-            figures.append(
-                {"operation": operation, "table": table, "at": times, "contenders": contenders}
-            )
+            figures.append({"operation": operation, "table": table, "at": times, "contenders": contenders})
         document[suite] = {"targets": [asdict(v) for v in verdicts], "figures": figures}
     (results.directory / "report.md").write_text("\n".join(filter(None, sections)))
     (results.directory / "report.json").write_text(json.dumps(document, indent=1) + "\n")

@@ -1,0 +1,148 @@
+"""DuckDB and SQLite."""
+
+import json
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from ..data import Rows
+from ..harness import GIB, flush
+from .base import Store
+from .checks import opened
+
+
+def _from_tuples(rows: list[Any], schema: pa.Schema) -> pa.Table:
+    columns = zip(schema, zip(*rows, strict=True), strict=True)
+    return pa.table({field.name: pa.array(values, field.type) for field, values in columns})
+
+
+def _insert(schema: pa.Schema) -> str:
+    return f"INSERT INTO t VALUES ({','.join('?' * len(schema))})"
+
+
+class DuckDb(Store):
+    """Tuned: an index on `id`, used for up to 20,000 rows."""
+
+    slow_calls = True
+
+    def write(self, source: pa.RecordBatchReader) -> None:
+        with duckdb.connect(self.path) as connection:
+            connection.from_arrow(source).create("t")
+            if self.tuned:
+                connection.execute("CREATE INDEX by_id ON t (id)")
+        flush(self.path)
+
+    def open(self, writable: bool = False) -> None:
+        self._connection = duckdb.connect(self.path, read_only=not writable)
+        if self.tuned:
+            self._connection.execute("SET index_scan_max_count = 20000")
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def scan(self, columns: list[str] | None = None) -> Iterator[Any]:
+        result = self._connection.sql(f"SELECT {', '.join(columns or ['*'])} FROM t")
+        return iter(result.to_arrow_reader(self.data.batch_rows))
+
+    def _among(self, rows: Rows) -> str:
+        if self.tuned:
+            # Only a list of constants reaches the index.
+            return f"id IN ({','.join(map(str, rows.tolist()))})"
+        self._connection.register("wanted", pa.table({"id": rows}))
+        return "id IN (SELECT id FROM wanted)"
+
+    def take(self, rows: Rows) -> Any:
+        query = f"SELECT * FROM t WHERE {self._among(rows)}"
+        return self._connection.sql(query).to_arrow_table()
+
+    def row_reader(self) -> Callable[[int], Any]:
+        execute = self._connection.execute
+        return lambda n: execute("SELECT * FROM t WHERE id = ?", (n,)).fetchone()
+
+    def update(self, rows: Rows, value: float) -> None:
+        query = f"UPDATE t SET {self.data.updated_column} = ? WHERE {self._among(rows)}"
+        self._connection.execute(query, (value,))
+
+    def appender(self) -> Callable[[Any], object]:
+        query = _insert(self.data.schema)
+        return lambda row: self._connection.execute(query, row)
+
+    def single_rows(self, batch: pa.RecordBatch) -> list[Any]:
+        return [tuple(row.values()) for row in batch.to_pylist()]
+
+    def rows_to_arrow(self, rows: list[Any]) -> pa.Table:
+        return _from_tuples(rows, self.data.schema)
+
+
+def _sqlite_type(kind: pa.DataType) -> tuple[str, pa.DataType]:
+    if pa.types.is_string(kind):
+        return "TEXT", kind
+    return ("REAL", kind) if pa.types.is_floating(kind) else ("INTEGER", pa.int64())
+
+
+class Sqlite(Store):
+    """WAL with full sync. Tuned: mmap, a 256 MiB cache, and reads inside one transaction."""
+
+    opens_once = True
+    _AMONG = "id IN (SELECT value FROM json_each(?))"
+
+    def write(self, source: pa.RecordBatchReader) -> None:
+        columns = [f"{field.name} {_sqlite_type(field.type)[0]}" for field in source.schema]
+        columns[0] += " PRIMARY KEY"
+        connection = sqlite3.connect(self.path)
+        with connection:
+            connection.execute(f"CREATE TABLE t ({', '.join(columns)})")
+            for batch in source:
+                connection.executemany(_insert(self.data.schema), self.single_rows(batch))
+        # Only now, because a load through the WAL writes everything twice.
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.close()
+        flush(self.path)
+
+    def open(self, writable: bool = False) -> None:
+        self._connection = sqlite3.connect(self.path, isolation_level=None)
+        self._connection.execute("PRAGMA synchronous = FULL")
+        if self.tuned:
+            self._connection.execute(f"PRAGMA mmap_size = {64 * GIB}")
+            self._connection.execute("PRAGMA cache_size = -262144")
+            if not writable:
+                self._connection.execute("BEGIN")
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def for_thread(self) -> AbstractContextManager[Store]:
+        return opened(Sqlite(self.path, self.data, **self.settings))
+
+    def take(self, rows: Rows) -> Any:
+        query = f"SELECT * FROM t WHERE {self._AMONG}"
+        return self._connection.execute(query, (json.dumps(rows.tolist()),)).fetchall()
+
+    def row_reader(self) -> Callable[[int], Any]:
+        execute = self._connection.cursor().execute
+        return lambda n: execute("SELECT * FROM t WHERE id = ?", (n,)).fetchone()
+
+    def update(self, rows: Rows, value: float) -> None:
+        query = f"UPDATE t SET {self.data.updated_column} = ? WHERE {self._AMONG}"
+        self._connection.execute(query, (value, json.dumps(rows.tolist())))
+
+    def appender(self) -> Callable[[Any], object]:
+        execute, query = self._connection.cursor().execute, _insert(self.data.schema)
+        return lambda row: execute(query, row)
+
+    def single_rows(self, batch: pa.RecordBatch) -> list[Any]:
+        columns = [column.cast(_sqlite_type(column.type)[1]) for column in batch.columns]
+        lists = [
+            c.to_pylist() if c.null_count else c.to_numpy(zero_copy_only=False).tolist() for c in columns
+        ]
+        return list(zip(*lists, strict=True))
+
+    def to_arrow(self, result: Any) -> pa.Table:
+        return _from_tuples(result, self.data.schema)
+
+    def rows_to_arrow(self, rows: list[Any]) -> pa.Table:
+        return self.to_arrow(rows)
