@@ -43,6 +43,11 @@ class Dataset(ABC):
     def slice(self, start: int, stop: int) -> pa.RecordBatch:
         return self.take(np.arange(start, stop))
 
+    def changed(self, rows: Rows, value: float) -> pa.RecordBatch:
+        """These rows with `value` in the updated column."""
+        index = self.schema.get_field_index(self.updated_column)
+        return self.take(rows).set_column(index, self.updated_column, pa.repeat(value, len(rows)))
+
     def batches(self) -> Iterator[pa.RecordBatch]:
         for start in range(0, self.rows, self.batch_rows):
             yield self.slice(start, min(start + self.batch_rows, self.rows))

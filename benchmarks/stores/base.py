@@ -48,8 +48,8 @@ class Store(ABC):
     def row_reader(self) -> Callable[[int], Any]:
         raise NotImplementedError
 
-    def update(self, rows: Rows, value: float) -> None:
-        """Set the data's `updated_column` in these rows, in one durable step."""
+    def update(self, rows: Rows, new: pa.RecordBatch) -> None:
+        """Replace these rows in one durable step. Only `updated_column` differs, by one value."""
         raise NotImplementedError
 
     def appender(self) -> Callable[[Any], object]:

@@ -106,24 +106,25 @@ def cold_update(store: Store) -> Case:
     """Each run sets other rows, to a value that they have never held."""
     seeds = count(100)
     rows: Rows
-    value: float
+    new: pa.RecordBatch
 
     def before() -> None:
-        nonlocal rows, value
+        nonlocal rows, new
         rows = store.data.random_rows(RANDOM_ROWS, next(seeds))
         value = 1000 + int(np.random.default_rng().integers(1 << 30)) / 4
+        new = store.data.changed(rows, value)
         evict(store.path)
 
     def run() -> None:
         store.open(writable=True)
-        store.update(rows, value)
+        store.update(rows, new)
 
     def check(_: None) -> None:
         store.close()
         with opened(store):
             found = store.find(rows[:50])
         check_taken(store, found, rows[:50])
-        updated = found[store.data.updated_column]
-        expect(updated.unique().equals(pa.array([value])), "the new value after reopening")
+        name = store.data.updated_column
+        expect(found[name].unique().equals(new[name].unique()), "the new value after reopening")
 
     return Case(run, before=before, check=check)

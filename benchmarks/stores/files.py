@@ -100,7 +100,7 @@ class Vortex(Store):
         del self._file
 
     def scan(self, columns: list[str] | None = None) -> Iterator[Any]:
-        return iter(self._file.to_arrow(columns))
+        yield from self._file.to_arrow(columns)
 
     def take(self, rows: Rows) -> Any:
         indices = vortex.array(pa.array(np.sort(rows).astype(np.uint64)))

@@ -36,7 +36,7 @@ class Lance(Store):
         del self._dataset
 
     def scan(self, columns: list[str] | None = None) -> Iterator[Any]:
-        return iter(self._dataset.to_batches(columns=columns))
+        yield from self._dataset.to_batches(columns=columns)
 
     def take(self, rows: Rows) -> Any:
         return self._dataset.take(np.sort(rows))
@@ -44,8 +44,9 @@ class Lance(Store):
     def row_reader(self) -> Callable[[int], Any]:
         return lambda n: self._dataset.take([n])
 
-    def update(self, rows: Rows, value: float) -> None:
-        self._dataset.update({self.data.updated_column: repr(value)}, where=_among(rows))
+    def update(self, rows: Rows, new: pa.RecordBatch) -> None:
+        # Faster than `update`, which first reads the rows that it rewrites.
+        self._dataset.merge_insert("id").when_matched_update_all().execute(pa.table(new))
         self._flush_new_files()
 
     def appender(self) -> Callable[[Any], object]:

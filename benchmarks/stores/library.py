@@ -32,7 +32,7 @@ class Boundlib(Store):
         self.library.close()
 
     def scan(self, columns: list[str] | None = None) -> Iterator[Any]:
-        return iter(self.table.scan(columns=columns))
+        yield from self.table.scan(columns=columns)
 
     def take(self, rows: Rows) -> Any:
         return self.table.take(rows)
@@ -41,8 +41,8 @@ class Boundlib(Store):
         table = self.table
         return lambda n: table[n]
 
-    def update(self, rows: Rows, value: float) -> None:
-        self.table.update(rows, {self.data.updated_column: value})
+    def update(self, rows: Rows, new: pa.RecordBatch) -> None:
+        self.table.update(rows, new)
 
     def appender(self) -> Callable[[Any], object]:
         return self.table.append

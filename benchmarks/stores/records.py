@@ -97,23 +97,14 @@ class Hdf5(RecordStore):
     def row_reader(self) -> Callable[[int], Any]:
         return lambda n: self._table[n]
 
-    def update(self, rows: Rows, value: float) -> None:
-        rows = np.sort(rows)
-        records = self._table[rows]
-        _set(self, records, value)
-        self._table[rows] = records
+    def update(self, rows: Rows, new: pa.RecordBatch) -> None:
+        order = np.argsort(rows)
+        self._table[rows[order]] = self.to_records(new)[order]
         self._file.flush()
         flush(self.path)
 
     def rows_to_arrow(self, rows: list[Any]) -> pa.Table:
         return self.to_arrow(np.array(rows, self.dtype))
-
-
-def _set(store: RecordStore, records: NDArray[np.void], value: float) -> None:
-    name = store.data.updated_column
-    records[name] = value
-    if store.data.has_nulls:
-        records[NULLS] &= ~np.uint32(1 << store.data.schema.get_field_index(name))
 
 
 def _split(array: NDArray[Any]) -> list[bytes]:
@@ -159,12 +150,9 @@ class Lmdb(RecordStore):
         get, key = self._open.begin().get, struct.Struct(">Q").pack
         return lambda n: get(key(n))
 
-    def update(self, rows: Rows, value: float) -> None:
-        keys = _keys(np.sort(rows))
+    def update(self, rows: Rows, new: pa.RecordBatch) -> None:
         with self._open.begin(write=True) as transaction:
-            records = np.frombuffer(bytearray().join(map(transaction.get, keys)), self.dtype)
-            _set(self, records, value)
-            transaction.cursor().putmulti(list(zip(keys, _split(records), strict=True)))
+            transaction.cursor().putmulti(sorted(self.single_rows(new)))
 
     def appender(self) -> Callable[[Any], object]:
         def append(row: tuple[bytes, bytes]) -> None:

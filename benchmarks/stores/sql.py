@@ -46,7 +46,7 @@ class DuckDb(Store):
 
     def scan(self, columns: list[str] | None = None) -> Iterator[Any]:
         result = self._connection.sql(f"SELECT {', '.join(columns or ['*'])} FROM t")
-        return iter(result.to_arrow_reader(self.data.batch_rows))
+        yield from result.to_arrow_reader(self.data.batch_rows)
 
     def _among(self, rows: Rows) -> str:
         if self.tuned:
@@ -63,9 +63,9 @@ class DuckDb(Store):
         execute = self._connection.execute
         return lambda n: execute("SELECT * FROM t WHERE id = ?", (n,)).fetchone()
 
-    def update(self, rows: Rows, value: float) -> None:
+    def update(self, rows: Rows, new: pa.RecordBatch) -> None:
         query = f"UPDATE t SET {self.data.updated_column} = ? WHERE {self._among(rows)}"
-        self._connection.execute(query, (value,))
+        self._connection.execute(query, (new[self.data.updated_column][0].as_py(),))
 
     def appender(self) -> Callable[[Any], object]:
         query = _insert(self.data.schema)
@@ -126,9 +126,9 @@ class Sqlite(Store):
         execute = self._connection.cursor().execute
         return lambda n: execute("SELECT * FROM t WHERE id = ?", (n,)).fetchone()
 
-    def update(self, rows: Rows, value: float) -> None:
+    def update(self, rows: Rows, new: pa.RecordBatch) -> None:
         query = f"UPDATE t SET {self.data.updated_column} = ? WHERE {self._AMONG}"
-        self._connection.execute(query, (value, json.dumps(rows.tolist())))
+        self._connection.execute(query, (new[self.data.updated_column][0].as_py(), json.dumps(rows.tolist())))
 
     def appender(self) -> Callable[[Any], object]:
         execute, query = self._connection.cursor().execute, _insert(self.data.schema)

@@ -62,7 +62,8 @@ def merge(job: Job) -> None:
     """A one-to-one merge of two tables that are sorted by the same key."""
 
     def matched() -> Iterator[pa.RecordBatch]:
-        rights, right = iter(job.source["right"].scan()), []
+        rights = iter(job.source["right"].scan())
+        right = next(rights)
         for left in job.source["left"].scan():
             while len(left):
                 right = right if len(right) else next(rights)
@@ -202,7 +203,11 @@ def _processes_case(
         expect(np.array_equal(ids, rows), "the rows asked for")
         return Metrics(cpu_seconds=sum(cpu), system_calls=sum(calls))
 
-    return Case(run, before=lambda: [evict(path) for path in set(paths)], check=check)
+    def before() -> None:
+        for path in set(paths):
+            evict(path)
+
+    return Case(run, before=before, check=check)
 
 
 def _eighths(bench: Bench, part: Dataset, page: str) -> list[Path]:

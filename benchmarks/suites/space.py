@@ -3,6 +3,7 @@
 import shutil
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import boundlib
 import numpy as np
@@ -61,7 +62,7 @@ def _updated_stores(bench: Bench, data: Dataset) -> dict[str, Store]:
         # Many commits scatter the pages; one would write them back in order.
         with opened(store_at(path, "boundlib", data), writable=True) as store:
             for part in np.array_split(rows, 50):
-                store.update(part, -1.0)
+                store.update(part, data.changed(part, -1.0))
 
     path = bench.kept(f"{data.name}.updated.blib", build)
     return {"boundlib": store_at(path, "boundlib", data), "boundlib-fresh": fresh}
@@ -94,7 +95,7 @@ def _row_case(path: Path, source: pa.Table, cache: str | None) -> Case:
 
 def _compressed(bench: Bench, scratch: Path) -> None:
     source = flights().slice(0, 50_000) if bench.quick else flights()
-    settings = {
+    settings: dict[str, dict[str, Any]] = {
         "boundlib-zstd": {"compression": "zstd"},
         "boundlib-lz4": {"compression": "lz4"},
         "boundlib-zstd-columns": {"compression": "zstd", "layout": "columns"},

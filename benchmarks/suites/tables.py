@@ -98,24 +98,28 @@ def prepare(bench: Bench) -> None:
             _stores(bench, operation, data)
 
 
-def _write_case(bench: Bench, name: str, data: Dataset, source: pa.Table) -> Case:
-    """The last run leaves the store that the other operations read."""
-    file = kept_name(name, data)
-    store = store_at(bench.dir / file, name, data)
+def _write_case(bench: Bench, name: str, store: Store, source: pa.Table) -> Case:
+    """What it writes becomes the store that the other operations read."""
 
     def check(_: None) -> None:
         check_store(store)
+        file = kept_name(name, store.data)
+        bench.discard(file)
+        store.path.rename(bench.dir / file)
         bench.keep(file)
 
-    return Case(lambda: store.write(source.to_reader()), before=lambda: bench.discard(file), check=check)
+    return Case(lambda: store.write(source.to_reader()), check=check)
 
 
 def _write(bench: Bench, operation: str, data: Dataset) -> None:
     names = _entrants(bench, operation, data.name)
     source = data.table() if names else None
-    writes = {name: _write_case(bench, name, data, source) for name in names}
-    writes["fio"] = fio.sequential_write(bench.dir / "fio-new", bench.size_bytes)
-    bench.compare(operation, writes, table=data.name, size_bytes=data.size_bytes)
+    with bench.scratch() as scratch:
+        writes = {
+            name: _write_case(bench, name, store_at(scratch / name, name, data), source) for name in names
+        }
+        writes["fio"] = fio.sequential_write(scratch / "fio", bench.size_bytes)
+        bench.compare(operation, writes, table=data.name, size_bytes=data.size_bytes)
 
 
 def _size(bench: Bench, operation: str, data: Dataset) -> None:
