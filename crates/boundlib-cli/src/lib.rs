@@ -1,1 +1,53 @@
-//! The boundlib command.
+//! The `boundlib` command, as a library so that the Python wheel carries the same one.
+
+#![allow(dead_code)]
+
+mod commands;
+mod error;
+mod output;
+mod progress;
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use clap::Parser;
+
+pub use error::Error;
+pub(crate) use error::Result;
+
+/// Many tables in one crash-safe file.
+#[derive(Parser)]
+#[command(name = "boundlib", bin_name = "boundlib", version, max_term_width = 110, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+const EXAMPLES: &str = "Examples:
+  boundlib import sales.blib orders.csv claims.sas7bdat
+  boundlib ls sales.blib
+  boundlib show sales.blib orders --rows 0:5
+  boundlib export sales.blib orders orders.parquet
+
+Exit status: 0 done, 1 failed, 2 wrong usage.";
+
+/// Runs a command line, whose first argument is the program's name, and returns its exit status.
+pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
+    let cli = match Cli::try_parse_from(args.into_iter().map(Into::<OsString>::into)) {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            return if error.use_stderr() { 2 } else { 0 };
+        }
+    };
+    let outcome = cli.command.run().and_then(|()| Ok(std::io::stdout().flush()?));
+    match outcome {
+        Ok(()) => 0,
+        // The reader has what it wanted, as in `boundlib show ... | head`.
+        Err(error) if error.is_closed_pipe() => 0,
+        Err(error) => {
+            output::message("error", &error.to_string());
+            if matches!(error, Error::Usage(_)) { 2 } else { 1 }
+        }
+    }
+}

@@ -1,0 +1,39 @@
+use std::{fmt, io};
+
+pub(crate) type Result<T = (), E = Error> = std::result::Result<T, E>;
+
+/// Why a command or an import failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An outside file could not be read or written.
+    #[error(transparent)]
+    File(boundlib_formats::Error),
+    /// The arguments make no sense together: exit status 2.
+    #[error("{0}")]
+    Usage(String),
+    /// Any other failure.
+    #[error("{0}")]
+    Failed(String),
+    /// Standard output could not be written.
+    #[error("standard output: {0}")]
+    Output(#[from] io::Error),
+}
+
+impl Error {
+    pub(crate) fn failed(cause: impl fmt::Display) -> Self {
+        Self::Failed(cause.to_string())
+    }
+
+    /// An I/O error on `path`. A bare `?` would blame standard output.
+    pub(crate) fn at(path: &std::path::Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::File(boundlib_formats::Error::Io { context: path.display().to_string(), source })
+    }
+
+    pub(crate) fn is_closed_pipe(&self) -> bool {
+        let (Self::Output(source) | Self::File(boundlib_formats::Error::Io { source, .. })) = self else {
+            return false;
+        };
+        source.kind() == io::ErrorKind::BrokenPipe
+    }
+}
