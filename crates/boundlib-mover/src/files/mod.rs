@@ -1,0 +1,20 @@
+//! The file system's side of a transfer.
+//!
+//! Invariants:
+//! 1. A name that came from a peer is resolved one step at a time from an open directory, and no step
+//!    follows a symbolic link.
+//! 2. Data is written under a hidden name, and gets its own only when it is whole, verified and durable.
+
+mod directory;
+mod disk;
+mod part;
+mod scope;
+mod tree;
+mod walk;
+
+pub(crate) use directory::{Directory, SharedStorage};
+pub(crate) use disk::{Disk, Stamp, buffer};
+pub(crate) use part::{Part, is_part_name};
+pub(crate) use scope::{Destination, Scope, Source, source_name};
+pub(crate) use tree::{Target, Tree};
+pub(crate) use walk::{Found, Walk};

@@ -1,0 +1,189 @@
+//! The control messages. They are JSON, and fields that a reader doesn't know are ignored.
+
+use serde::{Deserialize, Serialize};
+
+use super::{BATCH_ENTRIES_MAX, FILE_BYTES_MAX, LIMIT_MIN, Name, RelativePath, STREAMS_MAX};
+use crate::{Access, Compression, Error, PublicKey, Result};
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum Message {
+    Open(Open),
+    Accept(Accept),
+    /// Adds this connection to the transfer that issued the ticket.
+    Join {
+        ticket: String,
+    },
+    /// Trades an invitation for the client's own key.
+    Enroll {
+        key: PublicKey,
+    },
+    Offer {
+        entries: Vec<Entry>,
+        /// These are the last entries of a top-level directory.
+        closes_tree: bool,
+    },
+    Plan {
+        steps: Vec<Step>,
+    },
+    /// Follows a batch's chunks, and names the entries that the sender could not read unchanged.
+    Seal {
+        failures: Vec<(u32, Error)>,
+    },
+    /// Sent once the batch is durable.
+    Outcome {
+        verdicts: Vec<Verdict>,
+    },
+    Finish,
+    Failure(Error),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Direction {
+    Push,
+    Pull,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Open {
+    /// The same in each attempt at a copy, so that a server can end an earlier one that lingers.
+    pub id: String,
+    pub direction: Direction,
+    pub path: Name,
+    /// For a push, whether `path` is the directory to copy into; if absent, the server looks.
+    pub into: Option<bool>,
+    pub streams: u32,
+    pub unencrypted: bool,
+    /// Where the client sees shared storage.
+    pub shared: Option<Name>,
+    pub settings: Settings,
+    /// Whom the client says it runs for, to charge the usage to. It grants nothing.
+    #[serde(default)]
+    pub user: String,
+    #[serde(default)]
+    pub job: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Accept {
+    pub into: Option<bool>,
+    /// A ticket for each further stream.
+    pub streams: Vec<String>,
+    /// A ticket for each stream's unencrypted connection.
+    pub sides: Vec<String>,
+}
+
+/// What the sender and the receiver both need to know of the user's wishes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Settings {
+    pub replace: bool,
+    pub resend: bool,
+    pub as_files: bool,
+    pub members: Vec<String>,
+    pub compression: Compression,
+    pub limit: Option<u64>,
+    #[serde(with = "AccessWord")]
+    pub access: Access,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Access", rename_all = "snake_case")]
+enum AccessWord {
+    Auto,
+    Cached,
+    Direct,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub path: RelativePath,
+    #[serde(flatten)]
+    pub kind: EntryKind,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub(crate) enum EntryKind {
+    File(FileEntry),
+    Directory { mode: u32 },
+    Link { target: Name },
+    Skipped { reason: String },
+    Failed { error: Error },
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct FileEntry {
+    pub size: u64,
+    pub mode: u32,
+    /// Seconds and nanoseconds since 1970.
+    pub modified: Option<(i64, u32)>,
+    /// Where the file lies in shared storage, if it does.
+    pub shared: Option<RelativePath>,
+}
+
+/// What the receiver wants done about an entry.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Step {
+    Nothing,
+    Send,
+    /// Send only checksums: the receiver reads the file in shared storage.
+    Describe,
+    /// Write the chunks into this file in shared storage, and send their checksums.
+    Place(RelativePath),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Verdict {
+    Copied,
+    Unchanged,
+    Skipped(String),
+    Failed(Error),
+}
+
+impl Entry {
+    /// The bytes that the entry's chunks add up to.
+    pub fn size_bytes(&self) -> u64 {
+        match &self.kind {
+            EntryKind::File(file) => file.size,
+            _ => 0,
+        }
+    }
+}
+
+impl Open {
+    pub fn check(&self) -> Result<()> {
+        if !(1..=STREAMS_MAX).contains(&self.streams) {
+            return Err(Error::invalid(format_args!("streams must be from 1 to {STREAMS_MAX}")));
+        }
+        if self.settings.limit.is_some_and(|limit| limit < LIMIT_MIN) {
+            return Err(Error::invalid(format_args!(
+                "the limit must be at least {LIMIT_MIN} bytes a second"
+            )));
+        }
+        Ok(())
+    }
+}
+
+impl Message {
+    pub fn decode(payload: &[u8]) -> Result<Message> {
+        let message = serde_json::from_slice(payload).map_err(Error::protocol)?;
+        let within_bounds = match &message {
+            Message::Offer { entries, .. } => {
+                entries.len() <= BATCH_ENTRIES_MAX
+                    && entries.iter().all(|entry| entry.size_bytes() <= FILE_BYTES_MAX)
+            }
+            Message::Accept(accept) => accept.streams.len().max(accept.sides.len()) <= STREAMS_MAX as usize,
+            _ => true,
+        };
+        if within_bounds { Ok(message) } else { Err(Error::protocol("a message exceeds the limits")) }
+    }
+
+    /// The error for a message that has no place at this point.
+    pub fn unexpected(self) -> Error {
+        Error::protocol("a message came out of turn")
+    }
+}

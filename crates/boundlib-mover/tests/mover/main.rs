@@ -1,0 +1,8 @@
+//! The mover through its public API, with real servers on loopback.
+
+mod files;
+mod guards;
+mod pairing;
+mod proxy;
+mod resume;
+mod support;

@@ -1,0 +1,126 @@
+//! Cut links, damage, restarts and sources that change.
+
+use std::ops::ControlFlow;
+use std::os::unix::fs::FileExt;
+
+use boundlib_mover::{ErrorKind, Progress, Report, Result, copy_with_progress};
+
+use crate::proxy::{Fault, Proxy};
+use crate::support::*;
+
+const SIZE: usize = 8 * MIB;
+
+/// Pushes `here/a` slowly, and calls `midway` once when half has gone.
+fn push_slowly(hosts: &Hosts, midway: impl FnOnce() -> ControlFlow<()>) -> Result<Report> {
+    let mut options = hosts.options.clone();
+    (options.limit, options.streams) = (Some(SIZE as u64), 1);
+    let mut midway = Some(midway);
+    let observe = |progress: Progress| match midway.take_if(|_| progress.done_bytes >= SIZE as u64 / 2) {
+        Some(midway) => midway(),
+        None => ControlFlow::Continue(()),
+    };
+    copy_with_progress(&[hosts.location("here/a")], &hosts.location("@box/"), &options, observe)
+}
+
+fn overwrite(path: std::path::PathBuf, offset: usize) {
+    std::fs::File::options().write(true).open(path).unwrap().write_all_at(b"changed", offset as u64).unwrap();
+}
+
+#[test]
+fn a_cut_link_resumes_in_either_direction() {
+    for (source, destination, fault) in [
+        ("here/a", "@box/", Fault::Cut),
+        ("here/a", "@box/", Fault::CutUnnoticed),
+        ("@shelf/a", "box/", Fault::Cut),
+    ] {
+        let hosts = Hosts::new();
+        let bytes = hosts.write_noise(source.trim_start_matches('@'), SIZE);
+        let proxy = Proxy::new(hosts.address, fault, SIZE * 3 / 4);
+        hosts.route_through(proxy.address);
+        let report = hosts.copy_with(source, destination, |options| options.streams = 1).unwrap();
+        hosts.assert_holds("box/a", bytes);
+        assert_eq!((hosts.names("box").len(), report.retries, report.copied), (1, 1, 1));
+        assert!(report.resumed_bytes >= MIB as u64 && report.seconds < 30.0, "{report:?}");
+        assert!(proxy.bytes() < SIZE * 7 / 4 + 100_000 - report.resumed_bytes as usize, "{report:?}");
+    }
+}
+
+#[test]
+fn damage_on_the_way_is_caught_and_sent_again() {
+    for unencrypted in [false, true] {
+        let hosts = Hosts::new();
+        let bytes = hosts.write_noise("here/a", 3 * MIB);
+        hosts.route_through(Proxy::new(hosts.address, Fault::FlipBit, 3 * MIB / 2).address);
+        let report = hosts.copy_with("here/a", "@box/", |options| {
+            (options.unencrypted, options.streams) = (unencrypted, 1)
+        });
+        assert_eq!(report.unwrap().retries, 1);
+        hosts.assert_holds("box/a", bytes);
+    }
+}
+
+#[test]
+fn a_later_run_keeps_only_the_chunks_that_are_still_right() {
+    let hosts = Hosts::new();
+    hosts.write_noise("here/a", SIZE);
+    assert_fails(push_slowly(&hosts, || ControlFlow::Break(())), ErrorKind::Cancelled, "resume");
+    let [part] = &hosts.names("box")[..] else { panic!("one part is left") };
+    assert!(part.ends_with(".part"));
+    overwrite(hosts.path("box").join(part), 10);
+    overwrite(hosts.path("here/a"), MIB + 10);
+    let report = hosts.copy("here/a", "@box/").unwrap();
+    assert!(report.resumed_bytes >= MIB as u64, "{report:?}");
+    hosts.assert_holds("box/a", std::fs::read(hosts.path("here/a")).unwrap());
+}
+
+#[test]
+fn a_source_that_changes_under_the_copy_is_never_delivered_torn() {
+    let mut hosts = Hosts::new();
+    hosts.write_noise("here/a", SIZE);
+    hosts.options.retries = 0;
+    let change = |hosts: &Hosts, offset| {
+        overwrite(hosts.path("here/a"), offset);
+        ControlFlow::Continue(())
+    };
+    assert_fails(push_slowly(&hosts, || change(&hosts, 0)), ErrorKind::Changed, "a: it changed");
+    assert!(!hosts.path("box/a").exists());
+
+    std::fs::remove_file(hosts.path("box").join(&hosts.names("box")[0])).unwrap();
+    hosts.options.retries = 1;
+    let report = push_slowly(&hosts, || change(&hosts, 100)).unwrap();
+    assert_eq!((report.retries, report.resumed_bytes), (1, (SIZE - MIB) as u64));
+    hosts.assert_holds("box/a", std::fs::read(hosts.path("here/a")).unwrap());
+}
+
+#[test]
+fn a_second_copy_to_the_same_name_waits_its_turn() {
+    let hosts = Hosts::new();
+    let bytes = hosts.write_noise("here/a", SIZE);
+    let rival = || {
+        assert_fails(hosts.copy("null:10", "@box/a"), ErrorKind::Exists, "exists");
+        ControlFlow::Continue(())
+    };
+    push_slowly(&hosts, rival).unwrap();
+    hosts.assert_holds("box/a", bytes);
+}
+
+#[test]
+fn a_copy_outlives_a_restart_of_the_server() {
+    let mut hosts = Hosts::new();
+    let bytes = hosts.write_noise("here/a", SIZE);
+    let (sources, destination, mut options) =
+        ([hosts.location("here/a")], hosts.location("@box/"), hosts.options.clone());
+    (options.limit, options.streams) = (Some(SIZE as u64), 1);
+    let report = copy_with_progress(&sources, &destination, &options, |progress| {
+        if progress.done_bytes >= SIZE as u64 / 2 && progress.retries == 0 {
+            hosts.stop();
+            hosts.start();
+        }
+        ControlFlow::Continue(())
+    });
+    assert!(report.unwrap().resumed_bytes >= MIB as u64);
+    hosts.assert_holds("box/a", bytes);
+
+    hosts.stop();
+    assert_fails(hosts.copy("here/a", "@box/"), ErrorKind::Link, "check that `boundlib serve` runs");
+}
