@@ -14,7 +14,9 @@ const MESSAGE_CHARS_MAX: usize = 1000;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// A location, option or configuration that can't be used.
+    /// Locations or options that make no sense together.
+    Usage,
+    /// A configuration, file or request that can't be used.
     Invalid,
     NotFound,
     /// The destination exists, and replacing it was not asked for.
@@ -66,6 +68,10 @@ impl Error {
 
     pub(crate) fn invalid(message: impl Display) -> Error {
         Error::new(ErrorKind::Invalid, message)
+    }
+
+    pub(crate) fn usage(message: impl Display) -> Error {
+        Error::new(ErrorKind::Usage, message)
     }
 
     pub(crate) fn denied(message: impl Display) -> Error {

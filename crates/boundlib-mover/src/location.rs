@@ -31,7 +31,7 @@ impl Location {
     pub fn parse(text: impl AsRef<OsStr>) -> Result<Location> {
         let bytes = text.as_ref().as_bytes();
         let owned = |bytes: &[u8]| OsStr::from_bytes(bytes).to_owned();
-        let refuse = |why: &str| Err(Error::invalid(format_args!("{:?}: {why}", text.as_ref())));
+        let refuse = |why: &str| Err(Error::usage(format_args!("{:?}: {why}", text.as_ref())));
         if bytes.is_empty() {
             return refuse("a location can't be empty; the current directory is .");
         }

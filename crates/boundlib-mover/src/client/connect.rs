@@ -35,7 +35,7 @@ impl<'a> Remote<'a> {
         let way = match location {
             Location::Peer { peer, .. } => Way::Peer(Peer::find(peer, options)?),
             _ if options.unencrypted => {
-                return Err(Error::invalid("only a boundlib:// copy can be unencrypted"));
+                return Err(Error::usage("only a boundlib:// copy can be unencrypted"));
             }
             Location::Ssh { host, .. } => Way::Ssh { host },
             Location::Local(_) => Way::Local,

@@ -74,28 +74,28 @@ fn check<'a>(
     destination: &'a Location,
     options: &CopyOptions,
 ) -> Result<(Direction, &'a Location)> {
-    let first = sources.first().ok_or_else(|| Error::invalid("there is nothing to copy; name a source"))?;
+    let first = sources.first().ok_or_else(|| Error::usage("there is nothing to copy; name a source"))?;
     let is_beside_first = |source: &Location| {
         std::mem::discriminant(source) == std::mem::discriminant(first) && source.host() == first.host()
     };
     if !sources.iter().all(is_beside_first) {
-        return Err(Error::invalid("the sources are on different hosts; copy from one host at a time"));
+        return Err(Error::usage("the sources are on different hosts; copy from one host at a time"));
     }
     if first.host().is_some() && destination.host().is_some() {
-        return Err(Error::invalid(
+        return Err(Error::usage(
             "both the source and the destination are remote; run the copy on one of them",
         ));
     }
     if !options.members.is_empty() && (sources.len() > 1 || options.as_files) {
-        return Err(Error::invalid("members are copied from one library at a time, and not as files"));
+        return Err(Error::usage("members are copied from one library at a time, and not as files"));
     }
     if options.timeout < Duration::from_secs(1) {
-        return Err(Error::invalid("the timeout must be at least a second"));
+        return Err(Error::usage("the timeout must be at least a second"));
     }
     let mut names = HashSet::new();
     for source in sources {
         if let Some(name) = source_name(source.path())?.filter(|name| !names.insert(name.clone())) {
-            return Err(Error::invalid(format_args!(
+            return Err(Error::usage(format_args!(
                 "two sources are named {name}, and one would replace the other"
             )));
         }
@@ -107,7 +107,7 @@ fn check<'a>(
                 .find_map(|path| path.canonicalize().ok())
                 .is_some_and(|path| path.starts_with(&tree))
         {
-            return Err(Error::invalid(format_args!("{} can't be copied into itself", source.display())));
+            return Err(Error::usage(format_args!("{} can't be copied into itself", source.display())));
         }
     }
     Ok(if first.host().is_some() { (Direction::Pull, first) } else { (Direction::Push, destination) })

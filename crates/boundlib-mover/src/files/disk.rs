@@ -5,7 +5,7 @@ use std::io::{self, IoSliceMut};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use boundlib_io::{BLOCK_BYTES, IoBuffer};
+use boundlib_io::BLOCK_BYTES;
 use rustix::fs::{Advice, OFlags};
 use rustix::io::{Errno, ReadWriteFlags};
 
@@ -17,11 +17,6 @@ const DIRECT_BYTES_MIN: u64 = 4 << 20;
 const CACHE_SAMPLES: u64 = 4;
 /// NFS, SMB and Ceph, whose servers copy a file without sending it here and back.
 const COPYING_SERVERS: [u32; 4] = [0x6969, 0xfe53_4d42, 0xff53_4d42, 0x00c3_6400];
-
-/// Room for one chunk, aligned for direct I/O.
-pub(crate) fn buffer() -> Result<IoBuffer> {
-    IoBuffer::for_io(CHUNK_BYTES).context("allocating a buffer")
-}
 
 /// What changes when a file does. Nobody can set the change time back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +47,7 @@ fn changed() -> Error {
     Error::new(ErrorKind::Changed, "it changed while it was being read; copy it when nothing is writing it")
 }
 
+/// The buffers given to it are a chunk long, and aligned for direct I/O.
 #[derive(Debug)]
 pub(crate) struct Disk {
     pub file: File,
@@ -113,7 +109,7 @@ impl Disk {
     }
 
     /// Fills the first `length` bytes of `buffer`.
-    pub fn read(&self, offset: u64, buffer: &mut IoBuffer, length: usize) -> Result<()> {
+    pub fn read(&self, offset: u64, buffer: &mut [u8], length: usize) -> Result<()> {
         let read = self.attempt(length, |wanted| {
             let mut done = 0;
             while done < length {
@@ -133,7 +129,7 @@ impl Disk {
     }
 
     /// Writes the first `length` bytes of `buffer`, and perhaps zeros up to the end of the last block.
-    pub fn write(&self, offset: u64, buffer: &mut IoBuffer, length: usize) -> Result<()> {
+    pub fn write(&self, offset: u64, buffer: &mut [u8], length: usize) -> Result<()> {
         self.attempt(length, |wanted| {
             buffer[length..wanted].fill(0);
             self.file.write_all_at(&buffer[..wanted], offset)

@@ -13,7 +13,7 @@ mod tree;
 mod walk;
 
 pub(crate) use directory::{Directory, SharedStorage};
-pub(crate) use disk::{Disk, Stamp, buffer};
+pub(crate) use disk::{Disk, Stamp};
 pub(crate) use part::{Part, is_part_name};
 pub(crate) use scope::{Destination, Scope, Source, source_name};
 pub(crate) use tree::{Target, Tree};

@@ -157,12 +157,10 @@ impl Entry {
 impl Open {
     pub fn check(&self) -> Result<()> {
         if !(1..=STREAMS_MAX).contains(&self.streams) {
-            return Err(Error::invalid(format_args!("streams must be from 1 to {STREAMS_MAX}")));
+            return Err(Error::usage(format_args!("streams must be from 1 to {STREAMS_MAX}")));
         }
         if self.settings.limit.is_some_and(|limit| limit < LIMIT_MIN) {
-            return Err(Error::invalid(format_args!(
-                "the limit must be at least {LIMIT_MIN} bytes a second"
-            )));
+            return Err(Error::usage(format_args!("the limit must be at least {LIMIT_MIN} bytes a second")));
         }
         Ok(())
     }

@@ -4,12 +4,11 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, OnceLock};
 
-use boundlib_io::IoBuffer;
 use rustix::fs::OFlags;
 
 use super::Job;
 use super::workers::{self, lock};
-use crate::files::{Disk, Part, Target, Tree, buffer};
+use crate::files::{Disk, Part, Target, Tree};
 use crate::net::{Link, Pipe};
 use crate::protocol::{
     Carrier, Chunk, Decompressor, FileEntry, Step, Verdict, checksum, chunk_count, chunk_span, random_token,
@@ -61,16 +60,16 @@ pub(super) enum Fetched {
 }
 
 /// What a worker keeps between chunks.
-pub(super) struct Tools {
-    buffer: IoBuffer,
+pub(super) struct Tools<'a> {
+    buffer: &'a mut [u8],
     packed: Vec<u8>,
     decompressor: Decompressor,
     pipe: Option<Pipe>,
 }
 
-impl Tools {
-    pub fn new() -> Result<Tools> {
-        Ok(Tools { buffer: buffer()?, packed: Vec::new(), decompressor: Decompressor::default(), pipe: None })
+impl<'a> Tools<'a> {
+    pub fn new(buffer: &'a mut [u8]) -> Tools<'a> {
+        Tools { buffer, packed: Vec::new(), decompressor: Decompressor::default(), pipe: None }
     }
 }
 
@@ -105,11 +104,11 @@ impl Incoming {
         let earlier =
             std::iter::successors(part.next_earlier_chunk(0), |index| part.next_earlier_chunk(index + 1));
         let earlier: Vec<_> = earlier.collect();
-        workers::for_each(job, earlier.len(), |position| {
-            let (index, mut buffer) = (earlier[position], buffer()?);
+        workers::for_each(job, earlier.len(), |position, buffer| {
+            let index = earlier[position];
             // What can't be read is simply sent again.
             if let Some((offset, length)) = chunk_span(self.entry.size, index)
-                && part.disk.read(offset, &mut buffer, length).is_ok()
+                && part.disk.read(offset, buffer, length).is_ok()
             {
                 job.account.read_bytes.add(length);
                 lock(&self.held).insert(index, checksum(index, &buffer[..length]));
@@ -173,7 +172,7 @@ impl Incoming {
     }
 
     /// Takes a chunk's bytes off the stream, which is all that needs its lock.
-    pub fn fetch(&self, tools: &mut Tools, link: &mut Link, chunk: Chunk) -> Result<Fetched> {
+    pub fn fetch(&self, tools: &mut Tools<'_>, link: &mut Link, chunk: Chunk) -> Result<Fetched> {
         let (offset, length) = self.span(chunk)?;
         let mut arrivals = lock(&self.arrivals);
         if let Some(word) = arrivals.seen.get_mut(chunk.index as usize / 64) {
@@ -210,13 +209,13 @@ impl Incoming {
     }
 
     /// Verifies a chunk and sees it into the part.
-    pub fn store(&self, job: &Job<'_>, tools: &mut Tools, chunk: Chunk, fetched: Fetched) -> Result<()> {
+    pub fn store(&self, job: &Job<'_>, tools: &mut Tools<'_>, chunk: Chunk, fetched: Fetched) -> Result<()> {
         let (offset, length) = self.span(chunk)?;
-        let read = |disk: &Disk, buffer: &mut IoBuffer| {
+        let read = |disk: &Disk, buffer: &mut [u8]| {
             job.account.read_bytes.add(length);
             disk.read(offset, buffer, length)
         };
-        let buffer = &mut tools.buffer;
+        let buffer = &mut *tools.buffer;
         let is_in_part = match (fetched, self.part(), &self.depot) {
             (Fetched::Buffer, ..) => false,
             (Fetched::Packed, ..) => {

@@ -4,12 +4,11 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::sync::{Mutex, OnceLock};
 
-use boundlib_io::IoBuffer;
 use rustix::fs::OFlags;
 
 use super::Job;
 use super::workers::lock;
-use crate::files::{Disk, Found, Stamp, buffer, is_part_name};
+use crate::files::{Disk, Found, Stamp, is_part_name};
 use crate::net::Link;
 use crate::protocol::{
     Carrier, Chunk, Compressor, EntryKind, FILE_BYTES_MAX, FileEntry, Frame, Step, checksum, chunk_count,
@@ -49,19 +48,15 @@ pub(super) struct Outgoing {
 }
 
 /// What a worker keeps between chunks.
-pub(super) struct Tools {
-    buffer: IoBuffer,
+pub(super) struct Tools<'a> {
+    buffer: &'a mut [u8],
     holds_noise: bool,
     compressor: Compressor,
 }
 
-impl Tools {
-    pub fn new(job: &Job<'_>) -> Result<Tools> {
-        Ok(Tools {
-            buffer: buffer()?,
-            holds_noise: false,
-            compressor: Compressor::new(job.settings.compression),
-        })
+impl<'a> Tools<'a> {
+    pub fn new(job: &Job<'_>, buffer: &'a mut [u8]) -> Tools<'a> {
+        Tools { buffer, holds_noise: false, compressor: Compressor::new(job.settings.compression) }
     }
 }
 
@@ -153,13 +148,13 @@ impl Outgoing {
         }
     }
 
-    fn read(&self, job: &Job<'_>, tools: &mut Tools, offset: u64, length: usize) -> Result<()> {
+    fn read(&self, job: &Job<'_>, tools: &mut Tools<'_>, offset: u64, length: usize) -> Result<()> {
         let is_noise = matches!(self.content, Content::Noise);
         if let Content::File(disk, _) = &self.content {
-            disk.read(offset, &mut tools.buffer, length)?;
+            disk.read(offset, tools.buffer, length)?;
             job.account.read_bytes.add(length);
         } else if !tools.holds_noise {
-            fastrand::Rng::with_seed(0).fill(&mut tools.buffer);
+            fastrand::Rng::with_seed(0).fill(tools.buffer);
         }
         // A write pads the buffer after a short chunk.
         tools.holds_noise = is_noise && length == tools.buffer.len();
@@ -170,7 +165,7 @@ impl Outgoing {
     fn load(
         &self,
         job: &Job<'_>,
-        tools: &mut Tools,
+        tools: &mut Tools<'_>,
         index: u32,
         offset: u64,
         length: usize,
@@ -182,7 +177,7 @@ impl Outgoing {
             Way::Network => Carrier::Inline,
             Way::Described | Way::Placed { is_clone: true, .. } => Carrier::Shared,
             Way::Placed { part, is_clone: false } => {
-                part.write(offset, &mut tools.buffer, length)?;
+                part.write(offset, tools.buffer, length)?;
                 if !part.is_direct() {
                     part.flush()?;
                 }
@@ -196,7 +191,7 @@ impl Outgoing {
     pub fn send_chunk(
         &self,
         job: &Job<'_>,
-        tools: &mut Tools,
+        tools: &mut Tools<'_>,
         link: &Mutex<&mut Link>,
         entry: u32,
         index: u32,

@@ -135,7 +135,7 @@ impl Receiver<'_> {
     /// Flushes the batch's files together, then names them, then flushes the names.
     fn commit(&mut self, entries: &[Entry], slots: Vec<Slot>, closes_tree: bool) -> Result<Vec<Verdict>> {
         let arrived: Vec<_> = files(&slots).map(|(_, file)| file).collect();
-        workers::for_each(&self.job, arrived.len(), |index| arrived[index].complete())?;
+        workers::for_each(&self.job, arrived.len(), |index, _| arrived[index].complete())?;
         let mut verdicts = Vec::with_capacity(slots.len());
         for (entry, slot) in entries.iter().zip(slots) {
             let mut verdict = match slot {
@@ -168,8 +168,8 @@ fn pump(links: &mut [Link], job: &Job<'_>, slots: &[Slot]) -> Result<()> {
     let workers = workers::workers_per_stream(links.len(), chunk_total);
     let streams: Vec<_> =
         links.iter_mut().map(|link| Mutex::new(Stream { link, has_ended: false })).collect();
-    let work = |worker: usize| {
-        let mut tools = Tools::new()?;
+    let work = |worker: usize, buffer: &mut [u8]| {
+        let mut tools = Tools::new(buffer);
         loop {
             let mut stream = lock(&streams[worker % streams.len()]);
             // Whatever stops this worker, the stream can't be read any further.

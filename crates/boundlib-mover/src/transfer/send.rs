@@ -122,9 +122,9 @@ fn pump(links: &mut [Link], job: &Job<'_>, batch: &Batch) -> Result<()> {
     let workers = workers::workers_per_stream(links.len(), chunk_total);
     let streams: Vec<_> =
         links.iter_mut().map(|link| (Mutex::new(link), AtomicUsize::new(workers))).collect();
-    let work = |worker: usize| {
+    let work = |worker: usize, buffer: &mut [u8]| {
         let (link, workers_left) = &streams[worker % streams.len()];
-        let mut tools = Tools::new(job)?;
+        let mut tools = Tools::new(job, buffer);
         loop {
             let Some((entry, file, index)) = lock(&chunks).next() else { break };
             file.send_chunk(job, &mut tools, link, entry, index)?;

@@ -7,10 +7,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use boundlib_io::IoBuffer;
+
 use super::Job;
 use crate::Result;
 use crate::error::Context;
 use crate::net::PING_INTERVAL;
+use crate::protocol::CHUNK_BYTES;
 
 /// Requests in the disk's queue, and chunks in memory, at each end.
 const WORKERS: usize = 8;
@@ -24,14 +27,20 @@ pub(super) fn workers_per_stream(streams: usize, chunks: u64) -> usize {
     WORKERS.div_ceil(streams).max(2).min(useful).max(1)
 }
 
-/// Runs `work(0..count)` on a thread each, and `tick` on this one now and then. The first error halts
+fn allocate(chunks: usize) -> Result<IoBuffer> {
+    IoBuffer::for_io(chunks * CHUNK_BYTES).context("allocating buffers")
+}
+
+/// Runs `work(0..count)` on a thread and a buffer each, and `tick` on this one now and then. The first error halts
 /// the job and is returned.
 pub(super) fn run(
     job: &Job<'_>,
     count: usize,
-    work: impl Fn(usize) -> Result<()> + Sync,
+    work: impl Fn(usize, &mut [u8]) -> Result<()> + Sync,
     mut tick: impl FnMut(),
 ) -> Result<()> {
+    // One allocation is large enough for huge pages, which make direct I/O much cheaper to set up.
+    let mut buffers = allocate(count)?;
     let first_error = Mutex::new(None);
     let note = |result: Result<()>| {
         if let Err(error) = result {
@@ -41,11 +50,11 @@ pub(super) fn run(
     };
     std::thread::scope(|scope| {
         let (running, all_ended) = mpsc::channel::<()>();
-        for worker in 0..count {
+        for (worker, buffer) in buffers.chunks_mut(CHUNK_BYTES).enumerate() {
             let (running, note, work) = (running.clone(), &note, &work);
             let started = std::thread::Builder::new().spawn_scoped(scope, move || {
                 let (_running, _charged) = (running, job.account.meter.attach());
-                note(work(worker));
+                note(work(worker, buffer));
             });
             note(started.map(drop).context("starting a thread"));
         }
@@ -58,12 +67,16 @@ pub(super) fn run(
 }
 
 /// Runs `work(0..count)`, several at a time, for calls that mostly wait for the disk.
-pub(super) fn for_each(job: &Job<'_>, count: usize, work: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+pub(super) fn for_each(
+    job: &Job<'_>,
+    count: usize,
+    work: impl Fn(usize, &mut [u8]) -> Result<()> + Sync,
+) -> Result<()> {
     let next = AtomicUsize::new(0);
-    let drain = |_| {
+    let drain = |_, buffer: &mut [u8]| {
         std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
             .take_while(|&index| index < count)
-            .try_for_each(|index| job.terms.halt.check().and_then(|()| work(index)))
+            .try_for_each(|index| job.terms.halt.check().and_then(|()| work(index, buffer)))
     };
-    if count <= 1 { drain(0) } else { run(job, count.min(WORKERS), drain, || ()) }
+    if count <= 1 { drain(0, &mut allocate(1)?) } else { run(job, count.min(WORKERS), drain, || ()) }
 }

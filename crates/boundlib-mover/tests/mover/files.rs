@@ -126,10 +126,10 @@ fn destinations_mean_what_they_do_to_cp() {
     assert_fails(hosts.copy("@shelf/none", "here/"), ErrorKind::NotFound, "none");
     assert_fails(hosts.copy("here/none", "@box/"), ErrorKind::NotFound, "here/none");
     assert_fails(hosts.copy("here/f", "@box/no/such"), ErrorKind::NotFound, "no");
-    assert_fails(hosts.copy("here", "here/inside/"), ErrorKind::Invalid, "into itself");
-    assert_fails(hosts.copy("@shelf/f", "@box/"), ErrorKind::Invalid, "both");
+    assert_fails(hosts.copy("here", "here/inside/"), ErrorKind::Usage, "into itself");
+    assert_fails(hosts.copy("@shelf/f", "@box/"), ErrorKind::Usage, "both");
     let twins = [hosts.location("here/f"), hosts.location("shelf/f")];
-    assert_fails(copy(&twins, &hosts.location("vault"), &hosts.options), ErrorKind::Invalid, "two sources");
+    assert_fails(copy(&twins, &hosts.location("vault"), &hosts.options), ErrorKind::Usage, "two sources");
 }
 
 #[test]

@@ -109,12 +109,12 @@ fn options_out_of_range_are_refused_before_anything_moves() {
     let hosts = Hosts::new();
     assert_fails(
         hosts.copy_with("null:1", "@box/", |options| options.streams = 0),
-        ErrorKind::Invalid,
+        ErrorKind::Usage,
         "1 to 16",
     );
     assert_fails(
         hosts.copy_with("null:1", "@box/", |options| options.limit = Some(0)),
-        ErrorKind::Invalid,
+        ErrorKind::Usage,
         "limit",
     );
     assert_fails(hosts.copy("null:", "@box/"), ErrorKind::Invalid, "null:1GiB");
