@@ -39,6 +39,16 @@ fn lines_and_arrays_agree_across_chunks_and_late_keys_count() {
 }
 
 #[test]
+fn pythons_words_for_nan_and_infinity_are_read() {
+    let table =
+        read("t.jsonl", "{\"a\":NaN,\"b\":\"\\\" NaN\"}\n{\"a\":-Infinity}\n{\"a\":1}", json!({})).unwrap();
+    assert_eq!(
+        (table.column(0), table.column(1)[0].as_str()),
+        (["NaN", "-inf", "1.0"].map(String::from).into(), "\" NaN")
+    );
+}
+
+#[test]
 fn broken_files_are_refused_with_the_line() {
     let deep = format!("{{\"a\":{}", "[".repeat(100_000));
     for (text, cause) in [

@@ -11,7 +11,7 @@ use memchr::memrchr_iter;
 use serde_json::value::RawValue;
 
 use self::shape::{Shape, Target};
-use self::values::Fault;
+use self::values::{Fault, Strings};
 use super::chunks::{CHUNK_BYTES, Chunk, Chunks};
 use super::decode::Text;
 use super::excerpt;
@@ -33,7 +33,8 @@ pub(crate) fn open(input: Input, options: &ImportOptions) -> Result<Box<dyn Tabl
     let size_bytes = CHUNK_BYTES.min(16 * CHUNK_BYTES / shape.key_count());
     let target = Target::for_rows(&shape, options, &text.input.report)?;
     let schema = Arc::new(Schema::new(target.fields()));
-    let batches = Parallel::new(chunks(&text, size_bytes)?, move |chunk: Chunk| {
+    let batches = Parallel::new(chunks(&text, size_bytes)?, move |mut chunk: Chunk| {
+        values::disguise_non_finite(&mut chunk.text);
         let (rows, _) = rows(&chunk)?;
         let rows: Vec<_> = rows.into_iter().map(Some).collect();
         let array = target.build(&rows).map_err(|fault| explain(fault, &chunk))?;
@@ -44,7 +45,8 @@ pub(crate) fn open(input: Input, options: &ImportOptions) -> Result<Box<dyn Tabl
 
 fn survey(text: &Text) -> Result<Shape> {
     let checker = text.clone();
-    let parts = Parallel::new(chunks(text, CHUNK_BYTES)?, move |chunk: Chunk| {
+    let parts = Parallel::new(chunks(text, CHUNK_BYTES)?, move |mut chunk: Chunk| {
+        values::disguise_non_finite(&mut chunk.text);
         checker.check(&chunk)?;
         let (rows, open_arrays) = rows(&chunk)?;
         Ok((Shape::of(&rows, 0).map_err(|fault| explain(fault, &chunk))?, open_arrays))
@@ -77,18 +79,13 @@ fn line_boundary(text: &[u8]) -> Option<usize> {
 }
 
 fn last_object_end(text: &[u8]) -> Option<usize> {
-    let (mut depth, mut in_string, mut escaped, mut end) = (0usize, false, false, None);
-    for (at, byte) in text.iter().enumerate() {
-        match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = true,
-            b'"' => in_string = !in_string,
-            b'{' if !in_string => depth += 1,
-            b'}' if !in_string => {
-                depth = depth.saturating_sub(1);
-                end = if depth == 0 { Some(at + 1) } else { end };
-            }
-            _ => {}
+    let (mut depth, mut strings, mut end) = (0usize, Strings::default(), None);
+    for (at, &byte) in text.iter().enumerate().filter(|(_, byte)| strings.is_outside(**byte)) {
+        if byte == b'{' {
+            depth += 1;
+        } else if byte == b'}' {
+            depth = depth.saturating_sub(1);
+            end = if depth == 0 { Some(at + 1) } else { end };
         }
     }
     end

@@ -42,7 +42,47 @@ struct Unescaped<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// A string's contents, or any other value's own text.
 pub(super) fn text(value: &str) -> Result<Cow<'_, str>, Fault> {
-    if value.starts_with('"') { parse(value).map(|Unescaped(text)| text) } else { Ok(Cow::Borrowed(value)) }
+    if value.starts_with('"') {
+        return parse(value).map(|Unescaped(text)| text);
+    }
+    let disguised =
+        NON_FINITE.iter().filter(|(_, disguise)| value.len() >= disguise.len() && value.contains(disguise));
+    Ok(disguised.fold(Cow::Borrowed(value), |text, (word, disguise)| text.replace(disguise, word).into()))
+}
+
+/// Python writes these words, which are not JSON. They pass the parser as numbers that no program writes.
+const NON_FINITE: [(&str, &str); 2] =
+    [("NaN", "0E-000000000000000000000001"), ("Infinity", "0E-000000000000000000000002")];
+
+/// Replaces those words, outside strings, in text that starts at a row.
+pub(super) fn disguise_non_finite(text: &mut Vec<u8>) {
+    if NON_FINITE.iter().all(|(word, _)| memchr::memmem::find(text, word.as_bytes()).is_none()) {
+        return;
+    }
+    let (original, mut strings, mut position) = (std::mem::take(text), Strings::default(), 0);
+    while let Some(&byte) = original.get(position) {
+        let here = |(word, _): &&(&str, _)| original[position..].starts_with(word.as_bytes());
+        let found = if strings.is_outside(byte) { NON_FINITE.iter().find(here) } else { None };
+        text.extend_from_slice(
+            found.map_or(&original[position..=position], |(_, disguise)| disguise.as_bytes()),
+        );
+        position += found.map_or(1, |(word, _)| word.len());
+    }
+}
+
+/// Follows a text byte by byte, to tell its strings from the rest.
+#[derive(Default)]
+pub(super) struct Strings {
+    inside: bool,
+    escaped: bool,
+}
+
+impl Strings {
+    pub(super) fn is_outside(&mut self, byte: u8) -> bool {
+        self.inside ^= byte == b'"' && !self.escaped;
+        self.escaped = byte == b'\\' && !self.escaped;
+        !self.inside
+    }
 }
 
 pub(super) fn items(array: &str) -> Result<impl Iterator<Item = &str>, Fault> {
