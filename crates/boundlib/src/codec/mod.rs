@@ -1,0 +1,28 @@
+//! Pages: whole rows of one column group, column by column in Arrow's own encodings.
+//!
+//! A plain page is a zero byte; the values of each fixed-width column, whose positions follow from the
+//! schema and the row count; a directory of the other columns' ends; those columns; and, only if there
+//! are any, the fixed-width columns' nulls. The row count is in the tree. docs/format.md has the bytes.
+
+mod bits;
+mod compress;
+mod decode;
+mod encode;
+mod numbers;
+mod output;
+mod paginate;
+pub(crate) mod schema;
+mod shape;
+mod source;
+mod streams;
+mod view;
+
+pub(crate) use compress::{compress, decompress};
+pub(crate) use decode::{Decoder, Part, decode_page};
+pub(crate) use encode::Encoder;
+pub(crate) use paginate::{PageSink, Paging};
+pub(crate) use shape::PageShape;
+pub(crate) use view::{Cell, PageView};
+
+/// Bounds what a page of values that take no room can make a reader allocate.
+pub(crate) const PAGE_ROWS_MAX: usize = 1 << 22;

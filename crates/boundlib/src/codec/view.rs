@@ -1,0 +1,127 @@
+//! Finding columns and single values in a plain page, without decoding it.
+
+use super::PAGE_ROWS_MAX;
+use super::bits::{Ends, bit};
+use super::shape::{PageShape, Position, Shape};
+use crate::error::{Error, Result};
+use crate::wire::Reader;
+
+pub(super) const PLAIN: u8 = 0;
+pub(super) const HEADER_BYTES: usize = 1;
+
+#[cold]
+pub(super) fn malformed() -> Error {
+    Error::corrupt("a page is malformed")
+}
+
+/// A page whose sections are known to be in bounds.
+#[derive(Clone, Copy)]
+pub(crate) struct PageView<'a> {
+    pub(super) rows: usize,
+    /// From the first fixed-width column to the end of the page.
+    pub(super) fixed: &'a [u8],
+    pub(super) directory: &'a [u8],
+    pub(super) variable: &'a [u8],
+    /// A bit for each fixed-width column that has nulls here. Empty if none has.
+    pub(super) null_mask: &'a [u8],
+    pub(super) null_bitmaps: &'a [u8],
+}
+
+/// One value, as far as it can be had without Arrow.
+pub(crate) enum Cell<'a> {
+    Null,
+    Bool(bool),
+    /// A fixed-width value's little-endian bytes, or a string's.
+    Bytes(&'a [u8]),
+    Nested,
+}
+
+impl<'a> PageView<'a> {
+    #[inline]
+    pub fn new(shape: &PageShape, page: &'a [u8], rows: u64) -> Result<PageView<'a>> {
+        let mut reader = Reader::new(page, "a page");
+        let encoding = reader.u8()?;
+        reader.require(encoding == PLAIN && rows <= PAGE_ROWS_MAX as u64)?;
+        let (rows, fixed) = (rows as usize, reader.rest());
+        reader.take(rows.saturating_mul(shape.fixed_row_bytes))?;
+        let directory = reader.take(4 * shape.variable_columns)?;
+        let variable = reader.take(Ends { width: 4, bytes: directory }.start(shape.variable_columns))?;
+        let mut view = PageView { rows, fixed, directory, variable, null_mask: &[], null_bitmaps: &[] };
+        if !reader.is_empty() {
+            view.null_mask = reader.take(shape.fixed_columns.div_ceil(8))?;
+            view.null_bitmaps = reader.rest();
+            reader.require(view.null_bitmaps.len() == ones(view.null_mask) * rows.div_ceil(8))?;
+        }
+        Ok(view)
+    }
+
+    /// The validity bitmap of the `index`th fixed-width column, if it has nulls here.
+    #[inline]
+    pub(super) fn fixed_validity(&self, index: usize) -> Option<&'a [u8]> {
+        if self.null_mask.is_empty() || !bit(self.null_mask, index) {
+            return None;
+        }
+        let in_byte = (self.null_mask[index / 8] & ((1 << (index % 8)) - 1)).count_ones() as usize;
+        let size_bytes = self.rows.div_ceil(8);
+        Some(&self.null_bitmaps[(ones(&self.null_mask[..index / 8]) + in_byte) * size_bytes..][..size_bytes])
+    }
+
+    /// The bytes of the `index`th of the other columns.
+    #[inline]
+    pub(super) fn variable_column(&self, index: usize) -> Result<&'a [u8]> {
+        let ends = Ends { width: 4, bytes: self.directory };
+        self.variable.get(ends.start(index)..ends.start(index + 1)).ok_or_else(malformed)
+    }
+
+    /// `row` must be in the page.
+    #[inline]
+    pub fn cell(&self, shape: &PageShape, slot: usize, row: usize) -> Result<Cell<'a>> {
+        let slot = &shape.slots[slot];
+        let index = match slot.position {
+            Position::Fixed { index, .. }
+                if self.fixed_validity(index).is_some_and(|valid| !bit(valid, row)) =>
+            {
+                return Ok(Cell::Null);
+            }
+            Position::Fixed { before, width, .. } => {
+                return Ok(Cell::Bytes(&self.fixed[self.rows * before + row * width..][..width]));
+            }
+            Position::Variable { index } => index,
+        };
+        let mut reader = Reader::new(self.variable_column(index)?, "a page");
+        if read_validity(&mut reader, self.rows)?.is_some_and(|valid| !bit(valid, row)) {
+            return Ok(Cell::Null);
+        }
+        Ok(match slot.shape {
+            Shape::Null => Cell::Null,
+            Shape::Bool => Cell::Bool(bit(reader.take(self.rows.div_ceil(8))?, row)),
+            Shape::Bytes { .. } => {
+                let ends = Ends::read(&mut reader, self.rows)?;
+                Cell::Bytes(reader.rest().get(ends.start(row)..ends.start(row + 1)).ok_or_else(malformed)?)
+            }
+            _ => Cell::Nested,
+        })
+    }
+}
+
+fn ones(bytes: &[u8]) -> usize {
+    let (words, rest) = bytes.as_chunks::<8>();
+    let in_words: u32 = words.iter().map(|word| u64::from_le_bytes(*word).count_ones()).sum();
+    (in_words + rest.iter().map(|byte| byte.count_ones()).sum::<u32>()) as usize
+}
+
+/// Reads the start of a column or of its child: a flag, and a bitmap if there are nulls.
+#[inline]
+pub(super) fn read_validity<'a>(reader: &mut Reader<'a>, count: usize) -> Result<Option<&'a [u8]>> {
+    match reader.u8()? {
+        0 => Ok(None),
+        1 => reader.take(count.div_ceil(8)).map(Some),
+        _ => Err(malformed()),
+    }
+}
+
+/// Reads one child of a struct or union.
+pub(super) fn read_child<'a>(reader: &mut Reader<'a>) -> Result<&'a [u8]> {
+    let size_bytes = reader.u32()?;
+    reader.take(size_bytes as usize)
+}

@@ -1,0 +1,131 @@
+//! Blobs: members that are plain bytes.
+
+use std::io::{self, Read, Seek, SeekFrom};
+use std::sync::Arc;
+
+use super::{Edit, Snapshot};
+use crate::codec::PageSink;
+use crate::error::{Error, Result};
+use crate::interrupt;
+use crate::member::pages;
+use crate::tree::{self, Child, Cursor, Tree};
+use crate::workers::Pipeline;
+
+const PAGE_BYTES: usize = 256 << 10;
+const STEP_BYTES: usize = 4 << 20;
+
+pub(super) fn build(edit: &mut Edit, source: &mut dyn Read) -> Result<Tree> {
+    let (mut tree, mut pipeline) = (Tree::default(), Pipeline::new());
+    loop {
+        let mut bytes = Vec::with_capacity(if pipeline.is_empty() { 0 } else { STEP_BYTES });
+        source.take(STEP_BYTES as u64).read_to_end(&mut bytes).map_err(|source| {
+            match source.downcast::<Error>() {
+                Ok(own) => own,
+                Err(source) => Error::io("can't read the blob's source", source),
+            }
+        })?;
+        let is_last = bytes.len() < STEP_BYTES;
+        if is_last && pipeline.is_empty() && tree.rows == 0 {
+            let pages =
+                bytes.chunks(PAGE_BYTES).map(|page| (page.len() as u64, Child::FreshPage(page.into())));
+            return edit.append_fresh(&mut tree, pages.collect()).map(|()| tree);
+        }
+        let mut batch = edit.batch(STEP_BYTES)?;
+        pipeline.submit(2 * STEP_BYTES, move || {
+            bytes.chunks(PAGE_BYTES).try_for_each(|page| batch.push(page))?;
+            Ok(PageSink::Stored(batch)
+                .finish()?
+                .into_iter()
+                .map(|page| (page.plain_bytes() as u64, page))
+                .collect())
+        });
+        while (is_last || pipeline.is_full())
+            && let Some(pages) = pipeline.next()?
+        {
+            edit.append_stored(&mut tree, pages)?;
+        }
+        if is_last {
+            return Ok(tree);
+        }
+        interrupt::check()?;
+    }
+}
+
+/// A blob at one commit, read as a file is. Its errors wrap this crate's [`Error`].
+pub struct BlobReader {
+    snapshot: Snapshot,
+    name: Arc<str>,
+    tree: Tree,
+    position: u64,
+    buffer: Vec<u8>,
+    buffer_start: u64,
+}
+
+impl BlobReader {
+    pub(super) fn new(snapshot: Snapshot, name: &str, tree: Tree) -> BlobReader {
+        BlobReader { snapshot, name: name.into(), tree, position: 0, buffer: Vec::new(), buffer_start: 0 }
+    }
+
+    pub fn len(&self) -> u64 {
+        self.tree.rows
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Buffers the pages at the position: further ahead while reads follow one another.
+    fn fill(&mut self, wanted_bytes: usize) -> Result<()> {
+        interrupt::check()?;
+        self.snapshot = self.snapshot.here()?;
+        let pager = self.snapshot.pager();
+        let follows = self.position == self.buffer_start + self.buffer.len() as u64;
+        let ahead =
+            wanted_bytes.max(if follows { 2 * self.buffer.len() } else { 0 }).clamp(1, 4 * STEP_BYTES);
+        let mut cursor = Cursor::new(&self.tree, self.position..self.position + ahead as u64);
+        let list: Vec<_> = std::iter::from_fn(|| cursor.next(pager).transpose()).collect::<Result<_>>()?;
+        let pointers = tree::stored(&list);
+        let fetched = pager
+            .fetch(&pointers, pager.is_cached(&pointers))
+            .map_err(|error| pages::in_pages(error, &list))?;
+        self.buffer.clear();
+        self.buffer_start = list.first().map_or(0, |page| page.rows.start);
+        for (located, page) in list.iter().zip(pages::from_fetched(&list, &fetched, &mut 0)?) {
+            if page.len() as u64 != located.row_count() {
+                return Err(Error::corrupt("a page disagrees with its tree").in_rows(located.rows.clone()));
+            }
+            self.buffer.extend_from_slice(&page);
+        }
+        Ok(())
+    }
+}
+
+impl Read for BlobReader {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        if self.position >= self.len() || out.is_empty() {
+            return Ok(0);
+        }
+        if !(self.buffer_start..self.buffer_start + self.buffer.len() as u64).contains(&self.position) {
+            self.fill(out.len())
+                .map_err(|error| error.in_member(&self.name).in_library(self.snapshot.pager().name()))?;
+        }
+        let count =
+            self.buffer.get((self.position - self.buffer_start) as usize..).unwrap_or_default().read(out)?;
+        self.position += count as u64;
+        Ok(count)
+    }
+}
+
+impl Seek for BlobReader {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(offset) => self.len().checked_add_signed(offset),
+            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
+        };
+        self.position = position.ok_or_else(|| {
+            io::Error::new(io::ErrorKind::InvalidInput, "a seek before the start of the blob")
+        })?;
+        Ok(self.position)
+    }
+}

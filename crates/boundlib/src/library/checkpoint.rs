@@ -1,0 +1,232 @@
+//! Commits, checkpoints and the horizon: all that the one writer does to the store.
+//!
+//! 1. Nothing reachable from a root on disk, or from a pinned snapshot, is overwritten.
+//! 2. A checkpoint is: new blocks, flush, root A, flush, root B, flush.
+//! 3. Space is reused only under a horizon that a durable root records.
+//! 4. An error before the first flush undoes the commit. One after it poisons the handle.
+
+use std::sync::{Arc, Mutex, Weak};
+
+use boundlib_io::Extent;
+
+use super::committer::Committer;
+use super::edit::{Effects, RECORD_BYTES_MAX};
+use super::snapshot::{Snapshot, State};
+use crate::error::Result;
+use crate::store::locks::{self, Pin};
+use crate::store::root::{ROOT_A, ROOT_B, Root};
+use crate::store::{Batch, Pager, Space, blocks_for, random};
+use crate::sync::lock;
+
+const LOG_BLOCKS_MIN: u64 = 16;
+const LOG_BLOCKS_MAX: u64 = 512;
+
+/// These bound what a reader or a recovery must replay.
+const LOGGED_COMMITS_MAX: u64 = 4096;
+const LOGGED_FRESH_BYTES_MAX: usize = 8 << 20;
+
+/// Waiting space is worth a root write of its own from this size on.
+const RECLAIM_BLOCKS_MIN: u64 = 1024;
+
+pub(super) struct Store {
+    pub pager: Arc<Pager>,
+    pub space: Arc<Mutex<Space>>,
+    pub committer: Arc<Committer>,
+    /// The latest commit, which may not be durable yet.
+    pub head: Snapshot,
+    /// The newest root on the device.
+    pub root: Root,
+    /// The horizon that this writer's lock enforces, which is at least the root's.
+    pub locked_horizon: u64,
+    /// The checkpoints that this process may still be reading.
+    pub pins: Vec<Weak<Pin>>,
+    /// Blocks that the next checkpoint will free.
+    pub freed: Vec<Extent>,
+    pub freed_blocks: u64,
+    pub fresh_bytes: usize,
+    pub writer_id: u64,
+    /// Whether the next change should have all the space that can be had.
+    pub is_short_of_space: bool,
+    pub checkpoints: u64,
+    pub log_commits: u64,
+}
+
+impl Store {
+    pub fn is_temporary(&self) -> bool {
+        self.head.state().origin.is_temporary
+    }
+
+    /// A batch for the next commit.
+    pub fn batch(&self) -> Batch {
+        Batch::new(self.pager.clone(), self.space.clone(), self.head.commit_number() + 1)
+    }
+
+    pub fn defer_free(&mut self, extents: Vec<Extent>) {
+        self.freed_blocks += extents.iter().map(|extent| extent.blocks).sum::<u64>();
+        self.freed.extend(extents);
+    }
+
+    /// Commits `state`. It is durable once the committer has waited for the new head.
+    pub fn commit(&mut self, mut state: State, effects: Effects) -> Result<()> {
+        let logged = self.head.commit_number() - self.root.commit;
+        let is_small = !effects.needs_checkpoint && effects.record.len() <= RECORD_BYTES_MAX;
+        let fresh_bytes = self.fresh_bytes + effects.fresh_bytes;
+        if is_small && logged < LOGGED_COMMITS_MAX && fresh_bytes <= LOGGED_FRESH_BYTES_MAX {
+            state.commit += 1;
+            let snapshot = Snapshot::new(state.clone());
+            let is_queued = if self.is_temporary() {
+                self.committer.publish(&snapshot);
+                true
+            } else {
+                // A commit is acknowledged only when its checkpoint is sure of room.
+                let replaced_blocks =
+                    self.freed_blocks + effects.freed.iter().map(|extent| extent.blocks).sum::<u64>();
+                lock(&self.space).ensure_room(2 * blocks_for(fresh_bytes) + replaced_blocks)?;
+                self.committer.enqueue(&effects.record, &snapshot)
+            };
+            if is_queued {
+                self.head = snapshot;
+                self.fresh_bytes = fresh_bytes;
+                self.log_commits += 1;
+                self.defer_free(effects.freed);
+                return Ok(());
+            }
+        }
+        // The log grows while small commits keep coming, and goes when they stop.
+        let old_blocks = self.root.log.map_or(0, |log| log.blocks);
+        let log_blocks = match is_small {
+            true => (4 * old_blocks).clamp(LOG_BLOCKS_MIN, LOG_BLOCKS_MAX),
+            false if logged > 0 && effects.adds => old_blocks,
+            false => 0,
+        };
+        self.checkpoint(state, effects, log_blocks)
+    }
+
+    /// Commits `state` by storing all of it, with a new log of `log_blocks`.
+    pub fn checkpoint(&mut self, mut state: State, effects: Effects, log_blocks: u64) -> Result<()> {
+        self.committer.wait(self.head.commit_number())?;
+        let (commit, is_durable) = (self.head.commit_number() + 1, !self.is_temporary());
+        let mut freed = effects.freed;
+        freed.extend(self.freed.iter().chain(&self.root.log));
+        let mut batch = self.batch();
+        let catalog = state.catalog.persist(&self.pager, &mut batch, &mut freed)?;
+        let log = if is_durable && log_blocks > 0 { self.new_log(log_blocks)? } else { None };
+        let staged = Space::stage(&self.space, &freed, commit, is_durable.then_some(&mut batch))?;
+        batch.finish()?;
+        if effects.adds && is_durable {
+            lock(&self.space).ensure_room(0)?;
+        }
+        let (horizon, pin, log_salt) =
+            (self.raise_horizon()?, Pin::take(&self.pager, commit)?.map(Arc::new), random()?);
+        let (end, written) = {
+            let space = lock(&self.space);
+            (space.end(), space.written())
+        };
+        let (writer_id, free_list, extensions) = (self.writer_id, staged.pointer(), state.extensions.clone());
+        let root = Root {
+            commit,
+            writer_id,
+            horizon,
+            end,
+            written,
+            catalog,
+            free_list,
+            log,
+            log_salt,
+            extensions,
+            ..self.root
+        };
+        if is_durable {
+            self.committer.or_poison(self.store_root(&root))?;
+        }
+
+        let mut space = lock(&self.space);
+        space.commit(staged, commit);
+        space.release(horizon);
+        // The commit stands whether or not the file can be cut down.
+        let _ = space.shrink(end / 128 + if log.is_some() { 2048 } else { 64 });
+        drop(space);
+        self.pins.extend(pin.iter().map(Arc::downgrade));
+        self.head =
+            Snapshot::new(State { root: Arc::new(root.clone()), pin, commit, log_position: 0, ..state });
+        self.committer.publish(&self.head);
+        (self.root, self.freed, self.freed_blocks, self.fresh_bytes) = (root, Vec::new(), 0, 0);
+        self.is_short_of_space = !effects.adds;
+        self.checkpoints += 1;
+        Ok(())
+    }
+
+    fn store_root(&self, root: &Root) -> Result<()> {
+        // The root must not reach the disk before the pages it points to.
+        self.pager.flush()?;
+        root.store(&self.pager, ROOT_A)?;
+        root.store(&self.pager, ROOT_B)?;
+        locks::announce_durable(&self.pager, root.commit)
+    }
+
+    /// Blocks that have been written before, so that a commit's flush carries no file-system metadata.
+    fn new_log(&self, blocks: u64) -> Result<Option<Extent>> {
+        let mut space = lock(&self.space);
+        let written = space.written();
+        let extent = match space.allocate(blocks, blocks) {
+            Err(error) if error.is_out_of_space() => return Ok(None),
+            extent => extent?,
+        };
+        drop(space);
+        if extent.end() > written {
+            self.pager.erase([extent])?;
+        }
+        Ok(Some(extent))
+    }
+
+    /// The oldest checkpoint that this process still reads.
+    pub fn oldest_own_pin(&mut self) -> u64 {
+        self.pins.retain(|pin| pin.strong_count() > 0);
+        self.pins
+            .iter()
+            .filter_map(Weak::upgrade)
+            .map(|pin| pin.checkpoint())
+            .fold(self.root.commit, u64::min)
+    }
+
+    fn raise_horizon(&mut self) -> Result<u64> {
+        let wanted = self.oldest_own_pin();
+        self.locked_horizon = locks::raise_horizon(&self.pager, self.locked_horizon, wanted)?;
+        Ok(self.locked_horizon.max(self.root.horizon))
+    }
+
+    /// Frees the space that no reader holds any more, without waiting for the next checkpoint.
+    pub fn reclaim(&mut self, at_any_size: bool) -> Result<()> {
+        let least =
+            if at_any_size || self.is_short_of_space || self.is_temporary() { 1 } else { RECLAIM_BLOCKS_MIN };
+        if lock(&self.space).waiting_blocks(self.root.commit) < least {
+            return Ok(());
+        }
+        let horizon = self.raise_horizon()?;
+        if lock(&self.space).waiting_blocks(horizon) >= least {
+            self.root.horizon = horizon;
+            if !self.is_temporary() {
+                self.committer.or_poison(self.root.store(&self.pager, ROOT_B))?;
+            }
+            lock(&self.space).release(horizon);
+            self.is_short_of_space = false;
+        }
+        Ok(())
+    }
+
+    /// Folds the log into a checkpoint, so that the next reader has nothing to replay.
+    pub fn close(&mut self) -> Result<()> {
+        self.committer.wait(self.head.commit_number())?;
+        if self.is_temporary() || self.committer.check().is_err() {
+            return Ok(());
+        }
+        if self.root.log.is_some() {
+            match self.checkpoint(self.head.state().clone(), Effects::default(), 0) {
+                // Every commit is safe in the log.
+                Err(error) if error.is_out_of_space() => return Ok(()),
+                result => result?,
+            }
+        }
+        lock(&self.space).shrink_beyond(self.root.end)
+    }
+}

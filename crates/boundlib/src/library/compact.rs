@@ -1,0 +1,232 @@
+//! Compaction in place: put each tree's pages in order from the start of the file, and cut off the rest.
+//!
+//! Every step is an ordinary checkpoint, so a crash loses nothing. Pages first move out of the way, above
+//! where the library will end, and then back in order. Without room for that, or while readers hold the
+//! old pages, those above only move down into holes.
+
+use boundlib_io::{BLOCK_BYTES, Extent, RESERVED_BLOCKS};
+
+use super::checkpoint::Store;
+use super::copy::copy_pages;
+use super::edit::Effects;
+use super::writer::Writer;
+use super::{Edit, Library};
+use crate::error::{Error, Result};
+use crate::interrupt;
+use crate::member::{Body, TableState};
+use crate::options::Compression;
+use crate::store::{Placement, locks};
+use crate::sync::lock;
+use crate::table::alter;
+use crate::tree::{Cursor, Located, Replacement, Tree};
+
+const STEP_BYTES: usize = 16 << 20;
+
+/// A group whose pages are on average emptier than this is written afresh.
+const FILL_MIN: f64 = 0.85;
+
+#[derive(Clone, Debug, serde::Serialize)]
+#[non_exhaustive]
+pub struct Compaction {
+    pub size_before_bytes: u64,
+    pub size_after_bytes: u64,
+    /// Blocks that readers still hold, which come back once they close or refresh.
+    pub held_blocks: u64,
+}
+
+/// Moves the pages of `tree` that `should_move`, in order, and all its nodes above them.
+fn move_pages(edit: &mut Edit, tree: &Tree, should_move: &dyn Fn(Extent) -> bool) -> Result<Tree> {
+    let (pager, mut moved) = (edit.pager().clone(), tree.clone());
+    let mut cursor = Cursor::new(tree, 0..tree.rows);
+    loop {
+        let (mut list, mut size_bytes): (Vec<Located>, _) = (Vec::new(), 0);
+        while size_bytes < STEP_BYTES
+            && let Some(page) = cursor.next(&pager)?
+        {
+            if let Some(extent) =
+                page.child.pointer().map(|pointer| pointer.extent()).filter(|&extent| should_move(extent))
+            {
+                size_bytes += extent.size_bytes();
+                list.push(page);
+            }
+        }
+        if list.is_empty() {
+            return moved.loosen(&pager, should_move, &mut edit.effects.freed).map(|()| moved);
+        }
+        let copies = copy_pages(&pager, &list, edit.batch(size_bytes)?)?;
+        let replacements = list
+            .into_iter()
+            .zip(copies)
+            .map(|(page, copy)| Replacement { rows: page.rows, pages: vec![copy] });
+        edit.splice(&mut moved, replacements.collect())?;
+        interrupt::check()?;
+    }
+}
+
+/// Rewrites the groups of a table that deletes and updates have left with part-empty pages.
+fn refill(edit: &mut Edit, name: &str) -> Result<()> {
+    let Body::Table(old) = &edit.member(name)?.body.clone() else { return Ok(()) };
+    let mut table = TableState::clone(old);
+    for (tree, group) in table.trees.iter_mut().zip(old.design.groups.iter()) {
+        let (mut pages, mut plain_bytes, mut stored_bytes, mut blocks) = (0, 0.0, 0.0, 0);
+        let mut visit = |located: &Located, height| {
+            if let Some(pointer) = located.child.pointer().filter(|_| height == 0) {
+                pages += 1;
+                plain_bytes += f64::from(pointer.plain_bytes);
+                stored_bytes += f64::from(pointer.stored_bytes);
+                blocks += pointer.extent().blocks;
+            }
+        };
+        tree.walk(edit.pager(), &mut visit, &mut |_, error| Err(error))?;
+        let page_bytes = group.paging.page_bytes_for(plain_bytes / tree.rows.max(1) as f64, 0);
+        let is_padded = stored_bytes < FILL_MIN * (blocks as usize * BLOCK_BYTES) as f64;
+        let is_short = plain_bytes < FILL_MIN * FILL_MIN * ((pages.max(1) - 1) * page_bytes) as f64;
+        if pages > 1 && (is_short || (is_padded && group.paging.compression == Compression::None)) {
+            let full =
+                alter::reload(edit, &edit.view(name, old.clone()), group.columns.clone(), group, &mut Ok)?;
+            edit.free_tree(&std::mem::replace(tree, full))?;
+        }
+    }
+    if edit.needs_checkpoint() { edit.put_table(name, table) } else { Ok(()) }
+}
+
+/// Makes one change with its blocks placed from `from` upwards, and frees what it leaves.
+fn step(writer: &Writer, from: u64, change: impl FnOnce(&mut Edit) -> Result<()>) -> Result<()> {
+    let place = |placement| {
+        writer.alone("compaction", |store| {
+            store.reclaim(true).map(|()| lock(&store.space).placement = placement)
+        })
+    };
+    place(Placement::Ascending(from))?;
+    let result = writer.edit(|edit| change(edit).map(|()| edit.effects.adds = false));
+    result.and(place(Placement::Together))
+}
+
+fn move_all(writer: &Writer, from: u64, should_move: &dyn Fn(Extent) -> bool) -> Result<()> {
+    writer.inspect(|store| lock(&store.space).loosen());
+    step(writer, from, |edit| {
+        edit.require_checkpoint();
+        for name in edit.state.catalog.names(edit.pager())? {
+            let moved = edit.member(&name)?.map_trees(|tree, _| move_pages(edit, tree, should_move));
+            edit.set(&name, Some(moved.map_err(|error| error.in_member(&name))?))?;
+        }
+        Ok(())
+    })
+}
+
+fn plain_checkpoint(store: &mut Store) -> Result<()> {
+    store.reclaim(true)?;
+    let mut space = lock(&store.space);
+    space.loosen();
+    space.placement = Placement::Ascending(0);
+    let mark = space.mark();
+    drop(space);
+    let result = store.checkpoint(store.head.state().clone(), Effects::default(), 0);
+    let mut space = lock(&store.space);
+    space.placement = Placement::Together;
+    if result.is_err() {
+        space.roll_back(mark);
+    }
+    drop(space);
+    result.and_then(|()| store.reclaim(true))
+}
+
+fn has_readers(store: &mut Store) -> Result<bool> {
+    Ok(store.oldest_own_pin() < store.root.commit
+        || locks::oldest_pin(&store.pager, 0..store.root.commit)?.is_some())
+}
+
+impl Library {
+    /// Restores scan order and shrinks the file. With `erase`, also overwrites every trace of deleted
+    /// values, which needs all readers to be closed.
+    pub fn compact(&self, erase: bool) -> Result<Compaction> {
+        let handle = self.handle()?;
+        let writer = self.writer_of(&handle)?;
+        let size_before_bytes = self.info()?.size_bytes;
+        let held = || {
+            Error::Locked(format!(
+                "{}: readers still hold deleted values, so they can't be erased. Close them and try again.",
+                self.name()
+            ))
+        };
+        let is_held =
+            writer.alone("compaction", |store| plain_checkpoint(store).and_then(|()| has_readers(store)))?;
+        if erase && is_held {
+            return Err(held());
+        }
+        self.free_lost_blocks(writer)?;
+        let unless_full = |result: Result<()>| match result {
+            Err(error) if error.is_out_of_space() => Ok(false),
+            result => result.map(|()| true),
+        };
+        for name in if is_held { Vec::new() } else { self.names()? } {
+            if erase && self.kind(&name)? == Some(crate::MemberKind::Table) {
+                writer.edit(|edit| {
+                    alter::drop_unused_categories(edit, &name).map_err(|error| error.in_member(&name))
+                })?;
+            }
+            unless_full(writer.edit(|edit| refill(edit, &name).map_err(|error| error.in_member(&name))))?;
+        }
+
+        let info = self.info()?;
+        let boundary = info.used_blocks + info.used_blocks / 256;
+        let is_clear =
+            !is_held && unless_full(move_all(writer, boundary, &|extent| extent.start < boundary))?;
+        if is_clear {
+            move_all(writer, RESERVED_BLOCKS, &|_| true)?;
+        } else if info.highest_used_block > boundary && info.free_blocks > info.waiting_blocks {
+            unless_full(move_all(writer, RESERVED_BLOCKS, &|extent| extent.start >= boundary))?;
+        }
+        writer.alone("compaction", |store| {
+            if erase {
+                store.reclaim(true)?;
+                if has_readers(store)? || store.root.log.is_some() {
+                    return Err(held());
+                }
+                let (runs, end) = (lock(&store.space).survey().0, lock(&store.space).end());
+                let tail = Extent { start: end, blocks: store.pager.size_blocks()?.saturating_sub(end) };
+                if !store.is_temporary() {
+                    store.pager.erase(runs.iter().map(|run| run.extent).chain([tail]))?;
+                    store.committer.or_poison(store.pager.flush())?;
+                }
+            }
+            // The first moves the free list down, and the second cuts off where it was.
+            plain_checkpoint(store)?;
+            plain_checkpoint(store)?;
+            lock(&store.space).shrink(0)
+        })?;
+        let info = self.info()?;
+        Ok(Compaction {
+            size_before_bytes,
+            size_after_bytes: info.size_bytes,
+            held_blocks: info.waiting_blocks,
+        })
+    }
+
+    /// Frees blocks that nothing accounts for, as removing a damaged member leaves.
+    fn free_lost_blocks(&self, writer: &Writer) -> Result<()> {
+        writer.edit(|edit| {
+            let is_settled = writer.inspect(|store| store.freed.is_empty()) == Some(true)
+                && edit.state.commit == edit.state.root.commit;
+            let mut end = 0;
+            for span in
+                if is_settled && !edit.state.origin.is_temporary { self.block_map()? } else { Vec::new() }
+            {
+                if span.start > end {
+                    edit.effects.freed.push(Extent { start: end, blocks: span.start - end });
+                }
+                end = end.max(span.start + span.blocks);
+            }
+            if !edit.effects.freed.is_empty() {
+                // Blocks under a damaged node only seem lost.
+                for name in edit.state.catalog.names(edit.pager())? {
+                    for (tree, _) in edit.member(&name)?.trees() {
+                        tree.walk(edit.pager(), &mut |_, _| {}, &mut |_, error| Err(error.in_member(&name)))?;
+                    }
+                }
+                edit.require_checkpoint();
+            }
+            Ok(())
+        })
+    }
+}

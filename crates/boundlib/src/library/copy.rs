@@ -1,0 +1,110 @@
+//! Copying a member's pages, within a library or between two, without decoding them.
+
+use std::sync::Arc;
+
+use super::{Edit, Snapshot};
+use crate::codec::PageSink;
+use crate::error::Result;
+use crate::member::{Body, TableState, pages};
+use crate::store::Pager;
+use crate::table::write;
+use crate::tree::{self, Child, Cursor, Located, Tree};
+use crate::workers::Pipeline;
+
+const JOB_BYTES: usize = 8 << 20;
+
+/// Appends copies of the pages of `source`, a tree of `from`, to `tree`. Each is verified on its way.
+pub(crate) fn append_pages(edit: &mut Edit, tree: &mut Tree, from: &Arc<Pager>, source: &Tree) -> Result<()> {
+    let (mut cursor, mut pipeline) = (Cursor::new(source, 0..source.rows), Pipeline::new());
+    let stored_bytes = |page: &Located| {
+        page.child.pointer().map_or(page.child.plain_bytes(), |pointer| pointer.extent().size_bytes())
+    };
+    loop {
+        let (mut list, mut size_bytes) = (Vec::new(), 0);
+        while size_bytes < JOB_BYTES
+            && let Some(page) = cursor.next(from).map_err(|error| error.in_library(from.name()))?
+        {
+            size_bytes += stored_bytes(&page);
+            list.push(page);
+        }
+        let (is_last, from, batch) = (size_bytes < JOB_BYTES, from.clone(), edit.batch(size_bytes)?);
+        let job = move || copy_pages(&from, &list, batch).map_err(|error| error.in_library(from.name()));
+        if is_last && pipeline.is_empty() {
+            return edit.append_stored(tree, job()?);
+        }
+        pipeline.submit(2 * size_bytes, job);
+        while (is_last || pipeline.is_full())
+            && let Some(pages) = pipeline.next()?
+        {
+            edit.append_stored(tree, pages)?;
+        }
+        if is_last {
+            return Ok(());
+        }
+    }
+}
+
+pub(crate) fn copy_pages(
+    from: &Pager,
+    list: &[Located],
+    mut batch: crate::store::Batch,
+) -> Result<Vec<(u64, Child)>> {
+    let pointers = tree::stored(list);
+    let fetched =
+        from.fetch(&pointers, from.is_cached(&pointers)).map_err(|error| pages::in_pages(error, list))?;
+    let mut next = 0;
+    for page in list {
+        if let Child::Stored(pointer) = &page.child {
+            batch.push_copy(
+                &fetched.stored(next).map_err(|error| error.in_rows(page.rows.clone()))?,
+                pointer,
+            )?;
+            next += 1;
+        } else {
+            batch.push(&page.page(from)?)?;
+        }
+    }
+    Ok(list.iter().map(Located::row_count).zip(PageSink::Stored(batch).finish()?).collect())
+}
+
+pub(super) fn replace(edit: &mut Edit, name: &str, from: &Snapshot, from_name: &str) -> Result<()> {
+    let source = from.member(from_name)?;
+    if source.write_features != 0 {
+        return Err(crate::store::root::unknown_features(
+            &format!("member {from_name:?}"),
+            "copy",
+            source.write_features,
+        ));
+    }
+    let copy = source.map_trees(|source, _| {
+        let mut tree = Tree::default();
+        append_pages(edit, &mut tree, from.pager(), source).map(|()| tree)
+    });
+    edit.replace(name, Some(copy.map_err(|error| error.in_member(from_name))?))
+}
+
+/// Pages are adopted as they are where the two tables store rows alike; otherwise the rows are cast.
+pub(super) fn append(edit: &mut Edit, name: &str, from: &Snapshot, from_name: &str) -> Result<()> {
+    let (mut table, source) = (TableState::clone(&*edit.table(name)?), from.table(from_name)?);
+    let (ours, theirs) = (table.design.clone(), &source.state.design);
+    let mut fields = ours.schema().fields().iter().zip(theirs.schema().fields());
+    let mut is_alike = ours.plan.groups == theirs.plan.groups
+        && fields.all(|(a, b)| {
+            a.name() == b.name() && a.data_type() == b.data_type() && (a.is_nullable() || !b.is_nullable())
+        });
+    for index in 0..ours.dictionaries.len() {
+        is_alike = is_alike
+            && table.dictionary_values(edit.pager(), index)?
+                == source.state.dictionary_values(from.pager(), index)?;
+    }
+    if !is_alike {
+        return write::append(edit, name, &mut source.scan(None, ..)?).map(drop);
+    }
+    for (tree, source) in table.trees.iter_mut().zip(&source.state.trees) {
+        append_pages(edit, tree, from.pager(), source).map_err(|error| error.in_member(from_name))?;
+    }
+    table.rows += source.len();
+    edit.require_checkpoint();
+    let member = edit.member(name)?.with_body(Body::Table(Arc::new(table)));
+    edit.set(name, Some(member))
+}

@@ -1,0 +1,175 @@
+//! One change in the making. It works on its own copy of the state, so failing leaves no trace.
+
+use std::sync::Arc;
+
+use boundlib_io::{BLOCK_BYTES, Extent};
+
+use super::snapshot::{Snapshot, State, as_table, no_member};
+use crate::error::{Error, Result};
+use crate::limits::MEMBER_NAME_BYTES_MAX;
+use crate::member::{Body, Member, TableState};
+use crate::store::root::unknown_features;
+use crate::store::{Batch, Pager};
+use crate::table::TableSnapshot;
+use crate::tree::{Child, Replacement, Tree};
+
+/// A larger record would cost more to write and replay than a checkpoint.
+pub(super) const RECORD_BYTES_MAX: usize = 256 << 10;
+
+/// During a long write, a tree's nodes are stored each time it has gained this many pages.
+const UNSTORED_PAGES_MAX: usize = 1 << 16;
+
+/// What changes have done, beside the state.
+#[derive(Default)]
+pub(crate) struct Effects {
+    /// Stored blocks that the new state no longer reaches.
+    pub freed: Vec<Extent>,
+    /// The changes, for the log.
+    pub record: Vec<u8>,
+    /// At least the size of the fresh pages made.
+    pub fresh_bytes: usize,
+    pub is_changed: bool,
+    /// Whether there is a change that the log can't hold.
+    pub needs_checkpoint: bool,
+    /// Whether there is a change other than freeing space. Only those must leave the reserve whole.
+    pub adds: bool,
+}
+
+pub(crate) struct Edit {
+    pub state: State,
+    pub effects: Effects,
+    /// The model for this transaction's batches. `None` during replay, which never writes.
+    batch: Option<Batch>,
+    unstored_pages: usize,
+}
+
+pub(super) fn check_name(name: &str) -> Result<()> {
+    if name.is_empty() {
+        return Err(Error::Invalid("a member's name can't be empty".into()));
+    }
+    if name.len() > MEMBER_NAME_BYTES_MAX {
+        let (start, length): (String, _) = (name.chars().take(40).collect(), name.len());
+        return Err(Error::Limit(format!(
+            "the name {start:?}… has {length} bytes, and the limit is {MEMBER_NAME_BYTES_MAX}. Shorten it."
+        )));
+    }
+    Ok(())
+}
+
+impl Edit {
+    pub fn new(state: State, batch: Option<Batch>) -> Edit {
+        Edit { state, effects: Effects::default(), batch, unstored_pages: 0 }
+    }
+
+    pub fn finish(self) -> (State, Effects) {
+        (self.state, self.effects)
+    }
+
+    pub fn pager(&self) -> &Arc<Pager> {
+        &self.state.pager
+    }
+
+    pub fn is_replaying(&self) -> bool {
+        self.batch.is_none()
+    }
+
+    pub fn needs_checkpoint(&self) -> bool {
+        self.effects.needs_checkpoint
+    }
+
+    pub fn require_checkpoint(&mut self) {
+        self.effects.needs_checkpoint = true;
+        self.effects.is_changed = true;
+    }
+
+    /// Where to describe this change, unless it won't be logged.
+    pub fn record(&mut self) -> Option<&mut Vec<u8>> {
+        let is_logged = !(self.is_replaying() || self.needs_checkpoint() || self.state.origin.is_temporary);
+        is_logged.then_some(&mut self.effects.record)
+    }
+
+    /// A batch for writing pages now. Only a checkpoint can commit those.
+    pub fn batch(&mut self, expected_bytes: usize) -> Result<Batch> {
+        self.require_checkpoint();
+        self.batch
+            .as_ref()
+            .map(|batch| batch.sibling(expected_bytes))
+            .ok_or_else(|| Error::corrupt("a log record is malformed"))
+    }
+
+    /// The member, if there is one and this release may change it.
+    pub fn find(&self, name: &str) -> Result<Option<Arc<Member>>> {
+        match self.state.catalog.get(self.pager(), name)? {
+            Some(member) if member.write_features != 0 && !self.is_replaying() => {
+                Err(unknown_features(&format!("member {name:?}"), "change", member.write_features))
+            }
+            found => Ok(found),
+        }
+    }
+
+    pub fn member(&self, name: &str) -> Result<Arc<Member>> {
+        self.find(name)?.ok_or_else(|| no_member(self.pager(), &self.state.catalog, name))
+    }
+
+    pub fn table(&self, name: &str) -> Result<Arc<TableState>> {
+        as_table(&*self.member(name)?, name)
+    }
+
+    /// For reading `table` during this change.
+    pub fn view(&self, name: &str, table: Arc<TableState>) -> TableSnapshot {
+        TableSnapshot { snapshot: Snapshot::new(self.state.clone()), name: name.into(), state: table }
+    }
+
+    /// Sets or clears a catalog entry, and frees nothing of what it held.
+    pub fn set(&mut self, name: &str, member: Option<Member>) -> Result<()> {
+        self.effects.is_changed = true;
+        self.effects.adds |= member.is_some();
+        self.state.catalog.set(&self.state.pager, name, member, &mut self.effects.freed)
+    }
+
+    /// Puts a later state of a table in its place.
+    pub fn put_table(&mut self, name: &str, table: TableState) -> Result<()> {
+        let member = self.member(name)?.with_body(Body::Table(Arc::new(table)));
+        self.set(name, Some(member))
+    }
+
+    /// Frees the member of this name, if any, and puts `member` there.
+    pub fn replace(&mut self, name: &str, member: Option<Member>) -> Result<()> {
+        if let Some(old) = self.find(name)? {
+            old.trees().into_iter().try_for_each(|(tree, _)| self.free_tree(tree))?;
+        }
+        self.require_checkpoint();
+        self.set(name, member)
+    }
+
+    pub fn free_tree(&mut self, tree: &Tree) -> Result<()> {
+        tree.collect_extents(&self.state.pager, &mut self.effects.freed)
+    }
+
+    pub fn splice(&mut self, tree: &mut Tree, replacements: Vec<Replacement>) -> Result<()> {
+        let pages = replacements.iter().flat_map(|replacement| &replacement.pages);
+        let fresh_bytes: usize =
+            pages.filter(|(_, page)| page.pointer().is_none()).map(|(_, page)| page.plain_bytes()).sum();
+        // A tree's first change also costs a checkpoint the rounding of a page and a new root.
+        self.effects.fresh_bytes +=
+            fresh_bytes + if tree.has_fresh() || replacements.is_empty() { 0 } else { 2 * BLOCK_BYTES };
+        tree.splice(&self.state.pager, replacements, &mut self.effects.freed)
+    }
+
+    pub fn append_fresh(&mut self, tree: &mut Tree, pages: Vec<(u64, Child)>) -> Result<()> {
+        self.splice(tree, vec![Replacement { rows: tree.rows..tree.rows, pages }])
+    }
+
+    /// Appends pages that are on the device, and keeps the nodes above them from piling up in memory.
+    pub fn append_stored(&mut self, tree: &mut Tree, pages: Vec<(u64, Child)>) -> Result<()> {
+        self.unstored_pages += pages.len();
+        tree.append(&self.state.pager, pages, &mut self.effects.freed)?;
+        if self.unstored_pages >= UNSTORED_PAGES_MAX {
+            self.unstored_pages = 0;
+            let mut batch = self.batch(0)?;
+            tree.persist(&self.state.pager, &mut batch, &mut |batch, page, _| batch.push(page))?;
+            batch.finish()?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,269 @@
+//! What a library holds, where its blocks are, and what its handle has done.
+
+use boundlib_io::{BLOCK_BYTES, Extent, IoStats, RESERVED_BLOCKS};
+use serde::Serialize;
+
+use super::{Library, Snapshot};
+use crate::catalog::Catalog;
+use crate::error::Result;
+use crate::member::design::LayoutKind;
+use crate::member::{Body, MemberKind};
+use crate::options::Compression;
+use crate::store::root::FORMAT_VERSION;
+use crate::store::{PoolStats, Tiers, free_list, locks};
+use crate::sync::lock;
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct MemberInfo {
+    pub name: String,
+    pub kind: MemberKind,
+    pub rows: Option<u64>,
+    pub columns: Option<usize>,
+    /// The blocks it has in the file. Its latest small commits may still be only in the log.
+    pub blocks: u64,
+    /// A blob's length, or the size of a table's blocks.
+    pub size_bytes: u64,
+    /// Its share of the library's used blocks. Only `info` gives this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub percent_of_used: Option<f64>,
+    pub label: Option<String>,
+    pub layout: Option<LayoutKind>,
+    pub groups: Vec<Vec<String>>,
+    pub compression: Compression,
+}
+
+/// Freed space that can't be reused until a reader moves on.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ReaderHold {
+    pub commit: u64,
+    pub blocks: u64,
+}
+
+/// Blocks are counted as of the last checkpoint: used, waiting and free add up to the total.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Info {
+    pub name: String,
+    pub format_version: u32,
+    pub library_id: String,
+    pub commit: u64,
+    pub checkpoint: u64,
+    pub block_bytes: usize,
+    pub size_bytes: u64,
+    pub total_blocks: u64,
+    pub used_blocks: u64,
+    pub waiting_blocks: u64,
+    pub free_blocks: u64,
+    pub log_blocks: u64,
+    pub percent_used: f64,
+    pub highest_used_block: u64,
+    pub highest_written_block: u64,
+    pub oldest_reader: Option<ReaderHold>,
+    pub members: Vec<MemberInfo>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Owner {
+    Member(String),
+    /// The roots, catalog, free list and log.
+    System,
+    Waiting,
+    Free,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Span {
+    pub start: u64,
+    pub blocks: u64,
+    pub owner: Owner,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Stats {
+    pub io: IoStats,
+    pub pool: PoolStats,
+    pub tiers: Tiers,
+    /// Pages that failed their checksum and were read again past the cache.
+    pub rechecks: u64,
+    pub checkpoints: u64,
+    pub log_commits: u64,
+    pub advice: Vec<String>,
+}
+
+impl Snapshot {
+    pub fn member_info(&self, name: &str) -> Result<MemberInfo> {
+        let member = self.member(name)?;
+        let table = if let Body::Table(table) = &member.body { Some(table) } else { None };
+        let plan = table.map(|table| &table.design.plan);
+        let groups = plan.iter().flat_map(|plan| {
+            plan.groups
+                .iter()
+                .map(|group| group.iter().map(|&column| plan.schema.field(column).name().clone()).collect())
+        });
+        Ok(MemberInfo {
+            name: name.to_owned(),
+            kind: member.kind(),
+            rows: table.map(|table| table.rows),
+            columns: plan.map(|plan| plan.schema.fields().len()),
+            blocks: member.blocks(),
+            size_bytes: if let Body::Blob(tree) = &member.body {
+                tree.rows
+            } else {
+                member.blocks().saturating_mul(BLOCK_BYTES as u64)
+            },
+            percent_of_used: None,
+            label: plan.and_then(|plan| plan.schema.metadata.get("label").cloned()),
+            layout: plan.map(|plan| plan.layout),
+            groups: groups.collect(),
+            compression: plan.map(|plan| plan.compression).unwrap_or_default(),
+        })
+    }
+
+    pub fn members(&self) -> Result<Vec<MemberInfo>> {
+        self.names()?.iter().map(|name| self.member_info(name)).collect()
+    }
+}
+
+impl Library {
+    pub fn members(&self) -> Result<Vec<MemberInfo>> {
+        self.snapshot()?.members()
+    }
+
+    pub fn member_info(&self, name: &str) -> Result<MemberInfo> {
+        self.snapshot()?.member_info(name)
+    }
+
+    /// The blocks of a checkpoint that no member or catalog node has, and the oldest reader before it.
+    fn unused_spans(&self, snapshot: &Snapshot) -> Result<(Vec<Span>, Option<u64>)> {
+        let (pager, root, handle) = (snapshot.pager(), &snapshot.state().root, self.handle()?);
+        let own = handle.writer.as_ref().and_then(|writer| {
+            writer.inspect(|store| {
+                (store.oldest_own_pin(), store.is_temporary().then(|| lock(&store.space).survey().0))
+            })
+        });
+        let (own_pin, runs) = own.unwrap_or((root.commit, None));
+        let (directory, runs) = match runs {
+            Some(runs) => (Default::default(), runs),
+            None => free_list::load(pager, root).map_err(|error| error.in_library(pager.name()))?,
+        };
+        let oldest = locks::oldest_pin(pager, 0..root.commit)?.unwrap_or(root.commit).min(own_pin);
+        let span = |extent: Extent, owner| Span { start: extent.start, blocks: extent.blocks, owner };
+        let tail = Extent { start: root.end, blocks: pager.size_blocks()?.saturating_sub(root.end) };
+        let system =
+            directory.extents().chain(root.log).chain([Extent { start: 0, blocks: RESERVED_BLOCKS }]);
+        let spans = runs
+            .iter()
+            .map(|run| span(run.extent, if run.freed_at > oldest { Owner::Waiting } else { Owner::Free }));
+        let spans =
+            spans.chain(system.map(|extent| span(extent, Owner::System))).chain([span(tail, Owner::Free)]);
+        let mut spans: Vec<Span> = spans.filter(|span| span.blocks > 0).collect();
+        spans.sort_by_key(|span| span.start);
+        Ok((spans, Some(oldest).filter(|&oldest| oldest < root.commit)))
+    }
+
+    pub fn info(&self) -> Result<Info> {
+        let snapshot = self.snapshot()?;
+        let root = &snapshot.state().root;
+        let (spans, oldest) = self.unused_spans(&snapshot)?;
+        let blocks = |owner: Owner| {
+            spans.iter().filter(|span| span.owner == owner).map(|span| span.blocks).sum::<u64>()
+        };
+        let total_blocks = spans.iter().map(|span| span.start + span.blocks).fold(root.end, u64::max);
+        let (waiting_blocks, free_blocks) = (blocks(Owner::Waiting), blocks(Owner::Free));
+        let used_blocks = total_blocks.saturating_sub(waiting_blocks + free_blocks).max(1);
+        let unused = spans.iter().rev().filter(|span| span.owner != Owner::System);
+        let used_end = unused
+            .fold(total_blocks, |end, span| if span.start + span.blocks == end { span.start } else { end });
+        let percent = |part: u64, whole: u64| (1000.0 * part as f64 / whole as f64).round() / 10.0;
+        let mut members = snapshot.members()?;
+        members
+            .iter_mut()
+            .for_each(|member| member.percent_of_used = Some(percent(member.blocks, used_blocks)));
+        Ok(Info {
+            name: self.name().to_owned(),
+            format_version: FORMAT_VERSION,
+            library_id: format!("{:032x}", u128::from_be_bytes(root.library_id)),
+            commit: snapshot.commit_number(),
+            checkpoint: root.commit,
+            block_bytes: BLOCK_BYTES,
+            size_bytes: total_blocks * BLOCK_BYTES as u64,
+            total_blocks,
+            used_blocks,
+            waiting_blocks,
+            free_blocks,
+            log_blocks: root.log.map_or(0, |log| log.blocks),
+            percent_used: percent(used_blocks, total_blocks),
+            highest_used_block: used_end.saturating_sub(1),
+            highest_written_block: root.written.min(total_blocks).max(used_end).saturating_sub(1),
+            oldest_reader: oldest.map(|commit| ReaderHold { commit, blocks: waiting_blocks }),
+            members,
+        })
+    }
+
+    /// Who has each block at the last checkpoint, in order. In a sound library the spans neither overlap
+    /// nor leave gaps.
+    pub fn block_map(&self) -> Result<Vec<Span>> {
+        let snapshot = self.snapshot()?;
+        let (pager, catalog) = (snapshot.pager(), Catalog::new(snapshot.state().root.catalog));
+        let (mut spans, mut names) = (self.unused_spans(&snapshot)?.0, Vec::new());
+        let span = |extent: Extent, owner| Span { start: extent.start, blocks: extent.blocks, owner };
+        let mut stored = |pointer: &crate::store::Pointer| spans.push(span(pointer.extent(), Owner::System));
+        catalog
+            .walk(pager, &mut stored, &mut |name| names.push(name.to_owned()), &mut Err)
+            .map_err(|error| error.in_library(pager.name()))?;
+        for name in names {
+            let mut extents = Vec::new();
+            if let Some(member) = catalog.get(pager, &name)? {
+                member.trees().iter().try_for_each(|(tree, _)| tree.collect_extents(pager, &mut extents))?;
+            }
+            spans.extend(extents.into_iter().map(|extent| span(extent, Owner::Member(name.clone()))));
+        }
+        spans.sort_by_key(|span| span.start);
+        spans.dedup_by(|next, span| {
+            let follows = span.start + span.blocks == next.start && span.owner == next.owner;
+            span.blocks += if follows { next.blocks } else { 0 };
+            follows
+        });
+        Ok(spans)
+    }
+
+    /// What this handle has done so far, or had done when it was closed.
+    pub fn stats(&self) -> Stats {
+        let live = self.handle().ok().and_then(|handle| handle.stats());
+        live.unwrap_or_else(|| Stats::clone(&self.shared.final_stats.load()))
+    }
+}
+
+impl Stats {
+    pub(super) fn of(pager: &crate::store::Pager, (checkpoints, log_commits): (u64, u64)) -> Stats {
+        let (pool, tiers, advice) = pager.report();
+        Stats {
+            io: pager.device().stats(),
+            pool,
+            tiers,
+            rechecks: pager.rechecks(),
+            checkpoints,
+            log_commits,
+            advice,
+        }
+    }
+}
+
+impl super::Handle {
+    pub(super) fn stats(&self) -> Option<Stats> {
+        let commits = self.writer.as_ref().and_then(|writer| {
+            writer.inspect(|store| {
+                // Scans that have ended may have let go of memory that a temporary library can give back.
+                if store.is_temporary() {
+                    let _ = store.reclaim(true);
+                }
+                (store.checkpoints, store.log_commits)
+            })
+        });
+        Some(Stats::of(self.published.get()?.pager(), commits.unwrap_or_default()))
+    }
+}

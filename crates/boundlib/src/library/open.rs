@@ -1,0 +1,156 @@
+//! Opening and creating libraries.
+
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use boundlib_io::{BLOCK_BYTES, Device, RESERVED_BLOCKS, fork_generation};
+
+use super::recover::{self, Token};
+use super::snapshot::{Origin, Snapshot, SnapshotCell, State};
+use super::writer::Writer;
+use super::{Handle, Library};
+use crate::error::{Error, Result};
+use crate::options::{Mode, OpenOptions, Settings};
+use crate::store::root::{ROOT_A, ROOT_B, Root, not_a_library};
+use crate::store::{Pager, locks, random};
+
+fn blank_root() -> Result<Root> {
+    let library_id = (u128::from(random()?) << 64 | u128::from(random()?)).to_le_bytes();
+    Ok(Root {
+        library_id,
+        end: RESERVED_BLOCKS,
+        written: RESERVED_BLOCKS,
+        writer_id: random()?,
+        ..Root::default()
+    })
+}
+
+fn format(device: &dyn Device) -> io::Result<()> {
+    let mut root = blank_root()?.encode();
+    root.resize(BLOCK_BYTES, 0);
+    device.resize(device.size_blocks()?.max(RESERVED_BLOCKS))?;
+    device.write(&[(ROOT_A, &root), (ROOT_B, &root)])
+}
+
+fn open_device(path: &Path, mode: Mode, settings: &Settings) -> Result<Arc<dyn Device>> {
+    let failed = |verb: &str, source| Error::io(format!("can't {verb} {}", path.display()), source);
+    let size_bytes = std::fs::metadata(path).ok().map(|metadata| metadata.len());
+    if mode == Mode::Create || (mode != Mode::Read && size_bytes.is_none()) {
+        match boundlib_io::create(path, &settings.io, &mut format) {
+            Err(source) if mode == Mode::Create || source.kind() != io::ErrorKind::AlreadyExists => {
+                return Err(failed("create", source));
+            }
+            _ => {}
+        }
+    }
+    let device =
+        boundlib_io::open(path, mode != Mode::Read, &settings.io).map_err(|source| failed("open", source))?;
+    // Only a file with no bytes at all, as temporary files start out, may be made a library.
+    match size_bytes {
+        Some(size_bytes) if size_bytes > 0 && size_bytes < BLOCK_BYTES as u64 => {
+            Err(not_a_library(&path.display().to_string()))
+        }
+        _ => Ok(device),
+    }
+}
+
+impl Library {
+    pub fn open(path: impl AsRef<Path>, mode: Mode) -> Result<Library> {
+        Library::open_with(path, mode, &OpenOptions::default())
+    }
+
+    pub fn open_with(path: impl AsRef<Path>, mode: Mode, options: &OpenOptions) -> Result<Library> {
+        let (path, settings) = (path.as_ref(), options.resolve()?);
+        let pager = Pager::new(
+            open_device(path, mode, &settings)?,
+            &path.display().to_string(),
+            settings.cache_bytes,
+        );
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        Library::start(pager, Origin { path: Some(path), is_temporary: false }, mode, &settings)
+    }
+
+    /// A library on any device, such as a simulated disk. An empty device is formatted, unless `mode` is `Read`.
+    pub fn on_device(
+        device: Arc<dyn Device>,
+        name: &str,
+        mode: Mode,
+        options: &OpenOptions,
+    ) -> Result<Library> {
+        let settings = options.resolve()?;
+        let origin = Origin { path: None, is_temporary: false };
+        Library::start(Pager::new(device, name, settings.cache_bytes), origin, mode, &settings)
+    }
+
+    /// A library with no log, roots or flushes, which ends with its handle.
+    pub fn temporary(device: Arc<dyn Device>, name: &str, options: &OpenOptions) -> Result<Library> {
+        let settings = options.resolve()?;
+        let origin = Origin { path: None, is_temporary: true };
+        Library::start(Pager::new(device, name, settings.cache_bytes), origin, Mode::Append, &settings)
+    }
+
+    /// Opens, for reading, the commit that [`Snapshot::token`] named.
+    pub fn open_snapshot(token: &[u8], options: &OpenOptions) -> Result<Library> {
+        let (token, settings) = (Token::decode(token)?, options.resolve()?);
+        let name = token.path.display().to_string();
+        let pager = Pager::new(open_device(&token.path, Mode::Read, &settings)?, &name, settings.cache_bytes);
+        let origin = Arc::new(Origin { path: Some(token.path.clone()), is_temporary: false });
+        let state = token.open(&pager, &origin).map_err(|error| error.in_library(&name))?;
+        Ok(Library::reading(state, settings.auto_refresh))
+    }
+
+    pub(crate) fn reading(state: State, auto_refresh: bool) -> Library {
+        let (pager, origin) = (state.pager.clone(), state.origin.clone());
+        Library::new(&pager, origin, Handle::reading(Snapshot::new(state), auto_refresh))
+    }
+
+    fn start(pager: Arc<Pager>, origin: Origin, mode: Mode, settings: &Settings) -> Result<Library> {
+        let origin = Arc::new(origin);
+        let in_library = |error: Error| error.in_library(pager.name());
+        if mode == Mode::Read {
+            let state = recover::newest(&pager, &origin, None).map_err(in_library)?;
+            return Ok(Library::reading(
+                state.ok_or_else(|| not_a_library(pager.name()))?,
+                settings.auto_refresh,
+            ));
+        }
+        if !origin.is_temporary && pager.size_blocks()? == 0 {
+            locks::lock_writer(&pager, settings.timeout)?;
+            if pager.size_blocks()? == 0 {
+                format(pager.device().as_ref())
+                    .map_err(|source| Error::io(format!("can't create {}", pager.name()), source))?;
+            }
+        }
+        let blank = origin.is_temporary.then(blank_root).transpose()?;
+        let (writer, published) =
+            Writer::open(&pager, &origin, blank, settings.timeout).map_err(in_library)?;
+        let handle = Handle {
+            generation: fork_generation(),
+            published,
+            writer: Some(writer),
+            auto_refresh: false,
+            refreshing: Mutex::new(()),
+        };
+        let library = Library::new(&pager, origin, handle);
+        if mode == Mode::Overwrite {
+            library.edit(|edit| {
+                edit.state.catalog.names(&pager)?.iter().try_for_each(|name| edit.replace(name, None))
+            })?;
+        }
+        Ok(library)
+    }
+}
+
+impl Handle {
+    pub(super) fn reading(snapshot: Snapshot, auto_refresh: bool) -> Handle {
+        let published = Arc::new(SnapshotCell::new(snapshot));
+        Handle {
+            generation: fork_generation(),
+            published,
+            writer: None,
+            auto_refresh,
+            refreshing: Mutex::new(()),
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Finding a commit on the device: choose a root, pin it, and replay its log. Nothing here writes.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::Edit;
+use super::edit::Effects;
+use super::snapshot::{Origin, State};
+use crate::catalog::Catalog;
+use crate::error::{Error, Result};
+use crate::store::Pager;
+use crate::store::locks::{self, Pin};
+use crate::store::log::LogReader;
+use crate::store::root::{Root, Roots};
+use crate::table::record;
+use crate::wire::{Put, Reader};
+
+const TOKEN_VERSION: u8 = 1;
+
+pub(crate) fn at_checkpoint(pager: &Arc<Pager>, origin: &Arc<Origin>, root: Root, pin: Option<Pin>) -> State {
+    State {
+        pager: pager.clone(),
+        origin: origin.clone(),
+        pin: pin.map(Arc::new),
+        commit: root.commit,
+        log_position: 0,
+        catalog: Catalog::new(root.catalog),
+        extensions: root.extensions.clone(),
+        root: Arc::new(root),
+    }
+}
+
+pub(super) fn check_size(pager: &Pager, root: &Root) -> Result<()> {
+    match pager.size_blocks()? {
+        size if size < root.end => {
+            Err(Error::corrupt(format!("the file is truncated: it has {size} of its {} blocks", root.end)))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A dead writer's last commit may still be only in a cache. A read-only medium can't be flushed, and has
+/// no need to be.
+fn flush_for_dead_writer(pager: &Pager) {
+    let _ = pager.flush();
+}
+
+/// The newest durable commit, or `None` if that is still `current`.
+pub(super) fn newest(
+    pager: &Arc<Pager>,
+    origin: &Arc<Origin>,
+    current: Option<&State>,
+) -> Result<Option<State>> {
+    // Asked first, so that every commit up to it is in what is read next.
+    let durable = locks::durable_commit(pager)?;
+    if current.is_some_and(|current| durable == Some(current.commit)) {
+        return Ok(None);
+    }
+    let mut state = loop {
+        let roots = Roots::read(pager)?;
+        let root = match &roots.previous {
+            Some(previous) => match locks::durable_commit(pager)? {
+                Some(durable) if durable < roots.newest.commit => previous,
+                Some(_) => &roots.newest,
+                None => {
+                    flush_for_dead_writer(pager);
+                    &roots.newest
+                }
+            },
+            None => &roots.newest,
+        };
+        if let Some(current) = current.filter(|current| current.root.commit >= root.commit) {
+            break current.clone();
+        }
+        let (pin, size) = (Pin::take(pager, root.commit)?, check_size(pager, &roots.newest));
+        let again = Roots::read(pager)?;
+        if pin.is_some() && again.newest.horizon <= root.commit && (size.is_ok() || again == roots) {
+            size?;
+            break at_checkpoint(pager, origin, root.clone(), pin);
+        }
+        if again == roots {
+            return Err(Error::Locked(format!(
+                "{} is locked by another program; stop it first",
+                pager.name()
+            )));
+        }
+    };
+    let is_same_checkpoint = current.is_some_and(|current| Arc::ptr_eq(&current.root, &state.root));
+    if let Some(log) = log_of(&state) {
+        let wanted = durable.unwrap_or(0).saturating_sub(state.commit);
+        let mut frames = Vec::new();
+        if is_same_checkpoint && wanted > 0 {
+            frames = log.frames(wanted + 1)?;
+        }
+        let found: usize = frames.iter().map(|frame| frame.records.len()).sum();
+        if !is_same_checkpoint || (found as u64) < wanted || (durable.is_none() && log.has_news()?) {
+            frames = log.frames(u64::MAX)?;
+        }
+        let last = locks::durable_commit(pager)?.unwrap_or_else(|| {
+            if !frames.is_empty() {
+                flush_for_dead_writer(pager);
+            }
+            u64::MAX
+        });
+        replay(&mut state, frames, last)?;
+    }
+    if let Some(log) = log_of(&state).filter(|_| durable > Some(state.commit)) {
+        return Err(log.damaged(state.log_position));
+    }
+    Ok(current.is_none_or(|current| current.commit != state.commit).then_some(state))
+}
+
+fn log_of(state: &State) -> Option<LogReader<'_>> {
+    let (salt, position, next_commit) = (state.root.log_salt, state.log_position, state.commit + 1);
+    state.root.log.map(|extent| LogReader { pager: &state.pager, extent, salt, position, next_commit })
+}
+
+/// Applies the commits up to `last`.
+fn replay(state: &mut State, frames: Vec<crate::store::log::Frame>, last: u64) -> Result<Effects> {
+    let mut edit = Edit::new(state.clone(), None);
+    let (mut commit, mut position) = (state.commit, state.log_position);
+    for frame in frames {
+        for record in frame.records.iter().take(last.saturating_sub(commit) as usize) {
+            record::replay(&mut edit, record)?;
+            commit += 1;
+        }
+        if commit + 1 == frame.first_commit + frame.records.len() as u64 {
+            position = frame.end;
+        }
+    }
+    let effects;
+    (*state, effects) = edit.finish();
+    (state.commit, state.log_position) = (commit, position);
+    Ok(effects)
+}
+
+/// Applies the log's commits up to `last`, and returns what they did to the space.
+pub(crate) fn replay_log(state: &mut State, last: u64) -> Result<Effects> {
+    let frames = log_of(state).filter(|_| last > state.commit).map(|log| log.frames(u64::MAX)).transpose()?;
+    replay(state, frames.unwrap_or_default(), last)
+}
+
+fn expired(pager: &Pager) -> Error {
+    Error::SnapshotExpired(format!(
+        "{}: the snapshot that this came from is gone, and its space has been reused. Keep the sender's handle \
+         open, for reading, while workers start; or open the library again.",
+        pager.name()
+    ))
+}
+
+/// Pins a checkpoint that need not be the newest.
+fn pin_again(pager: &Pager, root: &Root) -> Result<Pin> {
+    let pin = Pin::take(pager, root.commit)?;
+    let newest = Roots::read(pager)?.newest;
+    let is_ancestor =
+        root.commit < newest.commit || (root.commit, root.writer_id) == (newest.commit, newest.writer_id);
+    pin.filter(|_| root.library_id == newest.library_id && is_ancestor && newest.horizon <= root.commit)
+        .ok_or_else(|| expired(pager))
+}
+
+/// A parent's state, on a forked child's own device, pool and pin.
+pub(super) fn inherit(state: &State) -> Result<State> {
+    let name = state.pager.name();
+    let device = state
+        .pager
+        .device()
+        .reopen()
+        .map_err(|source| Error::io(format!("{name}: can't open it after a fork"), source))?;
+    let pager = Pager::new(device, name, state.pager.capacity_bytes());
+    let pin =
+        (!state.origin.is_temporary).then(|| pin_again(&pager, &state.root).map(Arc::new)).transpose()?;
+    Ok(State { pager, pin, ..state.clone() })
+}
+
+pub(super) fn token(state: &State) -> Result<Vec<u8>> {
+    let Some(path) = &state.origin.path else {
+        return Err(Error::Invalid(format!(
+            "{} has no file, so only forked workers can read it. Copy the member to a permanent library first.",
+            state.pager.name()
+        )));
+    };
+    let mut out = vec![TOKEN_VERSION];
+    out.put_bytes(path.as_os_str().as_bytes());
+    out.put_varint(state.commit);
+    out.put_bytes(&state.root.encode());
+    Ok(out)
+}
+
+pub(super) struct Token {
+    pub path: PathBuf,
+    commit: u64,
+    root: Root,
+}
+
+impl Token {
+    pub fn decode(bytes: &[u8]) -> Result<Token> {
+        let decode = |mut reader: Reader| {
+            let version = reader.u8()?;
+            reader.require(version == TOKEN_VERSION)?;
+            let (path, commit) = (OsStr::from_bytes(reader.bytes()?).into(), reader.varint()?);
+            Ok::<_, Error>(Token { path, commit, root: Root::decode(reader.bytes()?, "")? })
+        };
+        decode(Reader::new(bytes, "a token"))
+            .map_err(|_| Error::Invalid("these bytes are not a snapshot's token".into()))
+    }
+
+    pub fn open(self, pager: &Arc<Pager>, origin: &Arc<Origin>) -> Result<State> {
+        let pin = pin_again(pager, &self.root)?;
+        let mut state = at_checkpoint(pager, origin, self.root, Some(pin));
+        replay_log(&mut state, self.commit)?;
+        if state.commit == self.commit { Ok(state) } else { Err(expired(pager)) }
+    }
+}

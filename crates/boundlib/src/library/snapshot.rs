@@ -1,0 +1,185 @@
+//! The library at one commit.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arc_swap::ArcSwapOption;
+use boundlib_io::fork_generation;
+
+use super::{BlobReader, recover};
+use crate::catalog::Catalog;
+use crate::error::{Error, Result, listing};
+use crate::member::{Body, Member, MemberKind, TableState};
+use crate::store::Pager;
+use crate::store::locks::Pin;
+use crate::store::root::Root;
+use crate::table::TableSnapshot;
+use crate::wire::Extensions;
+
+/// What never changes about an open library.
+pub(crate) struct Origin {
+    pub path: Option<PathBuf>,
+    pub is_temporary: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct State {
+    pub pager: Arc<Pager>,
+    pub origin: Arc<Origin>,
+    /// The root of the checkpoint that this follows.
+    pub root: Arc<Root>,
+    pub pin: Option<Arc<Pin>>,
+    pub commit: u64,
+    /// For a reader, where the log's next frame would start.
+    pub log_position: u64,
+    pub catalog: Catalog,
+    pub extensions: Extensions,
+}
+
+struct Inner {
+    state: State,
+    version: u64,
+    generation: u64,
+    /// The same snapshot with a forked child's own device, pool and pin.
+    heir: ArcSwapOption<Inner>,
+}
+
+/// Every member at one commit. Their space is not reused while this is alive.
+#[derive(Clone)]
+pub struct Snapshot(Arc<Inner>);
+
+/// For keeping a snapshot in an atomic cell.
+pub(crate) struct SnapshotCell(ArcSwapOption<Inner>);
+
+impl SnapshotCell {
+    pub fn new(snapshot: Snapshot) -> Self {
+        SnapshotCell(ArcSwapOption::new(Some(snapshot.0)))
+    }
+
+    /// `None` once the library is closed.
+    pub fn get(&self) -> Option<Snapshot> {
+        self.0.load_full().map(Snapshot)
+    }
+
+    pub fn set(&self, snapshot: Option<Snapshot>) {
+        self.0.store(snapshot.map(|snapshot| snapshot.0));
+    }
+}
+
+impl Snapshot {
+    pub(crate) fn new(state: State) -> Snapshot {
+        static VERSIONS: AtomicU64 = AtomicU64::new(0);
+        let version = VERSIONS.fetch_add(1, Ordering::Relaxed);
+        Snapshot(Arc::new(Inner {
+            state,
+            version,
+            generation: fork_generation(),
+            heir: ArcSwapOption::empty(),
+        }))
+    }
+
+    pub(crate) fn state(&self) -> &State {
+        &self.0.state
+    }
+
+    pub(crate) fn pager(&self) -> &Arc<Pager> {
+        &self.0.state.pager
+    }
+
+    /// Differs between any two snapshots of this process.
+    pub(crate) fn version(&self) -> u64 {
+        self.0.version
+    }
+
+    /// Whether anyone else has a clone of this.
+    pub(crate) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
+    pub(crate) fn unpinned(&self) -> Snapshot {
+        Snapshot::new(State { pin: None, ..self.state().clone() })
+    }
+
+    /// This snapshot for a forked child, if that is where it is.
+    #[inline]
+    pub(crate) fn after_fork(&self) -> Result<Option<Snapshot>> {
+        if self.0.generation == fork_generation() { Ok(None) } else { self.heir().map(Some) }
+    }
+
+    #[cold]
+    fn heir(&self) -> Result<Snapshot> {
+        if let Some(heir) = self.0.heir.load_full() {
+            return Snapshot(heir).here();
+        }
+        // The parent's pool may have been in mid-change, so it is never dropped here.
+        std::mem::forget(self.pager().clone());
+        let heir = Snapshot::new(recover::inherit(self.state())?);
+        self.0.heir.store(Some(heir.0.clone()));
+        Ok(heir)
+    }
+
+    pub(crate) fn here(&self) -> Result<Snapshot> {
+        Ok(self.after_fork()?.unwrap_or_else(|| self.clone()))
+    }
+
+    pub fn commit_number(&self) -> u64 {
+        self.state().commit
+    }
+
+    /// Bytes with which [`Library::open_snapshot`](crate::Library::open_snapshot) opens this commit in
+    /// any process, for as long as its space has not been reused.
+    pub fn token(&self) -> Result<Vec<u8>> {
+        recover::token(self.state())
+    }
+
+    /// Every member's name, in order.
+    pub fn names(&self) -> Result<Vec<String>> {
+        let here = self.here()?;
+        here.state().catalog.names(here.pager()).map_err(|error| error.in_library(here.pager().name()))
+    }
+
+    pub fn kind(&self, name: &str) -> Result<Option<MemberKind>> {
+        Ok(self.find(name)?.map(|member| member.kind()))
+    }
+
+    fn find(&self, name: &str) -> Result<Option<Arc<Member>>> {
+        let here = self.here()?;
+        here.state()
+            .catalog
+            .get(here.pager(), name)
+            .map_err(|error| error.in_member(name).in_library(here.pager().name()))
+    }
+
+    pub(crate) fn member(&self, name: &str) -> Result<Arc<Member>> {
+        self.find(name)?.ok_or_else(|| no_member(self.pager(), &self.state().catalog, name))
+    }
+
+    pub fn table(&self, name: &str) -> Result<TableSnapshot> {
+        let state = as_table(&*self.member(name)?, name)?;
+        Ok(TableSnapshot { snapshot: self.clone(), name: name.into(), state })
+    }
+
+    pub fn open_blob(&self, name: &str) -> Result<BlobReader> {
+        match &self.member(name)?.body {
+            Body::Blob(tree) => Ok(BlobReader::new(self.clone(), name, tree.clone())),
+            Body::Table(_) => {
+                Err(Error::Invalid(format!("member {name:?} is a table, not a blob. Read it as a table.")))
+            }
+        }
+    }
+}
+
+pub(super) fn no_member(pager: &Pager, catalog: &Catalog, name: &str) -> Error {
+    let names = listing(catalog.first_names(pager, 16).iter());
+    Error::NoMember(format!("{} has no member {name:?}. Its members are: {names}.", pager.name()))
+}
+
+pub(super) fn as_table(member: &Member, name: &str) -> Result<Arc<TableState>> {
+    match &member.body {
+        Body::Table(table) => Ok(table.clone()),
+        Body::Blob(_) => {
+            Err(Error::Invalid(format!("member {name:?} is a blob, not a table. Read it with read_blob.")))
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! What stays the same as a table's rows change: its schema, and how its columns are grouped and paged.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Schema, SchemaRef};
+use boundlib_io::BLOCK_BYTES;
+use foldhash::HashMap;
+
+use super::types;
+use crate::codec::{PageShape, Paging, schema};
+use crate::error::{Error, Result};
+use crate::limits::{COLUMNS_MAX, PAGE_BYTES_MAX, SCHEMA_BYTES_MAX};
+use crate::options::Compression;
+use crate::wire::{Put, Reader};
+
+const COMPRESSIONS: [Compression; 3] = [Compression::None, Compression::Lz4, Compression::Zstd];
+const LAYOUTS: [LayoutKind; 3] = [LayoutKind::Rows, LayoutKind::Columns, LayoutKind::Groups];
+
+/// The layout that was asked for, which columns added later follow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LayoutKind {
+    Rows,
+    Columns,
+    Groups,
+}
+
+impl std::fmt::Display for LayoutKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(["rows", "columns", "groups"][*self as usize])
+    }
+}
+
+/// A design before anything is derived from it.
+#[derive(Clone)]
+pub(crate) struct Plan {
+    pub schema: SchemaRef,
+    /// Never reused, so that later features can refer to a column through renames and drops.
+    pub column_ids: Vec<u64>,
+    pub next_column_id: u64,
+    /// Each column is in exactly one.
+    pub groups: Vec<Vec<usize>>,
+    pub layout: LayoutKind,
+    pub compression: Compression,
+    pub page_bytes: Option<usize>,
+}
+
+/// Columns that share pages.
+#[derive(Clone)]
+pub(crate) struct Group {
+    pub columns: Vec<usize>,
+    pub shape: Arc<PageShape>,
+    pub paging: Paging,
+}
+
+pub(crate) struct Column {
+    pub group: usize,
+    pub slot: usize,
+    pub storage: DataType,
+    /// Which of the table's dictionaries are this column's, depth first.
+    pub dictionaries: Range<usize>,
+}
+
+pub(crate) struct Design {
+    pub plan: Plan,
+    pub groups: Arc<[Group]>,
+    pub columns: Vec<Column>,
+    /// The value type of each dictionary, and the one-column group that stores its values.
+    pub dictionaries: Vec<(DataType, Group)>,
+    /// `None` for a name that several columns have.
+    by_name: HashMap<String, Option<usize>>,
+    encoded: Vec<u8>,
+}
+
+pub(crate) fn check_schema(schema: &Schema) -> Result<()> {
+    let count = schema.fields().len();
+    if count > COLUMNS_MAX {
+        return Err(Error::Limit(format!(
+            "the table has {count} columns, and the limit is {COLUMNS_MAX}. Split it, or put runs of like \
+             columns in fixed-size lists."
+        )));
+    }
+    schema.fields().iter().try_for_each(|field| types::check_limits(field))
+}
+
+impl Design {
+    pub fn new(plan: Plan) -> Result<Arc<Design>> {
+        check_schema(&plan.schema)?;
+        let encoded = plan.encode()?;
+        if encoded.len() > SCHEMA_BYTES_MAX {
+            return Err(Error::Limit(format!(
+                "the schema and its metadata take {} bytes, and the limit is {SCHEMA_BYTES_MAX}. Keep large \
+                 metadata in a blob.",
+                encoded.len()
+            )));
+        }
+        let paging =
+            |is_column| Paging { compression: plan.compression, page_bytes: plan.page_bytes, is_column };
+        let (mut columns, mut dictionaries, mut by_name) = (Vec::new(), Vec::new(), HashMap::default());
+        for (index, field) in plan.schema.fields().iter().enumerate() {
+            let first = dictionaries.len();
+            for values in types::dictionary_types(field.data_type()) {
+                let shape = Arc::new(PageShape::new([types::unpacked(&values)])?);
+                dictionaries.push((values, Group { columns: vec![0], shape, paging: paging(true) }));
+            }
+            let storage = types::storage(field.data_type());
+            columns.push(Column { group: 0, slot: 0, storage, dictionaries: first..dictionaries.len() });
+            by_name.entry(field.name().clone()).and_modify(|found| *found = None).or_insert(Some(index));
+        }
+        let mut groups = Vec::with_capacity(plan.groups.len());
+        for (group, members) in plan.groups.iter().enumerate() {
+            for (slot, &column) in members.iter().enumerate() {
+                (columns[column].group, columns[column].slot) = (group, slot);
+            }
+            let shape =
+                Arc::new(PageShape::new(members.iter().map(|&column| columns[column].storage.clone()))?);
+            let is_column = members.len() == 1 && plan.layout != LayoutKind::Rows;
+            groups.push(Group { columns: members.clone(), shape, paging: paging(is_column) });
+        }
+        Ok(Arc::new(Design { plan, groups: groups.into(), columns, dictionaries, by_name, encoded }))
+    }
+
+    pub fn schema(&self) -> &SchemaRef {
+        &self.plan.schema
+    }
+
+    pub fn encoded(&self) -> &[u8] {
+        &self.encoded
+    }
+
+    pub fn has_column(&self, name: &str) -> bool {
+        self.by_name.contains_key(name)
+    }
+
+    pub fn column(&self, table: &str, name: &str) -> Result<usize> {
+        match self.by_name.get(name) {
+            Some(Some(column)) => Ok(*column),
+            Some(None) => Err(Error::Schema(format!(
+                "table {table:?} has several columns named {name:?}. Read them all, or write it again with \
+                 distinct names."
+            ))),
+            None => {
+                let names = crate::error::listing(self.schema().fields().iter().map(|field| field.name()));
+                Err(Error::NoColumn(format!(
+                    "table {table:?} has no column {name:?}. Its columns are: {names}."
+                )))
+            }
+        }
+    }
+
+    /// The columns named, or all.
+    pub fn select(&self, table: &str, names: Option<&[&str]>) -> Result<Vec<usize>> {
+        match names {
+            Some(names) => names.iter().map(|name| self.column(table, name)).collect(),
+            None => Ok((0..self.columns.len()).collect()),
+        }
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Arc<Design>> {
+        let mut reader = Reader::new(bytes, "a table's schema");
+        let schema = Arc::new(schema::decode(&mut reader)?);
+        let layout = LAYOUTS[reader.at_most(2)? as usize];
+        let compression = COMPRESSIONS[reader.at_most(2)? as usize];
+        let page_blocks = reader.at_most((PAGE_BYTES_MAX / BLOCK_BYTES) as u64)? as usize;
+        let next_column_id = reader.at_most(u64::MAX / 2)?;
+        let mut groups = vec![Vec::new(); reader.at_most(schema.fields().len() as u64)? as usize];
+        let mut column_ids = Vec::new();
+        for column in 0..schema.fields().len() {
+            column_ids.push(reader.varint()?);
+            groups.get_mut(reader.varint()? as usize).ok_or_else(|| reader.malformed())?.push(column);
+        }
+        reader.require(groups.iter().all(|group| !group.is_empty()))?;
+        let page_bytes = (page_blocks > 0).then_some(page_blocks * BLOCK_BYTES);
+        Design::new(Plan { schema, column_ids, next_column_id, groups, layout, compression, page_bytes })
+            .map_err(|_| reader.malformed())
+    }
+}
+
+impl Plan {
+    /// A group's columns lie in its pages in the schema's order.
+    fn encode(&self) -> Result<Vec<u8>> {
+        debug_assert!(self.groups.iter().all(|group| group.is_sorted()));
+        let mut out = Vec::new();
+        schema::encode(&self.schema, &mut out)?;
+        out.extend([self.layout as u8, self.compression as u8]);
+        out.put_varint((self.page_bytes.unwrap_or(0) / BLOCK_BYTES) as u64);
+        out.put_varint(self.next_column_id);
+        out.put_varint(self.groups.len() as u64);
+        let mut group_of = vec![0; self.column_ids.len()];
+        for (group, columns) in self.groups.iter().enumerate() {
+            columns.iter().for_each(|&column| group_of[column] = group as u64);
+        }
+        for (id, group) in self.column_ids.iter().zip(group_of) {
+            out.put_varint(*id);
+            out.put_varint(group);
+        }
+        Ok(out)
+    }
+}

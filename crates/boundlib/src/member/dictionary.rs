@@ -1,0 +1,133 @@
+//! A dictionary column's values, kept once for the whole table. They only grow, so keys never change.
+
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, UInt64Array, new_empty_array};
+use arrow_data::ArrayData;
+use arrow_row::{RowConverter, Rows, SortField};
+use arrow_schema::DataType;
+use foldhash::HashMap;
+use once_cell::race::OnceBox;
+
+use super::{Group, pages, types};
+use crate::error::Result;
+use crate::store::Pager;
+use crate::tree::{Cursor, Tree};
+
+type Index = HashMap<Box<[u8]>, u64>;
+
+/// The caches never block, so a forked child can't wait on a thread that it doesn't have.
+#[derive(Default)]
+pub(crate) struct Dictionary {
+    pub tree: Tree,
+    values: OnceBox<ArrayRef>,
+    index: OnceBox<Arc<Index>>,
+}
+
+/// Bytes that are equal exactly when the rows of `columns` are.
+pub(crate) fn comparable(columns: &[ArrayRef]) -> Result<Rows> {
+    let fields = columns.iter().map(|column| SortField::new(column.data_type().clone())).collect();
+    Ok(RowConverter::new(fields)?.convert_columns(columns)?)
+}
+
+impl Dictionary {
+    pub fn new(tree: Tree) -> Arc<Dictionary> {
+        Arc::new(Dictionary { tree, ..Dictionary::default() })
+    }
+
+    /// The same values in other pages.
+    pub fn moved_to(&self, tree: Tree) -> Arc<Dictionary> {
+        Arc::new(Dictionary { tree, values: self.values.clone(), index: self.index.clone() })
+    }
+
+    pub fn values(&self, pager: &Pager, (value_type, group): &(DataType, Group)) -> Result<&ArrayRef> {
+        self.values.get_or_try_init(|| {
+            let mut cursor = Cursor::new(&self.tree, 0..self.tree.rows);
+            let list: Vec<_> =
+                std::iter::from_fn(|| cursor.next(pager).transpose()).collect::<Result<_>>()?;
+            let stored = pages::decode_all(pager, &group.shape, &list)?.swap_remove(0);
+            Ok(Box::new(if stored.data_type() == value_type {
+                stored
+            } else {
+                arrow_cast::cast(&stored, value_type)?
+            }))
+        })
+    }
+}
+
+/// Gives keys to incoming values, and collects those that the dictionary lacks.
+pub(crate) struct Unifier {
+    base: Arc<Dictionary>,
+    base_values: ArrayRef,
+    added: Vec<ArrayRef>,
+    added_index: Index,
+    length: u64,
+    /// The last incoming values and their keys: a stream's batches usually share one dictionary.
+    last: Option<(ArrayData, Arc<[u64]>)>,
+}
+
+impl Unifier {
+    pub fn new(pager: &Pager, base: Arc<Dictionary>, kind: &(DataType, Group)) -> Result<Unifier> {
+        let stored_type = types::unpacked(&kind.0);
+        let base_values = match base.tree.rows {
+            0 => new_empty_array(&stored_type),
+            _ => arrow_cast::cast(base.values(pager, kind)?, &stored_type)?,
+        };
+        let (added, added_index, last) = Default::default();
+        Ok(Unifier { length: base.tree.rows, base, base_values, added, added_index, last })
+    }
+
+    pub fn len(&self) -> u64 {
+        self.length
+    }
+
+    pub fn was_empty(&self) -> bool {
+        self.base.tree.rows == 0
+    }
+
+    pub fn cached(&self, incoming: &ArrayData) -> Option<Arc<[u64]>> {
+        self.last.as_ref().filter(|(last, _)| last.ptr_eq(incoming)).map(|(_, keys)| keys.clone())
+    }
+
+    /// The key of each of `values`. They are the dictionary `incoming` in its stored type, or else plain
+    /// values, whose nulls need no key. A table's first dictionary is kept as it is, repeats and all.
+    pub fn keys(&mut self, values: &ArrayRef, incoming: Option<ArrayData>) -> Result<Arc<[u64]>> {
+        let base = self.base.index.get_or_try_init(|| {
+            let mut index = Index::default();
+            for (row, key) in comparable(std::slice::from_ref(&self.base_values))?.iter().zip(0..) {
+                index.entry(row.as_ref().into()).or_insert(key);
+            }
+            Ok::<_, crate::Error>(Box::new(Arc::new(index)))
+        })?;
+        let is_verbatim = self.length == 0 && incoming.is_some();
+        let is_own = incoming.is_some() && self.added.is_empty() && values == &self.base_values;
+        let mut new = Vec::new();
+        let rows = comparable(std::slice::from_ref(values))?;
+        let keys = rows.iter().enumerate().map(|(position, row)| {
+            let known = base.get(row.as_ref()).or_else(|| self.added_index.get(row.as_ref()));
+            match known {
+                _ if is_own || (incoming.is_none() && values.is_null(position)) => position as u64,
+                Some(&key) if !is_verbatim => key,
+                _ => {
+                    let key = self.length + new.len() as u64;
+                    self.added_index.entry(row.as_ref().into()).or_insert(key);
+                    new.push(position as u64);
+                    key
+                }
+            }
+        });
+        let keys: Arc<[u64]> = keys.collect();
+        if !new.is_empty() {
+            self.length += new.len() as u64;
+            self.added.push(arrow_select::take::take(values, &UInt64Array::from(new), None)?);
+        }
+        self.last = incoming.map(|incoming| (incoming, keys.clone()));
+        Ok(keys)
+    }
+
+    /// The values to append to the dictionary.
+    pub fn into_added(self) -> Result<Option<ArrayRef>> {
+        let parts: Vec<&dyn Array> = self.added.iter().map(AsRef::as_ref).collect();
+        Ok((!parts.is_empty()).then(|| arrow_select::concat::concat(&parts)).transpose()?)
+    }
+}

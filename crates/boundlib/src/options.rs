@@ -1,0 +1,215 @@
+//! How a library is opened and a table written.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use arrow_schema::SchemaRef;
+use boundlib_io::{Access, Backend, IoOptions};
+
+use crate::error::{Error, Result};
+
+const CACHE_BYTES_DEFAULT_MAX: u64 = 256 << 20;
+const TIMEOUT_DEFAULT: Duration = Duration::from_secs(10);
+const QUEUE_DEPTH_MAX: u32 = 255;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// `"r"`: read one snapshot.
+    Read,
+    /// `"a"`: open for writing, or create.
+    Append,
+    /// `"x"`: create, or fail if the file exists.
+    Create,
+    /// `"w"`: open and drop every member, or create.
+    Overwrite,
+}
+
+/// Each option left as `None` comes from its environment variable, or else has its default.
+#[derive(Clone, Debug, Default)]
+pub struct OpenOptions {
+    /// The page pool's size (`BOUNDLIB_CACHE`): by default an eighth of free memory, up to 256 MiB.
+    pub cache_bytes: Option<u64>,
+    /// `BOUNDLIB_IO`.
+    pub io: Option<Backend>,
+    /// `BOUNDLIB_ACCESS`.
+    pub access: Option<Access>,
+    /// Requests in flight for each request list, from 1 to 255 (`BOUNDLIB_QUEUE_DEPTH`).
+    pub queue_depth: Option<u32>,
+    /// How long a single read polls before it sleeps (`BOUNDLIB_SPIN`, in seconds).
+    pub spin: Option<Duration>,
+    /// False sends single reads through the queue too (`BOUNDLIB_FAST_PATH`).
+    pub fast_path: Option<bool>,
+    /// How long to wait for another writer (`BOUNDLIB_TIMEOUT`, in seconds): by default 10 s.
+    pub timeout: Option<Duration>,
+    /// Whether a reader moves to the newest commit at each call (`BOUNDLIB_REFRESH=auto`).
+    pub auto_refresh: Option<bool>,
+}
+
+/// [`OpenOptions`] with every choice made.
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub cache_bytes: u64,
+    pub io: IoOptions,
+    pub timeout: Duration,
+    pub auto_refresh: bool,
+}
+
+impl OpenOptions {
+    pub(crate) fn resolve(&self) -> Result<Settings> {
+        let queue_depth = setting(self.queue_depth, "QUEUE_DEPTH", str::parse)?.unwrap_or(QUEUE_DEPTH_MAX);
+        if !(1..=QUEUE_DEPTH_MAX).contains(&queue_depth) {
+            let message = format!("queue_depth is {queue_depth}; it must be from 1 to {QUEUE_DEPTH_MAX}");
+            return Err(Error::Invalid(message));
+        }
+        Ok(Settings {
+            cache_bytes: setting(self.cache_bytes, "CACHE", parse_size)?
+                .unwrap_or_else(|| (boundlib_io::free_memory_bytes() / 8).min(CACHE_BYTES_DEFAULT_MAX)),
+            io: IoOptions {
+                backend: setting(self.io, "IO", str::parse)?.unwrap_or_default(),
+                access: setting(self.access, "ACCESS", str::parse)?.unwrap_or_default(),
+                queue_depth,
+                spin: setting(self.spin, "SPIN", parse_seconds)?,
+                fast_path: setting(self.fast_path, "FAST_PATH", |text| parse_switch(text, "1", "0"))?
+                    .unwrap_or(true),
+            },
+            timeout: setting(self.timeout, "TIMEOUT", parse_seconds)?.unwrap_or(TIMEOUT_DEFAULT),
+            auto_refresh: setting(self.auto_refresh, "REFRESH", |text| parse_switch(text, "auto", "manual"))?
+                .unwrap_or(false),
+        })
+    }
+}
+
+fn setting<T, E: fmt::Display>(
+    given: Option<T>,
+    name: &str,
+    parse: impl FnOnce(&str) -> Result<T, E>,
+) -> Result<Option<T>> {
+    if given.is_some() {
+        return Ok(given);
+    }
+    let variable = format!("BOUNDLIB_{name}");
+    let text = std::env::var(&variable).unwrap_or_default();
+    if text.trim().is_empty() {
+        return Ok(None);
+    }
+    parse(text.trim())
+        .map(Some)
+        .map_err(|cause| Error::Invalid(format!("{variable}={text:?}: {cause}. Correct or unset it.")))
+}
+
+fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.ok_or("expected a number of seconds")
+}
+
+fn parse_switch(text: &str, on: &str, off: &str) -> Result<bool, String> {
+    if text == on || text == off { Ok(text == on) } else { Err(format!("expected {on} or {off}")) }
+}
+
+/// Reads a size such as `4096`, `512MB` or `1.5 GiB`. A bare `K`, `M`, `G` or `T` is a power of 1024.
+pub fn parse_size(text: &str) -> Result<u64> {
+    let invalid = || Error::Invalid(format!("{text:?} is not a size; write it like 4096, 512MB or 2GiB"));
+    let trimmed = text.trim();
+    let (number, unit) = trimmed.split_at(trimmed.find(char::is_alphabetic).unwrap_or(trimmed.len()));
+    let unit = unit.to_ascii_lowercase();
+    let scale = match unit.as_bytes() {
+        [] | [b'b'] => 1.0,
+        [prefix, suffix @ ..] => {
+            let power = b"kmgt".iter().position(|known| known == prefix).ok_or_else(invalid)? as i32 + 1;
+            match suffix {
+                b"" | b"i" | b"ib" => 1024_f64.powi(power),
+                b"b" => 1000_f64.powi(power),
+                _ => return Err(invalid()),
+            }
+        }
+    };
+    let size = number.trim().parse::<f64>().map_err(|_| invalid())? * scale;
+    if (0.0..i64::MAX as f64).contains(&size) { Ok(size.round() as u64) } else { Err(invalid()) }
+}
+
+/// How a table's columns are grouped into pages.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Layout {
+    /// One group, so that one row is one read. Columns of large strings or bytes go apart.
+    #[default]
+    Rows,
+    /// A group for each column, so that a scan reads only the columns it names.
+    Columns,
+    /// These groups, and one more for any columns left out.
+    Groups(Vec<Vec<String>>),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Compression {
+    #[default]
+    None,
+    Lz4,
+    Zstd,
+}
+
+impl FromStr for Compression {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.to_ascii_lowercase().as_str() {
+            "none" => Ok(Compression::None),
+            "lz4" => Ok(Compression::Lz4),
+            "zstd" => Ok(Compression::Zstd),
+            _ => Err(Error::Invalid(format!("{text:?} is not a compression; use none, lz4 or zstd"))),
+        }
+    }
+}
+
+impl fmt::Display for Compression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Compression::None => "none",
+            Compression::Lz4 => "lz4",
+            Compression::Zstd => "zstd",
+        })
+    }
+}
+
+/// What a write does when the name is taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum IfExists {
+    #[default]
+    Replace,
+    Fail,
+    /// Adds the rows to the table, which keeps its schema, layout and compression.
+    Append,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct WriteOptions {
+    pub layout: Layout,
+    pub compression: Compression,
+    /// The size of a page before compression, rounded up to whole blocks. By default it follows the rows.
+    pub page_bytes: Option<usize>,
+    /// Kept as the schema's `label` metadata.
+    pub label: Option<String>,
+    /// The table's columns and types, to which the data is cast.
+    pub schema: Option<SchemaRef>,
+    /// Columns take the metadata that they lack from the first column of their name in these.
+    pub metadata_from: Vec<SchemaRef>,
+    pub if_exists: IfExists,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_size;
+
+    #[test]
+    fn sizes_take_decimal_and_binary_units() {
+        for (text, size) in
+            [("0", 0), ("4096", 4096), ("512MB", 512_000_000), (" 1.5 GiB", 3 << 29), ("8k", 8192)]
+        {
+            assert_eq!(parse_size(text).unwrap(), size, "{text}");
+        }
+        for text in ["", "-1", "GiB", "1XB", "1e30", "nan", "2é"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Gathers pages and nodes into large writes.
+
+use std::sync::{Arc, Mutex};
+
+use boundlib_io::{BLOCK_BYTES, Extent, IoBuffer};
+
+use super::{Pager, Pointer, Space, blocks_for, checksum};
+use crate::error::{Error, Result};
+use crate::sync::lock;
+
+/// Placed bytes are written out once there are this many.
+const WRITE_BYTES: usize = 4 << 20;
+
+/// Items are pushed, then placed together, which gives their pointers. They are on the device only after
+/// `finish`.
+pub(crate) struct Batch {
+    pager: Arc<Pager>,
+    space: Arc<Mutex<Space>>,
+    born: u64,
+    buffer: Option<IoBuffer>,
+    expected_bytes: usize,
+    used_bytes: usize,
+    unplaced: Vec<Pointer>,
+    /// Where the start of the buffer goes, run by run.
+    runs: Vec<Extent>,
+}
+
+impl Batch {
+    pub fn new(pager: Arc<Pager>, space: Arc<Mutex<Space>>, born: u64) -> Batch {
+        let (unplaced, runs) = Default::default();
+        Batch { pager, space, born, buffer: None, expected_bytes: 0, used_bytes: 0, unplaced, runs }
+    }
+
+    /// Another batch of the same transaction, with room for about `expected_bytes`.
+    pub fn sibling(&self, expected_bytes: usize) -> Batch {
+        Batch { expected_bytes, ..Batch::new(self.pager.clone(), self.space.clone(), self.born) }
+    }
+
+    /// Room for an item of up to `size_bytes`, to be followed by `seal`.
+    pub fn room(&mut self, size_bytes: usize) -> Result<&mut [u8]> {
+        let needed = self.used_bytes + size_bytes.next_multiple_of(BLOCK_BYTES);
+        let buffer = match self.buffer.take() {
+            Some(buffer) if buffer.len() >= needed => buffer,
+            old => {
+                let size = (needed + self.used_bytes).max(self.expected_bytes).max(64 << 10);
+                let size = size.next_multiple_of(BLOCK_BYTES);
+                let mut new = IoBuffer::for_io(size).map_err(|source| Error::out_of_memory(size, source))?;
+                if let Some(old) = old {
+                    new[..self.used_bytes].copy_from_slice(&old[..self.used_bytes]);
+                }
+                new
+            }
+        };
+        Ok(&mut self.buffer.insert(buffer)[self.used_bytes..needed])
+    }
+
+    /// Ends the item that was written into `room`. A checksum is given for bytes verified against it.
+    fn seal_as(
+        &mut self,
+        stored_bytes: usize,
+        plain_bytes: usize,
+        known_checksum: Option<u64>,
+    ) -> Result<()> {
+        let room = self.room(stored_bytes)?;
+        let (item, padding) = room.split_at_mut(stored_bytes);
+        padding.fill(0);
+        let checksum = known_checksum.unwrap_or_else(|| checksum(item));
+        self.used_bytes += room.len();
+        self.unplaced.push(Pointer {
+            block: 0,
+            checksum,
+            born: self.born,
+            stored_bytes: stored_bytes as u32,
+            plain_bytes: plain_bytes as u32,
+        });
+        Ok(())
+    }
+
+    pub fn seal(&mut self, size_bytes: usize) -> Result<()> {
+        self.seal_as(size_bytes, size_bytes, None)
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) -> Result<()> {
+        self.push_compressed(bytes, bytes.len())
+    }
+
+    pub fn push_compressed(&mut self, bytes: &[u8], plain_bytes: usize) -> Result<()> {
+        self.room(bytes.len())?[..bytes.len()].copy_from_slice(bytes);
+        self.seal_as(bytes.len(), plain_bytes, None)
+    }
+
+    /// Pushes a copy of what `original` points to, here or in another library.
+    pub fn push_copy(&mut self, verified: &[u8], original: &Pointer) -> Result<()> {
+        self.room(verified.len())?[..verified.len()].copy_from_slice(verified);
+        self.seal_as(verified.len(), original.plain_bytes as usize, Some(original.checksum))
+    }
+
+    /// Pushes and places one item, when nothing else is waiting for a place.
+    pub fn put(&mut self, bytes: &[u8]) -> Result<Pointer> {
+        self.push(bytes)?;
+        Ok(self.place()?.pop().unwrap_or_default())
+    }
+
+    /// Finds blocks for all that was pushed since the last call, in as few runs as it can.
+    pub fn place(&mut self) -> Result<Vec<Pointer>> {
+        let mut pointers = std::mem::take(&mut self.unplaced);
+        let size = |pointer: &Pointer| blocks_for(pointer.stored_bytes as usize);
+        let mut left: u64 = pointers.iter().map(size).sum();
+        let mut space = lock(&self.space);
+        let mut rest = pointers.iter_mut().peekable();
+        while let Some(first) = rest.peek() {
+            let room = space.allocate(size(first), left)?;
+            let mut run = Extent { start: room.start, blocks: 0 };
+            while let Some(pointer) = rest.next_if(|pointer| run.blocks + size(pointer) <= room.blocks) {
+                pointer.block = run.end();
+                run.blocks += size(pointer);
+            }
+            space.shorten_latest(run.blocks);
+            left -= run.blocks;
+            match self.runs.last_mut() {
+                Some(last) if last.end() == run.start => last.blocks += run.blocks,
+                _ => self.runs.push(run),
+            }
+        }
+        drop(space);
+        if self.used_bytes >= WRITE_BYTES {
+            self.finish()?;
+        }
+        Ok(pointers)
+    }
+
+    /// Writes out all that was placed. Nothing may be waiting for a place.
+    pub fn finish(&mut self) -> Result<()> {
+        let runs = std::mem::take(&mut self.runs);
+        self.used_bytes = 0;
+        let Some(buffer) = self.buffer.as_ref().filter(|_| !runs.is_empty()) else { return Ok(()) };
+        let mut rest = &buffer[..];
+        let requests: Vec<_> = runs
+            .iter()
+            .map(|run| {
+                let (bytes, after) = rest.split_at(run.size_bytes());
+                rest = after;
+                (run.start, bytes)
+            })
+            .collect();
+        self.pager.write(&requests)
+    }
+}

@@ -1,0 +1,111 @@
+//! A set of blocks, kept as merged runs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use boundlib_io::Extent;
+
+#[derive(Default)]
+pub(super) struct ExtentSet {
+    by_start: BTreeMap<u64, u64>,
+    by_size: BTreeSet<(u64, u64)>,
+    blocks: u64,
+}
+
+/// The part of `extent` inside `range`.
+pub(super) fn clip(extent: Extent, range: &Range<u64>) -> Option<Extent> {
+    let (start, end) = (extent.start.max(range.start), extent.end().min(range.end));
+    (start < end).then(|| Extent { start, blocks: end - start })
+}
+
+impl ExtentSet {
+    pub fn blocks(&self) -> u64 {
+        self.blocks
+    }
+
+    /// Adds blocks that are not in the set.
+    pub fn insert(&mut self, mut extent: Extent) {
+        if extent.blocks == 0 {
+            return;
+        }
+        if let Some(before) = self.before(extent.start).filter(|before| before.end() == extent.start) {
+            self.remove_run(before);
+            extent = Extent { start: before.start, blocks: before.blocks + extent.blocks };
+        }
+        if let Some(&blocks) = self.by_start.get(&extent.end()) {
+            self.remove_run(Extent { start: extent.end(), blocks });
+            extent.blocks += blocks;
+        }
+        self.add_run(extent);
+    }
+
+    /// Takes out whichever of these blocks are in the set.
+    pub fn remove(&mut self, extent: Extent) {
+        while let Some(run) = self.before(extent.end()).filter(|run| run.end() > extent.start) {
+            self.remove_run(run);
+            for rest in [run.start..extent.start, extent.end()..run.end()] {
+                if let Some(rest) = clip(run, &rest) {
+                    self.add_run(rest);
+                }
+            }
+        }
+    }
+
+    /// The last run that starts below `block`.
+    pub fn before(&self, block: u64) -> Option<Extent> {
+        self.by_start.range(..block).next_back().map(|(&start, &blocks)| Extent { start, blocks })
+    }
+
+    /// The runs inside `range`, cut to it, in ascending order.
+    pub fn within(&self, range: Range<u64>) -> impl Iterator<Item = Extent> + '_ {
+        let first = self.before(range.start).map_or(range.start, |run| run.start);
+        let runs = self.by_start.range(first..range.end.max(first));
+        runs.filter_map(move |(&start, &blocks)| clip(Extent { start, blocks }, &range))
+    }
+
+    /// The smallest run of at least `blocks`.
+    pub fn best_fit(&self, blocks: u64) -> Option<Extent> {
+        self.by_size.range((blocks, 0)..).next().map(|&(blocks, start)| Extent { start, blocks })
+    }
+
+    pub fn largest(&self) -> Option<Extent> {
+        self.best_fit(self.by_size.last()?.0)
+    }
+
+    fn add_run(&mut self, run: Extent) {
+        self.by_start.insert(run.start, run.blocks);
+        self.by_size.insert((run.blocks, run.start));
+        self.blocks += run.blocks;
+    }
+
+    fn remove_run(&mut self, run: Extent) {
+        self.by_start.remove(&run.start);
+        self.by_size.remove(&(run.blocks, run.start));
+        self.blocks -= run.blocks;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn matches_a_bitmap() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut set, mut model) = (ExtentSet::default(), [false; 200]);
+        for _ in 0..2000 {
+            let extent = Extent { start: random.u64(..180), blocks: random.u64(1..20) };
+            let present = random.bool();
+            set.remove(extent);
+            if present {
+                set.insert(extent);
+            }
+            model[extent.start as usize..extent.end() as usize].fill(present);
+            let runs: Vec<_> = set.within(0..200).collect();
+            assert!(runs.windows(2).all(|pair| pair[0].end() < pair[1].start));
+            let blocks: Vec<_> = runs.iter().flat_map(|run| run.start..run.end()).collect();
+            assert_eq!(blocks, (0..200).filter(|&block| model[block as usize]).collect::<Vec<_>>());
+            assert_eq!(set.blocks(), blocks.len() as u64);
+        }
+    }
+}

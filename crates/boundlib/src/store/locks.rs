@@ -1,0 +1,149 @@
+//! How processes tell each other things: locks on byte numbers far past the end of the file.
+//!
+//! 1. The writer holds `WRITER`, and the numbers of all commits that are not yet durable.
+//! 2. Whoever reads a checkpoint holds a shared lock on its number: a pin.
+//! 3. The writer holds the pins below the horizon exclusively, so none can be taken there.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use boundlib_io::{Device, LockKind, fork_generation};
+
+use super::Pager;
+use crate::error::{Error, Result};
+use crate::interrupt;
+
+pub(crate) const COMMITS_MAX: u64 = 1 << 59;
+const PINS: u64 = 1 << 60;
+const UNFLUSHED: u64 = 2 << 60;
+const WRITER: u64 = 3 << 60;
+
+fn failed(pager: &Pager, source: io::Error) -> Error {
+    Error::io(
+        format!("{}: can't lock the file; use a file system that has byte-range locks", pager.name()),
+        source,
+    )
+}
+
+fn try_lock(pager: &Pager, range: Range<u64>, kind: LockKind) -> Result<bool> {
+    pager.device().locks().try_lock(range, kind).map_err(|source| failed(pager, source))
+}
+
+/// Where a file system has no locks there is no writer either, so reading needs none.
+fn is_unsupported(error: &io::Error) -> bool {
+    const ENOLCK: i32 = 37;
+    error.kind() == io::ErrorKind::Unsupported || error.raw_os_error() == Some(ENOLCK)
+}
+
+fn conflict(pager: &Pager, range: Range<u64>, kind: LockKind) -> Result<Option<Range<u64>>> {
+    match pager.device().locks().conflict(range, kind) {
+        Err(error) if is_unsupported(&error) => Ok(None),
+        result => result.map_err(|source| failed(pager, source)),
+    }
+}
+
+/// Keeps the blocks of one checkpoint, and of every later one, from being reused.
+pub(crate) struct Pin {
+    device: Arc<dyn Device>,
+    checkpoint: u64,
+    generation: u64,
+}
+
+impl Pin {
+    /// `None` if the writer has put the checkpoint below its horizon. A handle's locks don't count, so it
+    /// must hold at most one pin for each checkpoint.
+    pub fn take(pager: &Pager, checkpoint: u64) -> Result<Option<Pin>> {
+        let taken = match pager.device().locks().try_lock(Pin::range(checkpoint), LockKind::Shared) {
+            Err(error) if is_unsupported(&error) => true,
+            result => result.map_err(|source| failed(pager, source))?,
+        };
+        Ok(taken.then(|| Pin { device: pager.device().clone(), checkpoint, generation: fork_generation() }))
+    }
+
+    pub fn checkpoint(&self) -> u64 {
+        self.checkpoint
+    }
+
+    fn range(checkpoint: u64) -> Range<u64> {
+        PINS + checkpoint..PINS + checkpoint + 1
+    }
+}
+
+impl Drop for Pin {
+    fn drop(&mut self) {
+        if self.generation == fork_generation() {
+            let _ = self.device.locks().unlock(Pin::range(self.checkpoint));
+        }
+    }
+}
+
+/// The lowest checkpoint in `checkpoints` that another handle has pinned.
+pub(crate) fn oldest_pin(pager: &Pager, mut checkpoints: Range<u64>) -> Result<Option<u64>> {
+    let mut oldest = None;
+    // The kernel reports some lock in the way, not the lowest.
+    while !checkpoints.is_empty() {
+        let range = PINS + checkpoints.start..PINS + checkpoints.end;
+        let Some(held) = conflict(pager, range, LockKind::Exclusive)? else { break };
+        checkpoints.end = held.start.saturating_sub(PINS).max(checkpoints.start);
+        oldest = Some(checkpoints.end);
+    }
+    Ok(oldest)
+}
+
+/// Moves the horizon as far towards `wanted` as other handles' pins allow, and returns it.
+pub(crate) fn raise_horizon(pager: &Pager, horizon: u64, mut wanted: u64) -> Result<u64> {
+    while wanted > horizon {
+        if try_lock(pager, PINS + horizon..PINS + wanted, LockKind::Exclusive)? {
+            return Ok(wanted);
+        }
+        wanted = oldest_pin(pager, horizon..wanted)?.unwrap_or(wanted);
+    }
+    Ok(horizon)
+}
+
+/// The newest durable commit, if another handle is writing.
+pub(crate) fn durable_commit(pager: &Pager) -> Result<Option<u64>> {
+    let held = conflict(pager, UNFLUSHED..UNFLUSHED + COMMITS_MAX, LockKind::Shared)?;
+    Ok(held.map(|held| held.start.saturating_sub(UNFLUSHED + 1)))
+}
+
+pub(crate) fn lock_writer(pager: &Pager, timeout: Duration) -> Result<()> {
+    let start = Instant::now();
+    let mut pause = Duration::from_micros(200);
+    while !try_lock(pager, WRITER..WRITER + 1, LockKind::Exclusive)? {
+        let Some(left) = timeout.checked_sub(start.elapsed()) else {
+            return Err(Error::Locked(format!(
+                "{} is open for writing elsewhere, and still was after {timeout:?}. Close that handle, \
+                 raise the timeout, or open it for reading.",
+                pager.name()
+            )));
+        };
+        interrupt::check()?;
+        std::thread::sleep(pause.min(left));
+        pause = (pause * 2).min(Duration::from_millis(20));
+    }
+    Ok(())
+}
+
+/// Tells readers that nothing after `durable` is safe to adopt.
+pub(crate) fn hold_unflushed(pager: &Pager, durable: u64) -> Result<()> {
+    match try_lock(pager, UNFLUSHED + durable + 1..UNFLUSHED + COMMITS_MAX + 1, LockKind::Exclusive)? {
+        true => Ok(()),
+        false => Err(Error::Locked(format!("{} is locked by another program; stop it first", pager.name()))),
+    }
+}
+
+pub(crate) fn announce_durable(pager: &Pager, commit: u64) -> Result<()> {
+    pager.device().locks().unlock(UNFLUSHED..UNFLUSHED + commit + 1).map_err(|source| failed(pager, source))
+}
+
+/// Gives up all that a writer holds, but not the pins of scans that are still running.
+pub(crate) fn unlock_writer(pager: &Pager, horizon: u64) {
+    for range in [PINS..PINS + horizon, UNFLUSHED..WRITER + 1] {
+        if !range.is_empty() {
+            let _ = pager.device().locks().unlock(range);
+        }
+    }
+}

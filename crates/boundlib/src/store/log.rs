@@ -1,0 +1,133 @@
+//! The log's frames: each holds the small commits that shared one flush.
+//!
+//! 1. A frame starts at a fresh block, and only once the frame before it is durable. So a whole frame
+//!    proves that all before it were durable, and only the last may be torn.
+//! 2. A frame's checksum is seeded by the log's random salt and its position, so what an earlier use
+//!    left in the extent never passes for a frame.
+
+use boundlib_io::{BLOCK_BYTES, Extent, Purpose};
+use twox_hash::XxHash3_64;
+
+use super::{Pager, blocks_for};
+use crate::error::{Error, Result};
+use crate::wire::{Put, Reader};
+
+/// The largest log that a root may name.
+pub(crate) const READ_BLOCKS_MAX: u64 = 16_384;
+
+/// The checksum, the first commit's number and the length of the records.
+const HEADER_BYTES: usize = 20;
+
+pub(crate) fn frame_blocks(records_bytes: usize) -> u64 {
+    blocks_for(HEADER_BYTES + records_bytes)
+}
+
+fn seal(salt: u64, position: u64, bytes: &[u8]) -> u64 {
+    XxHash3_64::oneshot_with_seed(salt.wrapping_add(position), bytes)
+}
+
+/// A padded frame of length-prefixed `records`, for block `position` of the log.
+pub(crate) fn encode_frame(salt: u64, position: u64, first_commit: u64, records: &[u8]) -> Vec<u8> {
+    let size_bytes = frame_blocks(records.len()) as usize * BLOCK_BYTES;
+    let mut out = Vec::with_capacity(size_bytes);
+    out.put_u64(0);
+    out.put_u64(first_commit);
+    out.extend_from_slice(&(records.len() as u32).to_le_bytes());
+    out.extend_from_slice(records);
+    let sum = seal(salt, position, &out[8..]);
+    out[..8].copy_from_slice(&sum.to_le_bytes());
+    out.resize(size_bytes, 0);
+    out
+}
+
+pub(crate) struct Frame {
+    pub first_commit: u64,
+    /// One record for each commit.
+    pub records: Vec<Vec<u8>>,
+    /// Where the next frame starts.
+    pub end: u64,
+}
+
+/// The checksum, the first commit's number and the length of the records.
+fn header(bytes: &[u8]) -> Option<(u64, u64, usize)> {
+    let mut reader = Reader::new(bytes, "a log frame");
+    Some((reader.u64().ok()?, reader.u64().ok()?, reader.u32().ok()? as usize))
+}
+
+/// The frame at the start of `bytes`, if a whole one is there.
+pub(crate) fn decode_frame(salt: u64, position: u64, bytes: &[u8]) -> Result<Option<Frame>> {
+    let Some((sum, first_commit, length)) = header(bytes) else { return Ok(None) };
+    let Some(frame) = bytes.get(..HEADER_BYTES + length) else { return Ok(None) };
+    if length == 0 || sum != seal(salt, position, &frame[8..]) {
+        return Ok(None);
+    }
+    let mut reader = Reader::new(&frame[HEADER_BYTES..], "a log frame");
+    let mut records = Vec::new();
+    while !reader.is_empty() {
+        records.push(reader.bytes()?.to_vec());
+    }
+    Ok(Some(Frame { first_commit, records, end: position + frame_blocks(length) }))
+}
+
+/// Reads a log onwards from a position.
+pub(crate) struct LogReader<'a> {
+    pub pager: &'a Pager,
+    pub extent: Extent,
+    pub salt: u64,
+    pub position: u64,
+    pub next_commit: u64,
+}
+
+impl LogReader<'_> {
+    /// Whether the next frame seems to be there, at the cost of one block.
+    pub fn has_news(&self) -> Result<bool> {
+        if self.position >= self.extent.blocks {
+            return Ok(false);
+        }
+        let mut block = [0; BLOCK_BYTES];
+        self.pager.read(self.extent.start + self.position, &mut block, Purpose::Random)?;
+        Ok(header(&block).is_some_and(|(_, first_commit, _)| first_commit == self.next_commit))
+    }
+
+    /// The whole frames in a row within the next `blocks_max` blocks. A gap before a whole frame is damage.
+    pub fn frames(&self, blocks_max: u64) -> Result<Vec<Frame>> {
+        // A read that races the writer can miss a frame and find its successor. The frames seen by the
+        // first read were all written before the second began.
+        let (frames, later) = self.read(blocks_max, Purpose::Random)?;
+        let Some(later) = later else { return Ok(frames) };
+        let (frames, _) = self.read(blocks_max, Purpose::Recheck)?;
+        match frames.last().map_or(self.position, |frame| frame.end) {
+            end if end > later => Ok(frames),
+            end => Err(self.damaged(end)),
+        }
+    }
+
+    pub fn damaged(&self, position: u64) -> Error {
+        let block = self.extent.start + position;
+        Error::corrupt(format!("block {block} of the log, which holds a durable commit, fails its checksum"))
+    }
+
+    /// The frames in a row, and the position of a whole one after them.
+    fn read(&self, blocks_max: u64, purpose: Purpose) -> Result<(Vec<Frame>, Option<u64>)> {
+        let end = self.extent.blocks.min(self.position.saturating_add(blocks_max));
+        if end <= self.position {
+            return Ok((Vec::new(), None));
+        }
+        let mut bytes = vec![0; (end - self.position) as usize * BLOCK_BYTES];
+        self.pager.read(self.extent.start + self.position, &mut bytes, purpose)?;
+        let from = |position: u64| &bytes[(position - self.position) as usize * BLOCK_BYTES..];
+        let (mut position, mut next_commit) = (self.position, self.next_commit);
+        let mut frames = Vec::new();
+        while let Some(frame) = decode_frame(self.salt, position, from(position))? {
+            if frame.first_commit != next_commit {
+                return Err(Error::corrupt("the log's commits are out of order"));
+            }
+            position = frame.end;
+            next_commit += frame.records.len() as u64;
+            frames.push(frame);
+        }
+        let later =
+            (position + 1..end).find(|&at| matches!(decode_frame(self.salt, at, from(at)), Ok(Some(_))));
+        Ok((frames, later))
+    }
+}

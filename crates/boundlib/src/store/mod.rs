@@ -1,0 +1,28 @@
+//! Blocks and what keeps them safe: roots, the log, free space, locks and the page pool.
+//!
+//! Nothing here knows of tables. docs/commits.md gives the protocol and docs/format.md the bytes.
+
+mod batch;
+mod extents;
+pub(crate) mod free_list;
+pub(crate) mod locks;
+pub(crate) mod log;
+mod meter;
+mod pager;
+mod pointer;
+pub(crate) mod root;
+mod space;
+
+pub(crate) use batch::Batch;
+pub use meter::{PoolStats, TierStats, Tiers};
+pub(crate) use pager::{Fetched, Pager, Parsed};
+pub(crate) use pointer::{Pointer, blocks_for, checksum};
+pub(crate) use space::{Placement, Space};
+
+use crate::error::{Error, Result};
+
+/// Random bits for ids and salts.
+pub(crate) fn random() -> Result<u64> {
+    getrandom::u64()
+        .map_err(|cause| Error::io("can't get random bytes", std::io::Error::other(cause.to_string())))
+}

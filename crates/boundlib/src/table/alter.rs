@@ -1,0 +1,225 @@
+//! Changing a table's columns and metadata, and writing its groups afresh.
+
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatchReader, UInt64Array};
+use arrow_schema::{Field, Metadata, Schema};
+
+use super::conform::Chunk;
+use super::loader::Loader;
+use super::{TableSnapshot, cast, write};
+use crate::error::{Error, Result};
+use crate::library::Edit;
+use crate::member::design::LayoutKind;
+use crate::member::{Design, Dictionary, Group, Plan, TableState, pages};
+use crate::options::{Layout, WriteOptions};
+use crate::tree::Tree;
+
+/// Keys to set, or with `None` to remove.
+pub type MetadataEdits = Vec<(String, Option<String>)>;
+
+#[derive(Clone, Debug, Default)]
+pub struct MetadataChange {
+    pub table: MetadataEdits,
+    pub columns: Vec<(String, MetadataEdits)>,
+}
+
+fn fields_of(table: &TableState) -> Vec<Field> {
+    table.design.schema().fields().iter().map(|field| field.as_ref().clone()).collect()
+}
+
+/// The table's design with the same columns under other names or metadata.
+fn put_schema(edit: &mut Edit, name: &str, table: &TableState, schema: Schema) -> Result<()> {
+    let design = Design::new(Plan { schema: Arc::new(schema), ..table.design.plan.clone() })?;
+    edit.require_checkpoint();
+    edit.put_table(name, TableState { design, ..table.clone() })
+}
+
+pub(super) fn set_metadata(edit: &mut Edit, name: &str, change: &MetadataChange) -> Result<()> {
+    fn apply(metadata: &mut Metadata, edits: &MetadataEdits) {
+        for (key, value) in edits {
+            match value {
+                Some(value) => metadata.insert(key, value),
+                None => metadata.remove(key),
+            };
+        }
+    }
+    let table = edit.table(name)?;
+    let (mut fields, mut metadata) = (fields_of(&table), table.design.schema().metadata.clone());
+    apply(&mut metadata, &change.table);
+    for (column, edits) in &change.columns {
+        apply(fields[table.design.column(name, column)?].metadata_mut(), edits);
+    }
+    put_schema(edit, name, &table, Schema::new_with_metadata(fields, metadata))
+}
+
+fn taken(name: &str, column: &str) -> Error {
+    Error::Schema(format!(
+        "table {name:?} would have two columns named {column:?}. Choose another name, or drop the old one first."
+    ))
+}
+
+pub(super) fn rename_columns(edit: &mut Edit, name: &str, renames: &[(&str, &str)]) -> Result<()> {
+    let table = edit.table(name)?;
+    let mut fields = fields_of(&table);
+    for (old, new) in renames {
+        fields[table.design.column(name, old)?].set_name(*new);
+    }
+    let mut uses = foldhash::HashMap::<&str, usize>::default();
+    fields.iter().for_each(|field| *uses.entry(field.name()).or_default() += 1);
+    if let Some((_, new)) = renames.iter().find(|(_, new)| uses.get(new).is_some_and(|&count| count > 1)) {
+        return Err(taken(name, new));
+    }
+    put_schema(edit, name, &table, Schema::new_with_metadata(fields, table.design.schema().metadata.clone()))
+}
+
+/// New columns are new groups, so nothing is rewritten.
+pub(super) fn add_columns(edit: &mut Edit, name: &str, reader: &mut dyn RecordBatchReader) -> Result<()> {
+    let mut table = TableState::clone(&*edit.table(name)?);
+    let mut plan = table.design.plan.clone();
+    if let Some(field) = reader.schema().fields().iter().find(|field| table.design.has_column(field.name())) {
+        return Err(taken(name, field.name()));
+    }
+    let layout = if plan.layout == LayoutKind::Columns { Layout::Columns } else { Layout::Rows };
+    let options = WriteOptions {
+        layout,
+        compression: plan.compression,
+        page_bytes: plan.page_bytes,
+        ..WriteOptions::default()
+    };
+    let extra = write::build(edit, name, reader, &options)?;
+    if extra.rows != table.rows {
+        return Err(Error::Invalid(format!(
+            "table {name:?} has {} rows, and the new columns have {}. Give a value for every row.",
+            table.rows, extra.rows
+        )));
+    }
+    let (first, added) = (plan.column_ids.len(), &extra.design.plan);
+    let fields: Vec<_> = plan.schema.fields().iter().chain(added.schema.fields()).cloned().collect();
+    plan.schema = Arc::new(Schema::new_with_metadata(fields, plan.schema.metadata.clone()));
+    plan.column_ids.extend(added.column_ids.iter().map(|id| plan.next_column_id + id));
+    plan.next_column_id += added.next_column_id;
+    plan.groups.extend(added.groups.iter().map(|group| group.iter().map(|column| first + column).collect()));
+    table.design = Design::new(plan)?;
+    table.trees.extend(extra.trees);
+    table.dictionaries.extend(extra.dictionaries);
+    edit.require_checkpoint();
+    edit.put_table(name, table)
+}
+
+/// A group that keeps some of its columns is rewritten, so that the space comes back.
+pub(super) fn drop_columns(edit: &mut Edit, name: &str, columns: &[&str]) -> Result<()> {
+    let old = edit.table(name)?;
+    let mut is_kept = vec![true; old.design.columns.len()];
+    old.design.select(name, Some(columns))?.into_iter().for_each(|column| is_kept[column] = false);
+    let kept: Vec<usize> = (0..is_kept.len()).filter(|&column| is_kept[column]).collect();
+    if kept.is_empty() && !columns.is_empty() {
+        return Err(Error::Invalid(format!(
+            "table {name:?} would have no columns left. Remove the table instead."
+        )));
+    }
+    let mut plan = old.design.plan.clone();
+    plan.schema = Arc::new(plan.schema.project(&kept)?);
+    plan.column_ids = kept.iter().map(|&column| plan.column_ids[column]).collect();
+    let renumbered =
+        |group: &Vec<usize>| group.iter().filter_map(|column| kept.binary_search(column).ok()).collect();
+    plan.groups = plan.groups.iter().map(renumbered).filter(|group: &Vec<usize>| !group.is_empty()).collect();
+    let design = Design::new(plan)?;
+
+    let view = edit.view(name, old.clone());
+    let (mut trees, mut dictionaries) = (Vec::new(), Vec::new());
+    for (group, tree) in old.design.groups.iter().zip(&old.trees) {
+        let remaining: Vec<usize> = group.columns.iter().copied().filter(|&column| is_kept[column]).collect();
+        if remaining.len() == group.columns.len() {
+            trees.push(tree.clone());
+            continue;
+        }
+        if !remaining.is_empty() {
+            trees.push(reload(edit, &view, remaining, &design.groups[trees.len()], &mut Ok)?);
+        }
+        edit.free_tree(tree)?;
+    }
+    for (column, is_kept) in old.design.columns.iter().zip(is_kept) {
+        for dictionary in &old.dictionaries[column.dictionaries.clone()] {
+            if is_kept { dictionaries.push(dictionary.clone()) } else { edit.free_tree(&dictionary.tree)? }
+        }
+    }
+    edit.require_checkpoint();
+    edit.put_table(name, TableState { design, rows: old.rows, trees, dictionaries })
+}
+
+/// A new tree of full pages for `group`, from these columns of `table`, each chunk passed through `convert`.
+pub(crate) fn reload(
+    edit: &mut Edit,
+    table: &TableSnapshot,
+    columns: Vec<usize>,
+    group: &Group,
+    convert: &mut dyn FnMut(Chunk) -> Result<Chunk>,
+) -> Result<Tree> {
+    let group = Group { columns: (0..columns.len()).collect(), ..group.clone() };
+    let mut trees = [Tree::default()];
+    let mut loader = Loader::new(edit, [group].into(), &mut trees);
+    let mut scan = table.scan_stored(columns);
+    while let Some(batch) = scan.next_batch()? {
+        loader.push(convert(Chunk { rows: batch.num_rows(), columns: batch.columns().to_vec() })?)?;
+    }
+    loader.finish()?;
+    let [tree] = trees;
+    Ok(tree)
+}
+
+/// Removes the categories that no row uses, since they may be all that is left of deleted values.
+pub(crate) fn drop_unused_categories(edit: &mut Edit, name: &str) -> Result<()> {
+    for column in 0..edit.table(name)?.design.columns.len() {
+        let old = edit.table(name)?;
+        let (place, declared) = (&old.design.columns[column], old.design.schema().field(column).data_type());
+        let view = edit.view(name, old.clone());
+        let mut is_used: Vec<Vec<bool>> = Vec::new();
+        for index in place.dictionaries.clone() {
+            is_used.push(vec![false; old.dictionary_values(edit.pager(), index)?.len()]);
+        }
+        let mut scan = view.scan_stored(vec![column]);
+        while let Some(batch) = if is_used.is_empty() { None } else { scan.next_batch()? } {
+            let mut keys = Vec::new();
+            cast::stored_keys(batch.column(0), declared, &mut keys)?;
+            for (keys, is_used) in keys.iter().zip(&mut is_used) {
+                for key in keys.iter().flatten() {
+                    *is_used
+                        .get_mut(key as usize)
+                        .ok_or_else(|| Error::corrupt("a key is past its dictionary"))? = true;
+                }
+            }
+        }
+        if is_used.iter().flatten().all(|&is_used| is_used) {
+            continue;
+        }
+        let mut table = TableState::clone(&old);
+        let mut new_keys = Vec::new();
+        for (index, is_used) in place.dictionaries.clone().zip(is_used) {
+            let kind = &old.design.dictionaries[index];
+            let before = is_used
+                .iter()
+                .scan(0, |count, &is_used| Some(std::mem::replace(count, *count + u64::from(is_used))));
+            new_keys.push(UInt64Array::from_iter_values(before));
+            let values = arrow_cast::cast(
+                old.dictionary_values(edit.pager(), index)?,
+                &crate::member::types::unpacked(&kind.0),
+            )?;
+            let values: ArrayRef = arrow_select::filter::filter(&values, &BooleanArray::from(is_used))?;
+            let mut tree = Tree::default();
+            edit.append_fresh(&mut tree, pages::encode_fresh(&kind.1, [&values], values.len())?)?;
+            edit.free_tree(&old.dictionaries[index].tree)?;
+            table.dictionaries[index] = Dictionary::new(tree);
+        }
+        let group = &old.design.groups[place.group];
+        table.trees[place.group] = reload(edit, &view, group.columns.clone(), group, &mut |mut chunk| {
+            chunk.columns[place.slot] =
+                cast::rekey(&chunk.columns[place.slot], declared, &mut new_keys.iter())?;
+            Ok(chunk)
+        })?;
+        edit.free_tree(&old.trees[place.group])?;
+        edit.require_checkpoint();
+        edit.put_table(name, table)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,294 @@
+//! Turning an incoming array into a column's stored form, where nothing is lost.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::UInt64Type;
+use arrow_array::{Array, ArrayRef, StructArray, UInt64Array, make_array, new_null_array};
+use arrow_buffer::Buffer;
+use arrow_cast::{CastOptions, cast_with_options};
+use arrow_data::ArrayData;
+use arrow_schema::{ArrowError, DataType, Field, FieldRef};
+
+use crate::error::{Error, Result};
+use crate::member::dictionary::Unifier;
+use crate::member::types::{self, child_fields, dictionary_types};
+
+/// Why a value can't be stored; the caller adds the column's name.
+fn refuse<T>(cause: String) -> Result<T> {
+    Err(Error::Schema(cause))
+}
+
+fn lossy(cause: ArrowError) -> Error {
+    Error::Schema(cause.to_string())
+}
+
+fn strict_cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
+    cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() }).map_err(lossy)
+}
+
+/// `array` in the storage type of `target`. `unifiers` are those of the target's dictionaries, depth first.
+pub(super) fn lower(array: &ArrayRef, target: &Field, unifiers: &mut [Unifier]) -> Result<ArrayRef> {
+    use DataType::*;
+    let (from, to) = (array.data_type(), target.data_type());
+    if from == to && unifiers.is_empty() {
+        return Ok(array.clone());
+    }
+    let brings_categories = matches!((from, to), (Dictionary(..), Dictionary(..))) || (from == to);
+    if !brings_categories
+        && !array.is_empty()
+        && array.logical_null_count() == array.len()
+        && !matches!(to, Union(..))
+    {
+        return Ok(new_null_array(&types::storage(to), array.len()));
+    }
+    match (from, to) {
+        (Null, _) => Ok(new_null_array(&types::storage(to), array.len())),
+        (RunEndEncoded(_, values), to) if !matches!(to, RunEndEncoded(..)) => {
+            lower(&strict_cast(array, values.data_type())?, target, unifiers)
+        }
+        (_, Dictionary(keys, values)) => lower_dictionary(array, target, keys, values, &mut unifiers[0]),
+        (Dictionary(..), _) => {
+            let dictionary = array.as_any_dictionary();
+            lower(&arrow_select::take::take(dictionary.values(), dictionary.keys(), None)?, target, unifiers)
+        }
+        (RunEndEncoded(..), RunEndEncoded(..)) | (Map(..), Map(..)) => {
+            lower_children(array.to_data(), to, unifiers)
+        }
+        (_, RunEndEncoded(ends, _)) => {
+            let runs = RunEndEncoded(ends.clone(), Arc::new(Field::new("values", from.clone(), true)));
+            lower_children(strict_cast(array, &runs)?.to_data(), to, unifiers)
+        }
+        (Union(have, mode), Union(want, wanted_mode))
+            if mode == wanted_mode && have.iter().map(|(id, _)| id).eq(want.iter().map(|(id, _)| id)) =>
+        {
+            lower_children(array.to_data(), to, unifiers)
+        }
+        (Struct(_), Struct(fields)) => lower_struct(array.as_struct(), fields, to, unifiers),
+        (
+            List(item) | LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _),
+            List(_) | LargeList(_) | FixedSizeList(..),
+        ) => {
+            let same_kind = match to {
+                List(_) => List(item.clone()),
+                FixedSizeList(_, length) => FixedSizeList(item.clone(), *length),
+                _ => LargeList(item.clone()),
+            };
+            lower_children(strict_cast(array, &same_kind)?.to_data(), to, unifiers)
+        }
+        _ if array.is_empty() => Ok(arrow_array::new_empty_array(&types::storage(to))),
+        _ => lower_values(array, to),
+    }
+}
+
+/// The first of `unifiers`, as many as `field` has dictionaries.
+fn share<'a>(unifiers: &mut &'a mut [Unifier], field: &FieldRef) -> &'a mut [Unifier] {
+    unifiers.split_off_mut(..dictionary_types(field.data_type()).len()).unwrap_or_default()
+}
+
+/// For an array whose own buffers already suit `to`.
+fn lower_children(data: ArrayData, to: &DataType, mut unifiers: &mut [Unifier]) -> Result<ArrayRef> {
+    let data = match to {
+        DataType::List(_) | DataType::Map(..) => trim_list::<i32>(data)?,
+        DataType::LargeList(_) => trim_list::<i64>(data)?,
+        _ => data,
+    };
+    let children = data.child_data().iter().zip(child_fields(to)).map(|(child, field)| {
+        let (child, unifiers) = (make_array(child.clone()), share(&mut unifiers, &field));
+        let lowered = match (to, field.data_type()) {
+            // A map's keys and values go by position, since writers name them as they like.
+            (DataType::Map(..), entries) => lower_children(child.to_data(), entries, unifiers),
+            _ => lower(&child, &field, unifiers),
+        };
+        Ok(lowered?.to_data())
+    });
+    let children = children.collect::<Result<_>>()?;
+    Ok(make_array(
+        data.into_builder().data_type(types::storage(to)).child_data(children).build().map_err(lossy)?,
+    ))
+}
+
+/// A list whose child holds only its own items, so that a slice costs what it holds.
+fn trim_list<O: arrow_array::OffsetSizeTrait>(data: ArrayData) -> Result<ArrayData> {
+    let offsets = &data.buffer::<O>(0)[..=data.len()];
+    let (first, last) = (offsets[0], offsets[data.len()]);
+    let items = make_array(data.child_data()[0].clone()).slice(first.as_usize(), (last - first).as_usize());
+    let rebased = Buffer::from_vec(offsets.iter().map(|&offset| offset - first).collect());
+    Ok(data.into_builder().offset(0).buffers(vec![rebased]).child_data(vec![items.to_data()]).build()?)
+}
+
+fn lower_struct(
+    array: &StructArray,
+    fields: &[FieldRef],
+    to: &DataType,
+    mut unifiers: &mut [Unifier],
+) -> Result<ArrayRef> {
+    let in_order =
+        array.fields().iter().map(|field| field.name()).eq(fields.iter().map(|field| field.name()));
+    let mismatch =
+        || Error::Schema(format!("its fields are {}", crate::error::listing(array.column_names().iter())));
+    if array.num_columns() != fields.len() {
+        return Err(mismatch());
+    }
+    let children = fields.iter().enumerate().map(|(position, field)| {
+        let child = if in_order {
+            array.column(position)
+        } else {
+            array.column_by_name(field.name()).ok_or_else(mismatch)?
+        };
+        Ok(lower(child, field, share(&mut unifiers, field))?.to_data())
+    });
+    let builder = ArrayData::builder(types::storage(to)).len(array.len()).nulls(array.nulls().cloned());
+    Ok(make_array(builder.child_data(children.collect::<Result<_>>()?).build().map_err(lossy)?))
+}
+
+fn lower_dictionary(
+    array: &ArrayRef,
+    target: &Field,
+    key_type: &DataType,
+    value_type: &DataType,
+    unifier: &mut Unifier,
+) -> Result<ArrayRef> {
+    let values_field = Field::new("", types::unpacked(value_type), true);
+    let categories_before = unifier.len();
+    let (table, positions) = match array.as_any_dictionary_opt() {
+        Some(dictionary) => {
+            let incoming = dictionary.values().to_data();
+            let table = match unifier.cached(&incoming) {
+                Some(table) => table,
+                None => unifier.keys(&lower(dictionary.values(), &values_field, &mut [])?, Some(incoming))?,
+            };
+            (table, Some(dictionary.keys()))
+        }
+        None => (unifier.keys(&lower(array, &values_field, &mut [])?, None)?, None),
+    };
+    let is_identity = positions.is_some() && table.iter().zip(0..).all(|(&key, position)| key == position);
+    if target.dict_is_ordered() == Some(true)
+        && unifier.len() > categories_before
+        && !unifier.was_empty()
+        && !is_identity
+    {
+        return refuse("it has a new category, whose place in the column's order is unknown".into());
+    }
+    let keys: ArrayRef = match positions {
+        Some(positions) if is_identity => positions.slice(0, positions.len()),
+        Some(positions) => arrow_select::take::take(&UInt64Array::from(table.to_vec()), positions, None)?,
+        None => Arc::new(UInt64Array::new(table.to_vec().into(), array.logical_nulls())),
+    };
+    let bits = 8 * key_type.primitive_width().unwrap_or(8) as u32 - u32::from(key_type.is_signed_integer());
+    if u128::from(unifier.len()) > 1 << bits {
+        return refuse(format!(
+            "the column would have {} categories, more than its {key_type} codes can number",
+            unifier.len()
+        ));
+    }
+    strict_cast(&keys, key_type)
+}
+
+/// Types between which a cast keeps a value's meaning, if it keeps the value.
+fn family(data_type: &DataType) -> Option<u8> {
+    use DataType::*;
+    Some(match data_type {
+        numeric if numeric.is_numeric() => 0,
+        Utf8 | LargeUtf8 | Utf8View => 1,
+        Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => 2,
+        Timestamp(_, Some(zone)) if !zone.is_empty() => 3,
+        Timestamp(..) | Date32 | Date64 => 4,
+        Time32(_) | Time64(_) => 5,
+        Duration(_) => 6,
+        _ => return None,
+    })
+}
+
+fn lower_values(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let from = array.data_type();
+    match (family(from), family(to)) {
+        (Some(3), Some(4)) => return refuse("the column has no time zone".into()),
+        (Some(4), Some(3)) => return refuse("the values have no time zone".into()),
+        (Some(a), Some(b)) if a == b => {}
+        _ => return refuse("they are different kinds of value".into()),
+    }
+    let cast = strict_cast(array, to)?;
+    if matches!(family(to), Some(1 | 2)) {
+        return Ok(cast);
+    }
+    let back = cast_with_options(&cast, from, &CastOptions::default()).map_err(lossy)?;
+    if back.to_data() == array.to_data() {
+        return Ok(cast);
+    }
+    // Bits differ, but NaNs and zeros of either sign may still be the same values.
+    let as_floats =
+        |array: &ArrayRef| from.is_floating().then(|| strict_cast(array, &DataType::Float64)).transpose();
+    let floats = as_floats(array)?.zip(as_floats(&back)?);
+    let is_kept = |row: usize| match &floats {
+        _ if array.is_null(row) || back.is_null(row) => array.is_null(row),
+        Some((a, b)) => {
+            let value =
+                |floats: &ArrayRef| floats.as_primitive::<arrow_array::types::Float64Type>().value(row);
+            value(a) == value(b) || (value(a).is_nan() && value(b).is_nan())
+        }
+        None => array.slice(row, 1).to_data() == back.slice(row, 1).to_data(),
+    };
+    match (0..array.len()).find(|&row| !is_kept(row)) {
+        Some(row) => refuse(format!(
+            "the value {} would change",
+            arrow_cast::display::array_value_to_string(array, row)?
+        )),
+        None => Ok(cast),
+    }
+}
+
+/// The inverse of `lower`: a stored array with its dictionaries' values, depth first, put back.
+pub(super) fn raise(
+    array: ArrayRef,
+    to: &DataType,
+    values: &mut dyn Iterator<Item = ArrayRef>,
+) -> Result<ArrayRef> {
+    if array.data_type() == to {
+        return Ok(array);
+    }
+    let data = array.to_data();
+    let children = match to {
+        DataType::Dictionary(..) => values.next().map(|values| values.to_data()).into_iter().collect(),
+        _ => {
+            let children = data.child_data().iter().zip(child_fields(to));
+            let raised = children.map(|(child, field)| {
+                Ok(raise(make_array(child.clone()), field.data_type(), values)?.to_data())
+            });
+            raised.collect::<Result<_>>()?
+        }
+    };
+    let built = data.into_builder().data_type(to.clone()).child_data(children).build();
+    built
+        .map(make_array)
+        .map_err(|cause| Error::corrupt(format!("a page's keys don't fit their dictionary ({cause})")))
+}
+
+/// The keys of each dictionary in a stored array, depth first.
+pub(super) fn stored_keys(array: &ArrayRef, declared: &DataType, out: &mut Vec<UInt64Array>) -> Result<()> {
+    if let DataType::Dictionary(..) = declared {
+        out.push(strict_cast(array, &DataType::UInt64)?.as_primitive::<UInt64Type>().clone());
+        return Ok(());
+    }
+    let data = array.to_data();
+    let mut children = data.child_data().iter().zip(child_fields(declared));
+    children.try_for_each(|(child, field)| stored_keys(&make_array(child.clone()), field.data_type(), out))
+}
+
+/// The same array with each dictionary's keys replaced through its table, depth first.
+pub(super) fn rekey(
+    array: &ArrayRef,
+    declared: &DataType,
+    tables: &mut dyn Iterator<Item = &UInt64Array>,
+) -> Result<ArrayRef> {
+    if let DataType::Dictionary(keys, _) = declared {
+        let Some(table) = tables.next() else { return Ok(array.clone()) };
+        return strict_cast(&arrow_select::take::take(table, array, None)?, keys);
+    }
+    let data = array.to_data();
+    let children = data.child_data().iter().zip(child_fields(declared));
+    let children = children
+        .map(|(child, field)| Ok(rekey(&make_array(child.clone()), field.data_type(), tables)?.to_data()));
+    let children = children.collect::<Result<_>>()?;
+    Ok(make_array(data.into_builder().child_data(children).build()?))
+}

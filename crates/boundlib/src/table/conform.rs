@@ -1,0 +1,200 @@
+//! Matching incoming columns to a table's, by name, and bringing them to their stored form.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_schema::{DataType, Schema};
+
+use super::cast;
+use crate::error::{Error, Result, listing};
+use crate::library::Edit;
+use crate::member::dictionary::Unifier;
+use crate::member::{Design, Dictionary, TableState, pages};
+use crate::store::Pager;
+
+/// Rows of some columns in their storage types.
+#[derive(Clone)]
+pub(crate) struct Chunk {
+    pub columns: Vec<ArrayRef>,
+    pub rows: usize,
+}
+
+impl Chunk {
+    pub fn slice(&self, start: usize, rows: usize) -> Chunk {
+        Chunk { columns: self.columns.iter().map(|column| column.slice(start, rows)).collect(), rows }
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        self.columns.iter().map(|column| used_bytes(column)).sum()
+    }
+
+    pub fn concat(mut chunks: Vec<Chunk>) -> Result<Chunk> {
+        if chunks.len() == 1 {
+            return Ok(chunks.swap_remove(0));
+        }
+        let columns = (0..chunks.first().map_or(0, |chunk| chunk.columns.len())).map(|column| {
+            arrow_select::concat::concat(
+                &chunks.iter().map(|chunk| chunk.columns[column].as_ref()).collect::<Vec<_>>(),
+            )
+        });
+        Ok(Chunk {
+            columns: columns.collect::<Result<_, _>>()?,
+            rows: chunks.iter().map(|chunk| chunk.rows).sum(),
+        })
+    }
+}
+
+/// About the bytes of an array's own values, however large the buffers that it is a slice of.
+pub(super) fn used_bytes(array: &dyn Array) -> usize {
+    fn items<O: arrow_array::OffsetSizeTrait>(offsets: &[O], values: &dyn Array) -> usize {
+        let (first, last) = (offsets[0].as_usize(), offsets[offsets.len() - 1].as_usize());
+        size_of_val(offsets) + used_bytes(&values.slice(first, last - first))
+    }
+    let views = |views: &[u128]| views.iter().map(|&view| 4 + view as u32 as usize).sum();
+    match array.data_type() {
+        fixed if fixed.is_primitive() => array.len() * fixed.primitive_width().unwrap_or(0),
+        DataType::Utf8View => views(array.as_string_view().views()),
+        DataType::BinaryView => views(array.as_binary_view().views()),
+        DataType::List(_) => items(array.as_list::<i32>().offsets(), array.as_list::<i32>().values()),
+        DataType::LargeList(_) => items(array.as_list::<i64>().offsets(), array.as_list::<i64>().values()),
+        DataType::Map(..) => items(array.as_map().offsets(), array.as_map().entries()),
+        DataType::FixedSizeList(..) => used_bytes(array.as_fixed_size_list().values()),
+        DataType::Struct(_) => array.as_struct().columns().iter().map(|child| used_bytes(child)).sum(),
+        DataType::Dictionary(..) => used_bytes(array.as_any_dictionary().keys()),
+        _ => array.to_data().get_slice_memory_size().unwrap_or(0),
+    }
+}
+
+pub(super) struct Conformer<'a> {
+    name: &'a str,
+    design: Arc<Design>,
+    /// The table's columns that the data has, ascending, each with its position in the data.
+    pairs: Vec<(usize, usize)>,
+    incoming_columns: usize,
+    /// For each pair, those of its column's dictionaries.
+    unifiers: Vec<Vec<Unifier>>,
+}
+
+impl<'a> Conformer<'a> {
+    /// Data for an append must have `every_column`; an update's may have any.
+    pub fn new(
+        pager: &Pager,
+        name: &'a str,
+        table: &TableState,
+        incoming: &Schema,
+        every_column: bool,
+    ) -> Result<Self> {
+        let design = table.design.clone();
+        let pairs = pair_columns(name, &design, incoming, every_column)?;
+        let unifier = |index: usize| {
+            Unifier::new(pager, table.dictionaries[index].clone(), &design.dictionaries[index])
+        };
+        let unifiers = pairs
+            .iter()
+            .map(|&(column, _)| design.columns[column].dictionaries.clone().map(unifier).collect());
+        let unifiers = unifiers.collect::<Result<_>>()?;
+        Ok(Conformer { name, design, pairs, incoming_columns: incoming.fields().len(), unifiers })
+    }
+
+    /// The table's columns that `lower` gives, in order.
+    pub fn columns(&self) -> Vec<usize> {
+        self.pairs.iter().map(|&(column, _)| column).collect()
+    }
+
+    /// Whether `lower` would have to copy any of the batch.
+    pub fn converts(&self, batch: &RecordBatch) -> bool {
+        let incoming = |position: usize| batch.columns().get(position).map(|column| column.data_type());
+        self.pairs
+            .iter()
+            .any(|&(column, position)| incoming(position) != Some(&self.design.columns[column].storage))
+    }
+
+    pub fn lower(&mut self, batch: &RecordBatch) -> Result<Chunk> {
+        let name = self.name;
+        if batch.num_columns() != self.incoming_columns {
+            let (have, want) = (batch.num_columns(), self.incoming_columns);
+            return Err(Error::Schema(format!(
+                "table {name:?}: a batch has {have} columns in a stream of {want}"
+            )));
+        }
+        let columns = self.pairs.iter().zip(&mut self.unifiers).map(|(&(column, position), unifiers)| {
+            let (array, field) = (batch.column(position), self.design.schema().field(column));
+            let lowered = cast::lower(array, field, unifiers).map_err(|error| match error {
+                Error::Schema(cause) => Error::Schema(format!(
+                    "table {name:?}, column {:?}: {} can't be stored as {}: {cause}. Cast the data, or write the \
+                     table again with a type that holds it.",
+                    field.name(),
+                    array.data_type(),
+                    field.data_type(),
+                )),
+                other => other,
+            })?;
+            if !field.is_nullable() && lowered.null_count() > 0 {
+                return Err(Error::Schema(format!(
+                    "table {name:?}, column {:?} is not nullable, and the data has nulls. Fill them, or write the \
+                     table again with a nullable column.",
+                    field.name()
+                )));
+            }
+            Ok(lowered)
+        });
+        Ok(Chunk { columns: columns.collect::<Result<_>>()?, rows: batch.num_rows() })
+    }
+
+    /// Adds the new categories to the table's dictionaries. The log has no record for that.
+    pub fn finish(self, edit: &mut Edit, table: &mut TableState) -> Result<()> {
+        for (&(column, _), unifiers) in self.pairs.iter().zip(self.unifiers) {
+            for (index, unifier) in self.design.columns[column].dictionaries.clone().zip(unifiers) {
+                let Some(added) = unifier.into_added()? else { continue };
+                let mut tree = table.dictionaries[index].tree.clone();
+                edit.append_fresh(
+                    &mut tree,
+                    pages::encode_fresh(&self.design.dictionaries[index].1, [&added], added.len())?,
+                )?;
+                table.dictionaries[index] = Dictionary::new(tree);
+                edit.require_checkpoint();
+            }
+        }
+        Ok(())
+    }
+}
+
+fn pair_columns(
+    name: &str,
+    design: &Design,
+    incoming: &Schema,
+    every_column: bool,
+) -> Result<Vec<(usize, usize)>> {
+    let (have, want) = (incoming.fields(), design.schema().fields());
+    if have.len() == want.len() && have.iter().zip(want).all(|(a, b)| a.name() == b.name()) {
+        return Ok((0..want.len()).map(|column| (column, column)).collect());
+    }
+    let mut pairs = Vec::with_capacity(have.len());
+    for (position, field) in have.iter().enumerate() {
+        pairs.push(match design.column(name, field.name()) {
+            Err(Error::NoColumn(cause)) => {
+                return Err(Error::Schema(format!(
+                    "{cause} Leave it out of the data, or add it with add_columns."
+                )));
+            }
+            column => (column?, position),
+        });
+    }
+    pairs.sort_unstable();
+    if let Some(pair) = pairs.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+        let column = want[pair[0].0].name();
+        return Err(Error::Schema(format!(
+            "table {name:?}: the data has column {column:?} twice. Drop one."
+        )));
+    }
+    if every_column && pairs.len() < want.len() {
+        let missing =
+            (0..want.len()).filter(|column| pairs.binary_search_by_key(column, |pair| pair.0).is_err());
+        let missing = listing(missing.map(|column| want[column].name()));
+        return Err(Error::Schema(format!(
+            "table {name:?}: the data lacks columns {missing}. Add them, as nulls if need be."
+        )));
+    }
+    Ok(pairs)
+}

@@ -1,0 +1,148 @@
+//! The changes that the log can hold: small appends, updates and deletes.
+//!
+//! Replay calls the functions that made each change, so there is one way to apply one.
+
+use std::ops::Range;
+
+use super::conform::Chunk;
+use super::{loader, rewrite};
+use crate::codec::{Encoder, PAGE_ROWS_MAX, PageShape, decode_page};
+use crate::error::{Error, Result};
+use crate::library::Edit;
+use crate::member::TableState;
+use crate::wire::{Put, Reader};
+
+const APPEND: u8 = 1;
+const UPDATE: u8 = 2;
+const DELETE: u8 = 3;
+
+/// Runs `work` on the shape of a page of just these columns.
+fn with_shape<T>(
+    table: &TableState,
+    columns: &[usize],
+    work: impl FnOnce(&PageShape) -> Result<T>,
+) -> Result<T> {
+    match &table.design.groups[..] {
+        [group] if group.columns == columns => work(&group.shape),
+        _ => {
+            work(&PageShape::new(columns.iter().map(|&column| table.design.columns[column].storage.clone()))?)
+        }
+    }
+}
+
+fn all_columns(table: &TableState) -> Vec<usize> {
+    (0..table.design.columns.len()).collect()
+}
+
+/// The record so far, to which the rest of a change is to be added. `None` if it won't be logged.
+fn start<'a>(edit: &'a mut Edit, kind: u8, name: &str, count: usize) -> Option<&'a mut Vec<u8>> {
+    if count > PAGE_ROWS_MAX {
+        edit.require_checkpoint();
+    }
+    let out = edit.record()?;
+    out.push(kind);
+    out.put_bytes(name.as_bytes());
+    out.put_varint(count as u64);
+    Some(out)
+}
+
+fn put_values(out: &mut Vec<u8>, table: &TableState, columns: &[usize], chunk: &Chunk) -> Result<()> {
+    with_shape(table, columns, |shape| {
+        out.put_bytes(&Encoder::new(shape, &chunk.columns)?.page(&(0..chunk.rows)));
+        Ok(())
+    })
+}
+
+fn read_values(reader: &mut Reader, table: &TableState, columns: &[usize], rows: usize) -> Result<Chunk> {
+    let page = reader.bytes()?;
+    Ok(Chunk { columns: with_shape(table, columns, |shape| decode_page(shape, page, rows as u64))?, rows })
+}
+
+pub(super) fn log_append(edit: &mut Edit, name: &str, table: &TableState, chunk: &Chunk) -> Result<()> {
+    start(edit, APPEND, name, chunk.rows)
+        .map_or(Ok(()), |out| put_values(out, table, &all_columns(table), chunk))
+}
+
+pub(super) fn log_update(
+    edit: &mut Edit,
+    name: &str,
+    table: &TableState,
+    change: &rewrite::Update,
+) -> Result<()> {
+    let Some(out) = start(edit, UPDATE, name, change.rows.len()) else { return Ok(()) };
+    put_ascending(out, change.rows.iter().copied());
+    out.put_varint(change.columns.len() as u64);
+    put_ascending(out, change.columns.iter().map(|&column| column as u64));
+    put_values(out, table, &change.columns, &change.values)
+}
+
+pub(super) fn log_delete(edit: &mut Edit, name: &str, ranges: &[Range<u64>]) {
+    if let Some(out) = start(edit, DELETE, name, ranges.len()) {
+        put_ascending(out, ranges.iter().flat_map(|range| [range.start, range.end]));
+    }
+}
+
+/// Each number as its distance from the least that could follow the one before.
+fn put_ascending(out: &mut Vec<u8>, numbers: impl Iterator<Item = u64>) {
+    let mut least = 0;
+    for number in numbers {
+        out.put_varint(number - least);
+        least = number + 1;
+    }
+}
+
+fn read_ascending(reader: &mut Reader, count: usize, below: u64) -> Result<Vec<u64>> {
+    let mut least = 0;
+    let read = |_| {
+        let number = least + reader.at_most(below)?;
+        least = number + 1;
+        reader.require(number < below).map(|()| number)
+    };
+    (0..count).map(read).collect()
+}
+
+/// Applies one commit's changes.
+pub(crate) fn replay(edit: &mut Edit, record: &[u8]) -> Result<()> {
+    let mut reader = Reader::new(record, "a log record");
+    while !reader.is_empty() {
+        let (kind, name) = (reader.u8()?, reader.str()?);
+        let count = reader.at_most(PAGE_ROWS_MAX as u64)? as usize;
+        let mut table = match edit.table(name) {
+            Err(Error::NoMember(_) | Error::Invalid(_)) => return Err(reader.malformed()),
+            table => TableState::clone(&*table?),
+        };
+        replay_change(edit, &mut reader, kind, count, &mut table).map_err(|error| error.in_member(name))?;
+        edit.put_table(name, table)?;
+    }
+    Ok(())
+}
+
+fn replay_change(
+    edit: &mut Edit,
+    reader: &mut Reader,
+    kind: u8,
+    count: usize,
+    table: &mut TableState,
+) -> Result<()> {
+    match kind {
+        APPEND => {
+            let chunk = read_values(reader, table, &all_columns(table), count)?;
+            table.rows += count as u64;
+            loader::append_fresh(edit, &table.design.groups, &mut table.trees, &chunk)
+        }
+        UPDATE => {
+            let rows = read_ascending(reader, count, table.rows)?;
+            let column_count = reader.count()?;
+            let columns = read_ascending(reader, column_count, table.design.columns.len() as u64)?;
+            let columns: Vec<usize> = columns.into_iter().map(|column| column as usize).collect();
+            let values = read_values(reader, table, &columns, count)?;
+            rewrite::update(edit, table, &rewrite::Update { rows, columns, values }.into())
+        }
+        DELETE => {
+            let bounds = read_ascending(reader, 2 * count, table.rows + 1)?;
+            let ranges: Vec<_> = bounds.as_chunks().0.iter().map(|&[start, end]| start..end).collect();
+            rewrite::delete(edit, table, &ranges.into())
+        }
+        _ => Err(reader.malformed()),
+    }
+}

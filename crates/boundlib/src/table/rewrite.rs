@@ -1,0 +1,262 @@
+//! Updates and deletes: read the pages touched, change their rows, and put new pages in their place.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, make_array};
+use arrow_data::transform::MutableArrayData;
+use boundlib_io::BLOCK_BYTES;
+
+use super::conform::Chunk;
+use super::loader::FRESH_BYTES_MAX;
+use crate::codec::{Encoder, PageSink};
+use crate::error::Result;
+use crate::library::Edit;
+use crate::member::{Group, TableState, pages};
+use crate::store::Pager;
+use crate::tree::{self, Located, Replacement};
+use crate::workers;
+
+/// A change that touches no more pages than this keeps the new ones in memory, and can be logged.
+const FRESH_PAGES_BYTES_MAX: usize = 2 << 20;
+
+/// A delete that frees more than this is not logged: replay would have to walk all that it freed.
+const LOGGED_FREED_BLOCKS_MAX: u64 = 4096;
+
+const JOB_BYTES: usize = 4 << 20;
+
+pub(super) struct Update {
+    /// Ascending, distinct and in range.
+    pub rows: Vec<u64>,
+    /// Ascending.
+    pub columns: Vec<usize>,
+    /// A value of each column for each row.
+    pub values: Chunk,
+}
+
+#[derive(Clone)]
+enum Change {
+    Update(Arc<Update>),
+    /// Ascending, in range, and neither empty nor touching.
+    Delete(Arc<[Range<u64>]>),
+}
+
+/// Some pages of one group, to be read, changed and written together.
+struct Job {
+    group: usize,
+    list: Vec<Located>,
+    sink: PageSink,
+}
+
+pub(super) fn update(edit: &mut Edit, table: &mut TableState, update: &Arc<Update>) -> Result<()> {
+    let mut groups: Vec<usize> =
+        update.columns.iter().map(|&column| table.design.columns[column].group).collect();
+    groups.sort_unstable();
+    groups.dedup();
+    let touched = groups
+        .into_iter()
+        .map(|group| Ok((group, table.trees[group].locate_all(edit.pager(), &update.rows)?)));
+    let touched = touched.collect::<Result<_>>()?;
+    let is_small = update.values.size_bytes() <= FRESH_BYTES_MAX;
+    let replacements = rewrite(edit, table, touched, Change::Update(update.clone()), is_small)?;
+    table
+        .trees
+        .iter_mut()
+        .zip(replacements)
+        .try_for_each(|(tree, replacements)| edit.splice(tree, replacements))
+}
+
+pub(super) fn delete(edit: &mut Edit, table: &mut TableState, ranges: &Arc<[Range<u64>]>) -> Result<()> {
+    let bounds: Vec<u64> = ranges.iter().flat_map(|range| [range.start, range.end - 1]).collect();
+    let is_covered = |page: &Located| {
+        let range = &ranges[ranges.partition_point(|range| range.end <= page.rows.start)];
+        range.start <= page.rows.start && page.rows.end <= range.end
+    };
+    let (mut touched, mut dropped) = (Vec::new(), Vec::new());
+    for (group, tree) in table.trees.iter().enumerate() {
+        let mut partial = tree.locate_all(edit.pager(), &bounds)?;
+        partial.retain(|page| !is_covered(page));
+        let page_of = |row: u64| {
+            partial
+                .get(partial.partition_point(|page| page.rows.end <= row))
+                .filter(|page| page.rows.contains(&row))
+        };
+        let whole_pages = ranges.iter().map(|range| {
+            page_of(range.start).map_or(range.start, |page| page.rows.end)
+                ..page_of(range.end - 1).map_or(range.end, |page| page.rows.start)
+        });
+        dropped.push(
+            whole_pages
+                .filter(|rows| !rows.is_empty())
+                .map(|rows| Replacement { rows, pages: Vec::new() })
+                .collect::<Vec<_>>(),
+        );
+        touched.push((group, partial));
+    }
+    let replacements = rewrite(edit, table, touched, Change::Delete(ranges.clone()), true)?;
+    let blocks = |table: &TableState| table.trees.iter().map(|tree| tree.blocks).sum::<u64>();
+    let blocks_before = blocks(table);
+    for ((tree, mut replacements), dropped) in table.trees.iter_mut().zip(replacements).zip(dropped) {
+        replacements.extend(dropped);
+        replacements.sort_by_key(|replacement| replacement.rows.start);
+        edit.splice(tree, replacements)?;
+    }
+    if blocks_before.saturating_sub(blocks(table)) > LOGGED_FREED_BLOCKS_MAX {
+        edit.require_checkpoint();
+    }
+    table.rows -= ranges.iter().map(|range| range.end - range.start).sum::<u64>();
+    Ok(())
+}
+
+/// The replacements for each of the table's groups.
+fn rewrite(
+    edit: &mut Edit,
+    table: &TableState,
+    touched: Vec<(usize, Vec<Located>)>,
+    change: Change,
+    is_small: bool,
+) -> Result<Vec<Vec<Replacement>>> {
+    let touched_bytes: usize = touched.iter().map(|(_, list)| pages::plain_bytes(list)).sum();
+    let stays_fresh = edit.is_replaying() || (is_small && touched_bytes <= FRESH_PAGES_BYTES_MAX);
+    let mut jobs = Vec::new();
+    for (group, list) in touched {
+        let rows_max = table.design.groups[group].shape.rows_max() as u64;
+        let mut pages = list.into_iter().peekable();
+        while let Some(first) = pages.next() {
+            let (mut size_bytes, mut rows, mut list) =
+                (first.child.plain_bytes(), first.row_count(), vec![first]);
+            while let Some(page) = pages.next_if(|page| {
+                size_bytes + page.child.plain_bytes() <= JOB_BYTES && rows + page.row_count() <= rows_max
+            }) {
+                size_bytes += page.child.plain_bytes();
+                rows += page.row_count();
+                list.push(page);
+            }
+            let sink = if stays_fresh {
+                PageSink::Fresh(Vec::new())
+            } else {
+                PageSink::Stored(edit.batch(size_bytes + size_bytes / 8)?)
+            };
+            jobs.push((3 * size_bytes, Job { group, list, sink }));
+        }
+    }
+    let (pager, groups) = (edit.pager().clone(), table.design.groups.clone());
+    let work =
+        move |job: Job| Ok((job.group, run(&pager, &groups[job.group], &job.list, &change, job.sink)?));
+    let results = match stays_fresh {
+        true => jobs.into_iter().map(|(_, job)| work(job)).collect::<Result<_>>()?,
+        false => workers::map(jobs, work)?,
+    };
+    let mut replacements: Vec<Vec<Replacement>> = table.trees.iter().map(|_| Vec::new()).collect();
+    for (group, found) in results {
+        replacements[group].extend(found);
+    }
+    Ok(replacements)
+}
+
+fn run(
+    pager: &Pager,
+    group: &Group,
+    list: &[Located],
+    change: &Change,
+    mut sink: PageSink,
+) -> Result<Vec<Replacement>> {
+    let mut columns = if let PageSink::Fresh(_) = sink {
+        pages::decode_all(pager, &group.shape, list)?
+    } else {
+        let pointers = tree::stored(list);
+        let fetched = pager.fetch_scattered(&pointers).map_err(|error| pages::in_pages(error, list))?;
+        pages::decode(&group.shape, list, &pages::from_fetched(list, &fetched, &mut 0)?)?
+    };
+    // Each span is some pages, and how many rows they have after the change.
+    let spans: Vec<(&[Located], usize)> = match change {
+        Change::Update(update) => {
+            apply_update(&mut columns, group, list, update)?;
+            list.chunks(1).map(|page| (page, page[0].row_count() as usize)).collect()
+        }
+        Change::Delete(ranges) => {
+            let mut kept = apply_delete(&mut columns, list, ranges)?.into_iter();
+            list.chunk_by(|a, b| a.rows.end == b.rows.start)
+                .map(|run| (run, kept.by_ref().take(run.len()).sum()))
+                .collect()
+        }
+    };
+    let encoder = Encoder::new(&group.shape, &columns)?;
+    let page_bytes = group.paging.page_bytes_of(&encoder, &(0..spans.iter().map(|span| span.1).sum()));
+    let (mut start, mut counts) = (0, Vec::with_capacity(spans.len()));
+    for (run, rows) in &spans {
+        let page_bytes =
+            page_bytes.max(run[0].child.plain_bytes().next_multiple_of(BLOCK_BYTES).min(2 * page_bytes));
+        counts.push(group.paging.cut(
+            &encoder,
+            start..start + rows,
+            page_bytes,
+            run.len() == 1,
+            &mut sink,
+        )?);
+        start += rows;
+    }
+    let mut children = sink.finish()?.into_iter();
+    let replacements = spans.iter().zip(counts).map(|((run, _), counts)| Replacement {
+        rows: run[0].rows.start..run[run.len() - 1].rows.end,
+        pages: counts.into_iter().zip(children.by_ref()).collect(),
+    });
+    Ok(replacements.collect())
+}
+
+/// The given ranges of the given sources, one after another.
+fn assemble(sources: &[&ArrayRef], pieces: &[(usize, Range<usize>)]) -> Result<ArrayRef> {
+    let sources: Vec<_> = sources.iter().map(|source| source.to_data()).collect();
+    let rows = pieces.iter().map(|(_, rows)| rows.len()).sum();
+    let mut out = MutableArrayData::try_new(sources.iter().collect(), false, rows)?;
+    for (source, rows) in pieces.iter().filter(|(_, rows)| !rows.is_empty()) {
+        out.try_extend(*source, rows.start, rows.end)?;
+    }
+    Ok(make_array(out.freeze()))
+}
+
+fn apply_update(columns: &mut [ArrayRef], group: &Group, list: &[Located], update: &Update) -> Result<()> {
+    let (old, new) = (0, 1);
+    let mut pieces: Vec<(usize, Range<usize>)> = Vec::new();
+    let mut next = update.rows.partition_point(|&row| row < list[0].rows.start);
+    let (mut page_at, mut done) = (0, 0);
+    for page in list {
+        while let Some(row) = update.rows.get(next).filter(|row| page.rows.contains(row)) {
+            let at = page_at + (row - page.rows.start) as usize;
+            match pieces.last_mut() {
+                Some((_, last)) if at == done => last.end += 1,
+                _ => pieces.extend([(old, done..at), (new, next..next + 1)]),
+            }
+            (done, next) = (at + 1, next + 1);
+        }
+        page_at += page.row_count() as usize;
+    }
+    pieces.push((old, done..page_at));
+    for (array, column) in columns.iter_mut().zip(&group.columns) {
+        if let Ok(position) = update.columns.binary_search(column) {
+            *array = assemble(&[array, &update.values.columns[position]], &pieces)?;
+        }
+    }
+    Ok(())
+}
+
+/// Returns the rows that each page keeps.
+fn apply_delete(columns: &mut [ArrayRef], list: &[Located], ranges: &[Range<u64>]) -> Result<Vec<usize>> {
+    let (mut pieces, mut kept, mut page_at) = (Vec::new(), Vec::new(), 0);
+    for page in list {
+        let at = |row: u64| page_at + (row.clamp(page.rows.start, page.rows.end) - page.rows.start) as usize;
+        let first = ranges.partition_point(|range| range.end <= page.rows.start);
+        let (mut from, pieces_before) = (page_at, pieces.len());
+        for range in ranges[first..].iter().take_while(|range| range.start < page.rows.end) {
+            pieces.push((0, from..at(range.start)));
+            from = at(range.end);
+        }
+        page_at = at(page.rows.end);
+        pieces.push((0, from..page_at));
+        kept.push(pieces[pieces_before..].iter().map(|(_, rows)| rows.len()).sum());
+    }
+    for array in columns {
+        *array = assemble(&[array], &pieces)?;
+    }
+    Ok(kept)
+}

@@ -1,0 +1,175 @@
+//! One row, read straight from its pages.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float16Type, Float32Type, Float64Type, Int32Type, Int64Type};
+use arrow_array::{Array, ArrayRef, ArrowPrimitiveType};
+use arrow_schema::{DataType, SchemaRef};
+
+use super::{TableSnapshot, out_of_range};
+use crate::codec::{Cell, Decoder, PageView, Part};
+use crate::error::{Error, Result};
+use crate::tree::{self, Located};
+
+/// A value that can be had without building an Arrow array.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Value<'a> {
+    Null,
+    Bool(bool),
+    /// A signed integer, or the count behind a date, time, timestamp or duration.
+    Int(i64),
+    UInt(u64),
+    Float(f64),
+    Str(&'a str),
+    Bytes(&'a [u8]),
+    /// Anything else, which [`Row::array`] gives.
+    Other,
+}
+
+struct RowPage {
+    bytes: Arc<[u8]>,
+    rows: u64,
+    /// The row's position in the page.
+    index: usize,
+}
+
+/// One row of a table. It keeps the snapshot that it was read from.
+pub struct Row {
+    table: TableSnapshot,
+    number: u64,
+    pages: Vec<RowPage>,
+}
+
+impl Row {
+    pub(super) fn read(table: TableSnapshot, number: u64) -> Result<Row> {
+        if number >= table.len() {
+            return Err(out_of_range(table.name(), number, table.len()));
+        }
+        let pager = table.pager();
+        let page = |located: &Located, bytes| RowPage {
+            bytes,
+            rows: located.row_count(),
+            index: (number - located.rows.start) as usize,
+        };
+        let read = || match &table.state.trees[..] {
+            [tree] => {
+                tree.locate(pager, number).and_then(|located| Ok(vec![page(&located, located.page(pager)?)]))
+            }
+            trees => {
+                let list: Vec<_> =
+                    trees.iter().map(|tree| tree.locate(pager, number)).collect::<Result<_>>()?;
+                Ok(list
+                    .iter()
+                    .zip(tree::load_pages(pager, &list)?)
+                    .map(|(located, bytes)| page(located, bytes))
+                    .collect())
+            }
+        };
+        let pages = read().map_err(|error| table.locate(error))?;
+        Ok(Row { table, number, pages })
+    }
+
+    pub fn schema(&self) -> &SchemaRef {
+        self.table.schema()
+    }
+
+    /// The value of the `column`th column. A dictionary column gives its value, not its key.
+    #[inline]
+    pub fn get(&self, column: usize) -> Result<Value<'_>> {
+        self.value(column).map_err(|error| self.locate(error))
+    }
+
+    /// The value of the `column`th column, of any type, as an array of one.
+    pub fn array(&self, column: usize) -> Result<ArrayRef> {
+        let decode = || {
+            let (shape, slot, view, index) = self.find(column)?;
+            let slots = [slot];
+            let mut decoder = Decoder::new(shape, &slots, 1, 0)?;
+            decoder.append(&[Part::new(view, index..index + 1)])?;
+            self.table.raise(column, decoder.finish()?.swap_remove(0))
+        };
+        decode().map_err(|error| self.locate(error))
+    }
+
+    #[cold]
+    fn locate(&self, error: Error) -> Error {
+        self.table.locate(error.in_rows(self.number..self.number + 1))
+    }
+
+    #[inline]
+    fn find(&self, column: usize) -> Result<(&crate::codec::PageShape, usize, PageView<'_>, usize)> {
+        let design = &self.table.state.design;
+        let Some(place) = design.columns.get(column) else {
+            let (name, count) = (self.table.name(), design.columns.len());
+            return Err(Error::OutOfRange(format!(
+                "table {name:?} has {count} columns, so there is no column {column}"
+            )));
+        };
+        let (shape, page) = (&design.groups[place.group].shape, &self.pages[place.group]);
+        Ok((shape, place.slot, PageView::new(shape, &page.bytes, page.rows)?, page.index))
+    }
+
+    #[inline]
+    fn value(&self, column: usize) -> Result<Value<'_>> {
+        let (shape, slot, view, index) = self.find(column)?;
+        let place = &self.table.state.design.columns[column];
+        let value = match view.cell(shape, slot, index)? {
+            Cell::Null => Value::Null,
+            Cell::Bool(value) => Value::Bool(value),
+            Cell::Bytes(bytes) => from_bytes(&place.storage, bytes)?,
+            Cell::Nested => Value::Other,
+        };
+        let key = match value {
+            Value::Int(key) if !place.dictionaries.is_empty() => key as usize,
+            Value::UInt(key) if !place.dictionaries.is_empty() => key as usize,
+            value => return Ok(value),
+        };
+        from_array(self.table.state.dictionary_values(self.table.pager(), place.dictionaries.start)?, key)
+    }
+}
+
+#[inline]
+fn from_bytes<'a>(data_type: &DataType, bytes: &'a [u8]) -> Result<Value<'a>> {
+    use DataType::*;
+    let unsigned = || match *bytes {
+        [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]),
+        _ => bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)),
+    };
+    Ok(match data_type {
+        Float64 => Value::Float(f64::from_bits(unsigned())),
+        Float32 => Value::Float(f32::from_bits(unsigned() as u32).into()),
+        Float16 => {
+            Value::Float(<Float16Type as ArrowPrimitiveType>::Native::from_bits(unsigned() as u16).into())
+        }
+        Int8 | Int16 | Int32 | Int64 | Date32 | Date64 | Time32(_) | Time64(_) | Timestamp(..)
+        | Duration(_) => {
+            let unused_bits = 64 - 8 * bytes.len();
+            Value::Int((unsigned() << unused_bits) as i64 >> unused_bits)
+        }
+        UInt8 | UInt16 | UInt32 | UInt64 => Value::UInt(unsigned()),
+        Utf8 | LargeUtf8 => {
+            Value::Str(str::from_utf8(bytes).map_err(|_| Error::corrupt("a string is not UTF-8"))?)
+        }
+        Binary | LargeBinary | FixedSizeBinary(_) => Value::Bytes(bytes),
+        _ => Value::Other,
+    })
+}
+
+fn from_array(values: &ArrayRef, key: usize) -> Result<Value<'_>> {
+    if key >= values.len() {
+        return Err(Error::corrupt("a key is past its dictionary"));
+    }
+    Ok(match values.data_type() {
+        _ if values.is_null(key) => Value::Null,
+        DataType::Utf8 => Value::Str(values.as_string::<i32>().value(key)),
+        DataType::LargeUtf8 => Value::Str(values.as_string::<i64>().value(key)),
+        DataType::Binary => Value::Bytes(values.as_binary::<i32>().value(key)),
+        DataType::Boolean => Value::Bool(values.as_boolean().value(key)),
+        DataType::Int32 => Value::Int(values.as_primitive::<Int32Type>().value(key).into()),
+        DataType::Int64 => Value::Int(values.as_primitive::<Int64Type>().value(key)),
+        DataType::Float32 => Value::Float(values.as_primitive::<Float32Type>().value(key).into()),
+        DataType::Float64 => Value::Float(values.as_primitive::<Float64Type>().value(key)),
+        _ => Value::Other,
+    })
+}

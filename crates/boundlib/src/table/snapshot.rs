@@ -1,0 +1,152 @@
+//! Reading a table as it was at one commit.
+
+use std::ops::{Bound, Range, RangeBounds};
+use std::sync::Arc;
+
+use arrow_array::{BooleanArray, RecordBatch};
+use arrow_schema::SchemaRef;
+
+use super::projection::Projection;
+use super::{Row, Scan, take};
+use crate::error::{Error, Result};
+use crate::library::Snapshot;
+use crate::member::TableState;
+use crate::store::Pager;
+
+/// A table at one commit. Its space is not reused while this, or a scan or row of it, is alive.
+#[derive(Clone)]
+pub struct TableSnapshot {
+    pub(crate) snapshot: Snapshot,
+    pub(crate) name: Arc<str>,
+    pub(crate) state: Arc<TableState>,
+}
+
+impl TableSnapshot {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn len(&self) -> u64 {
+        self.state.rows
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn schema(&self) -> &SchemaRef {
+        self.state.design.schema()
+    }
+
+    /// The whole library at the same commit.
+    pub fn library_snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    /// One row. When its page is in the pool this makes no system call and builds no Arrow array.
+    pub fn row(&self, number: u64) -> Result<Row> {
+        Row::read(self.here()?, number)
+    }
+
+    /// The rows given, in that order, as one batch.
+    pub fn take(&self, rows: &[u64], columns: Option<&[&str]>) -> Result<RecordBatch> {
+        let mut batches = self.take_batches(rows, columns)?;
+        if batches.len() == 1 {
+            return Ok(batches.swap_remove(0));
+        }
+        arrow_select::concat::concat_batches(batches[0].schema_ref(), &batches).map_err(|cause| {
+            Error::Limit(format!(
+                "table {:?}: the rows don't fit in one batch ({cause}). Use take_batches.",
+                self.name
+            ))
+        })
+    }
+
+    /// The same in one or more batches, which saves a copy and has no limit on size.
+    pub fn take_batches(&self, rows: &[u64], columns: Option<&[&str]>) -> Result<Vec<RecordBatch>> {
+        take::take(&self.project(columns)?, rows).map_err(|error| self.locate(error))
+    }
+
+    /// The rows in `rows` that the table has.
+    pub fn scan(&self, columns: Option<&[&str]>, rows: impl RangeBounds<u64>) -> Result<Scan> {
+        Ok(Scan::new(self.project(columns)?, self.clamp(rows)))
+    }
+
+    /// The numbers of the rows for which `test`, given batches of `columns`, is true.
+    pub fn find(
+        &self,
+        columns: Option<&[&str]>,
+        mut test: impl FnMut(&RecordBatch) -> Result<BooleanArray>,
+    ) -> Result<Vec<u64>> {
+        let (mut scan, mut found, mut first_row) = (self.scan(columns, ..)?, Vec::new(), 0);
+        while let Some(batch) = scan.next_batch()? {
+            let answers = test(&batch)?;
+            if answers.len() != batch.num_rows() {
+                return Err(Error::Invalid(format!(
+                    "the test gave {} answers for {} rows",
+                    answers.len(),
+                    batch.num_rows()
+                )));
+            }
+            found.extend(
+                answers
+                    .iter()
+                    .zip(first_row..)
+                    .filter(|(answer, _)| *answer == Some(true))
+                    .map(|(_, row)| row),
+            );
+            first_row += batch.num_rows() as u64;
+        }
+        Ok(found)
+    }
+
+    /// Every row of some columns, in their storage types.
+    pub(crate) fn scan_stored(&self, columns: Vec<usize>) -> Scan {
+        Scan::new(Projection::new(self.clone(), columns, true), 0..self.len())
+    }
+
+    fn project(&self, columns: Option<&[&str]>) -> Result<Arc<Projection>> {
+        Ok(Projection::new(self.here()?, self.state.design.select(&self.name, columns)?, false))
+    }
+
+    fn clamp(&self, rows: impl RangeBounds<u64>) -> Range<u64> {
+        let start = match rows.start_bound() {
+            Bound::Included(&row) => row,
+            Bound::Excluded(row) => row.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match rows.end_bound() {
+            Bound::Included(row) => row.saturating_add(1),
+            Bound::Excluded(&row) => row,
+            Bound::Unbounded => u64::MAX,
+        };
+        start.min(self.len())..end.max(start).min(self.len())
+    }
+
+    pub(crate) fn pager(&self) -> &Pager {
+        self.snapshot.pager()
+    }
+
+    #[cold]
+    pub(crate) fn locate(&self, error: Error) -> Error {
+        error.in_member(&self.name).in_library(self.pager().name())
+    }
+
+    fn on(&self, snapshot: Snapshot) -> TableSnapshot {
+        TableSnapshot { snapshot, name: self.name.clone(), state: self.state.clone() }
+    }
+
+    /// This table for a forked child, if that is where it is.
+    pub(super) fn after_fork(&self) -> Result<Option<TableSnapshot>> {
+        Ok(self.snapshot.after_fork()?.map(|snapshot| self.on(snapshot)))
+    }
+
+    fn here(&self) -> Result<TableSnapshot> {
+        Ok(self.after_fork()?.unwrap_or_else(|| self.clone()))
+    }
+
+    /// The same description, holding no space. It must not be read.
+    pub(super) fn unpinned(&self) -> TableSnapshot {
+        self.on(self.snapshot.unpinned())
+    }
+}

@@ -1,0 +1,189 @@
+//! Many rows at random: the trees level by level, then all the missing pages as one request list.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+
+use super::out_of_range;
+use super::projection::Projection;
+use crate::codec::{Decoder, PageView, Part};
+use crate::error::Result;
+use crate::member::pages;
+use crate::tree::{self, Located};
+use crate::{interrupt, workers};
+
+/// The pages held at once. A take that needs more reads them in order, in rounds.
+const ROUND_BYTES: usize = 192 << 20;
+
+const BATCH_BYTES_MAX: usize = 64 << 20;
+
+/// Gathering is shared among the cores when each would get this many values.
+const PARALLEL_VALUES_MIN: usize = 40_000;
+
+/// One group's pages for some rows.
+struct Found {
+    list: Vec<Located>,
+    /// For each row, in the order asked, its page in `list`.
+    page_of: Vec<u32>,
+}
+
+pub(super) fn take(projection: &Arc<Projection>, rows: &[u64]) -> Result<Vec<RecordBatch>> {
+    let table = &projection.table;
+    let mut order: Vec<(u64, usize)> = rows.iter().copied().zip(0..).collect();
+    order.sort_unstable_by_key(|pair| pair.0);
+    if let Some(&(row, _)) = order.last().filter(|last| last.0 >= table.len()) {
+        return Err(out_of_range(table.name(), row, table.len()));
+    }
+    let sorted: Vec<u64> = order.iter().map(|pair| pair.0).collect();
+    let lists = projection
+        .parts
+        .iter()
+        .map(|(group, _)| table.state.trees[*group].locate_all(table.pager(), &sorted));
+    let lists: Vec<Vec<Located>> = lists.collect::<Result<_>>()?;
+    if lists.iter().map(|list| pages::plain_bytes(list)).sum::<usize>() <= ROUND_BYTES {
+        return gather(projection, lists, &order, rows);
+    }
+
+    let mut batches = Vec::new();
+    for round in rounds(&lists, &sorted) {
+        let rows = &sorted[round];
+        let within = |list: &Vec<Located>| {
+            let first = list.partition_point(|page| page.rows.end <= rows[0]);
+            list[first..list.partition_point(|page| page.rows.start <= rows[rows.len() - 1])].to_vec()
+        };
+        let order: Vec<_> = rows.iter().copied().zip(0..).collect();
+        batches.extend(gather(projection, lists.iter().map(within).collect(), &order, rows)?);
+        interrupt::check()?;
+    }
+    if rows.is_sorted() { Ok(batches) } else { reorder(projection, batches, &order) }
+}
+
+/// Splits sorted rows so that each part's pages fit in a round.
+fn rounds(lists: &[Vec<Located>], sorted: &[u64]) -> Vec<Range<usize>> {
+    let mut starts: Vec<(u64, usize)> =
+        lists.iter().flatten().map(|page| (page.rows.start, page.child.plain_bytes())).collect();
+    starts.sort_unstable();
+    let (mut cuts, mut size_bytes) = (vec![0], 0);
+    for (row, page_bytes) in starts {
+        if size_bytes + page_bytes > ROUND_BYTES {
+            cuts.push(sorted.partition_point(|&other| other < row));
+            size_bytes = 0;
+        }
+        size_bytes += page_bytes;
+    }
+    cuts.push(sorted.len());
+    cuts.dedup();
+    cuts.windows(2).map(|pair| pair[0]..pair[1]).collect()
+}
+
+/// Puts rows that were read in ascending order back in the order asked.
+fn reorder(
+    projection: &Projection,
+    batches: Vec<RecordBatch>,
+    order: &[(u64, usize)],
+) -> Result<Vec<RecordBatch>> {
+    let mut places = vec![(0, 0); order.len()];
+    let read = batches
+        .iter()
+        .enumerate()
+        .flat_map(|(index, batch)| (0..batch.num_rows()).map(move |row| (index, row)));
+    order.iter().zip(read).for_each(|(&(_, position), place)| places[position] = place);
+    let row_bytes: Vec<usize> = batches
+        .iter()
+        .map(|batch| {
+            batch.columns().iter().map(|column| super::conform::used_bytes(column)).sum::<usize>()
+                / batch.num_rows().max(1)
+        })
+        .collect();
+    let sources: Vec<&RecordBatch> = batches.iter().collect();
+    let spans = split(places.iter().map(|place| row_bytes[place.0]), projection.rows_max());
+    spans
+        .into_iter()
+        .map(|(_, span)| {
+            interrupt::check()?;
+            Ok(arrow_select::interleave::interleave_record_batch(&sources, &places[span])?)
+        })
+        .collect()
+}
+
+/// Cuts rows of the given sizes into batches, each with its size. There is at least one.
+fn split(row_bytes: impl Iterator<Item = usize>, rows_max: usize) -> Vec<(usize, Range<usize>)> {
+    let mut spans = Vec::new();
+    let (mut size_bytes, mut span) = (0, 0..0);
+    for bytes in row_bytes {
+        if !span.is_empty() && (span.len() >= rows_max || size_bytes + bytes > BATCH_BYTES_MAX) {
+            spans.push((std::mem::take(&mut size_bytes), span.clone()));
+            span.start = span.end;
+        }
+        size_bytes += bytes;
+        span.end += 1;
+    }
+    spans.push((size_bytes, span));
+    spans
+}
+
+/// Reads the pages, and gathers `rows` from them. `order` is those rows sorted, each with its position.
+fn gather(
+    projection: &Arc<Projection>,
+    lists: Vec<Vec<Located>>,
+    order: &[(u64, usize)],
+    rows: &[u64],
+) -> Result<Vec<RecordBatch>> {
+    let pages = match &lists[..] {
+        [list] => tree::load_pages(projection.table.pager(), list)?,
+        _ => tree::load_pages(projection.table.pager(), &lists.concat())?,
+    };
+    let mut row_bytes = vec![0; rows.len()];
+    let find = |list: Vec<Located>| {
+        let (mut page_of, mut page) = (vec![0; rows.len()], 0);
+        for &(row, position) in order {
+            while list[page].rows.end <= row {
+                page += 1;
+            }
+            page_of[position] = page as u32;
+            row_bytes[position] +=
+                (list[page].child.plain_bytes() as f32 / list[page].row_count() as f32) as usize;
+        }
+        Found { list, page_of }
+    };
+    let found: Vec<Found> = lists.into_iter().map(find).collect();
+    let shares =
+        (rows.len() * projection.schema.fields().len() / PARALLEL_VALUES_MIN).clamp(1, workers::cores());
+    let jobs = split(row_bytes.into_iter(), projection.rows_max().min(rows.len().div_ceil(shares)));
+    let (projection, rows) = (projection.clone(), rows.to_vec());
+    workers::map(jobs, move |span| decode(&projection, &found, &pages, &rows, span))
+}
+
+fn decode(
+    projection: &Projection,
+    found: &[Found],
+    mut pages: &[Arc<[u8]>],
+    rows: &[u64],
+    span: Range<usize>,
+) -> Result<RecordBatch> {
+    let mut arrays = Vec::with_capacity(found.len());
+    for ((group, slots), Found { list, page_of }) in projection.parts.iter().zip(found) {
+        let shape = &projection.table.state.design.groups[*group].shape;
+        let own = pages.split_off(..list.len()).unwrap_or_default();
+        let mut plain_bytes = 0.0;
+        let parts = span.clone().map(|position| {
+            let page = page_of[position] as usize;
+            let located = &list[page];
+            plain_bytes += own[page].len() as f64 / located.row_count() as f64;
+            let view = PageView::new(shape, &own[page], located.row_count())
+                .map_err(|error| error.in_rows(located.rows.clone()))?;
+            let row = (rows[position] - located.rows.start) as usize;
+            Ok(Part::new(view, row..row + 1))
+        });
+        let parts: Vec<Part> = parts.collect::<Result<_>>()?;
+        let mut decoder = Decoder::new(shape, slots, parts.len(), plain_bytes.ceil() as usize)?;
+        arrays.push(
+            decoder
+                .append(&parts)
+                .and_then(|()| decoder.finish())
+                .map_err(|error| pages::in_pages(error, list))?,
+        );
+    }
+    projection.batch(&arrays, span.len())
+}

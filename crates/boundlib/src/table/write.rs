@@ -1,0 +1,188 @@
+//! Making a table from a stream, and appending a stream to one.
+
+use std::sync::Arc;
+
+use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_schema::{FieldRef, Metadata, Schema, SchemaRef};
+use boundlib_io::BLOCK_BYTES;
+use foldhash::HashMap;
+
+use super::conform::{Chunk, Conformer, used_bytes};
+use super::loader::Loader;
+use super::record;
+use crate::error::{Error, Result};
+use crate::interrupt;
+use crate::library::Edit;
+use crate::limits::PAGE_BYTES_MAX;
+use crate::member::design::{LayoutKind, check_schema};
+use crate::member::{Design, Plan, TableState, types};
+use crate::options::{Layout, WriteOptions};
+
+/// In the row layout, a column of strings or bytes this large on average gets a group of its own.
+const APART_BYTES: usize = 2048;
+
+/// A batch that needs casting is cast in pieces of about this size.
+const CAST_BYTES: usize = 16 << 20;
+
+type Batches<'a> = dyn Iterator<Item = Result<RecordBatch>> + 'a;
+
+fn batches(reader: &mut dyn RecordBatchReader) -> impl Iterator<Item = Result<RecordBatch>> {
+    reader.map(|batch| batch.map_err(Error::from_source))
+}
+
+/// A new table, not yet in the catalog.
+pub(crate) fn build(
+    edit: &mut Edit,
+    name: &str,
+    reader: &mut dyn RecordBatchReader,
+    options: &WriteOptions,
+) -> Result<TableState> {
+    let incoming = reader.schema();
+    let schema = declared_schema(&incoming, options)?;
+    let page_bytes = page_bytes(options)?;
+    let mut batches = batches(reader);
+    let mut head = Vec::new();
+    // An empty batch may still bring a dictionary.
+    while head.last().is_none_or(|batch: &RecordBatch| batch.num_rows() == 0) && head.len() < 64 {
+        let Some(batch) = batches.next() else { break };
+        head.push(batch?);
+    }
+    let count = schema.fields().len() as u64;
+    let (layout, groups) = group_columns(name, &schema, &options.layout, head.last())?;
+    let (column_ids, compression) = ((0..count).collect(), options.compression);
+    let plan = Plan { schema, column_ids, next_column_id: count, groups, layout, compression, page_bytes };
+    let mut table = TableState::empty(Design::new(plan)?);
+    load(edit, name, &mut table, &incoming, &mut head.into_iter().map(Ok).chain(batches))?;
+    Ok(table)
+}
+
+/// Appends to a table in the catalog, and returns the number of rows added.
+pub(crate) fn append(edit: &mut Edit, name: &str, reader: &mut dyn RecordBatchReader) -> Result<u64> {
+    let before = edit.table(name)?;
+    let mut table = TableState::clone(&before);
+    let fresh = load(edit, name, &mut table, &reader.schema(), &mut batches(reader))?;
+    let added = table.rows - before.rows;
+    if let Some(chunk) = fresh {
+        record::log_append(edit, name, &table, &chunk)?;
+    }
+    if added > 0 || edit.needs_checkpoint() {
+        edit.put_table(name, table)?;
+    }
+    Ok(added)
+}
+
+/// Returns the rows if they stayed in memory.
+fn load(
+    edit: &mut Edit,
+    name: &str,
+    table: &mut TableState,
+    incoming: &Schema,
+    batches: &mut Batches,
+) -> Result<Option<Chunk>> {
+    let mut conformer = Conformer::new(edit.pager(), name, table, incoming, true)?;
+    let mut loader = Loader::new(edit, table.design.groups.clone(), &mut table.trees);
+    for batch in batches {
+        let batch = batch?;
+        let rows = batch.num_rows();
+        let size_bytes = if conformer.converts(&batch) {
+            batch.columns().iter().map(|column| used_bytes(column)).sum()
+        } else {
+            0
+        };
+        if size_bytes <= CAST_BYTES {
+            loader.push(conformer.lower(&batch)?)?;
+        } else {
+            let step = rows.div_ceil(size_bytes.div_ceil(CAST_BYTES)).max(1);
+            for start in (0..rows).step_by(step) {
+                loader.push(conformer.lower(&batch.slice(start, step.min(rows - start)))?)?;
+            }
+        }
+        table.rows += rows as u64;
+        interrupt::check()?;
+    }
+    let fresh = loader.finish()?;
+    conformer.finish(edit, table)?;
+    Ok(fresh)
+}
+
+fn page_bytes(options: &WriteOptions) -> Result<Option<usize>> {
+    match options.page_bytes {
+        Some(size_bytes) if size_bytes == 0 || size_bytes > PAGE_BYTES_MAX => Err(Error::Limit(format!(
+            "a page size of {size_bytes} bytes is not possible; choose one from 4 KiB to 16 MiB"
+        ))),
+        size_bytes => Ok(size_bytes.map(|size_bytes| size_bytes.next_multiple_of(BLOCK_BYTES))),
+    }
+}
+
+fn declared_schema(incoming: &SchemaRef, options: &WriteOptions) -> Result<SchemaRef> {
+    let given = options.schema.as_ref().unwrap_or(incoming);
+    check_schema(given)?;
+    let donors = options.metadata_from.iter().chain(options.schema.as_ref().map(|_| incoming));
+    let mut by_name: HashMap<&str, &FieldRef> = HashMap::default();
+    for field in donors.flat_map(|donor| donor.fields()).filter(|field| !field.metadata().is_empty()) {
+        by_name.entry(field.name()).or_insert(field);
+    }
+    let fields = given.fields().iter().map(|field| {
+        let field = types::retyped(field, types::declared(field.data_type()));
+        let Some(donor) = by_name.get(field.name().as_str()) else { return field };
+        // An extension's name describes a type, not a column.
+        let carried = donor.metadata().iter().filter(|(key, _)| !key.starts_with("ARROW:"));
+        let metadata: Metadata = carried.chain(field.metadata()).collect();
+        Arc::new(field.as_ref().clone().with_metadata(metadata))
+    });
+    let mut metadata = given.metadata.clone();
+    metadata.extend(options.label.iter().map(|label| ("label", label)));
+    Ok(Arc::new(Schema::new_with_metadata(fields.collect::<Vec<_>>(), metadata)))
+}
+
+fn group_columns(
+    name: &str,
+    schema: &Schema,
+    layout: &Layout,
+    sample: Option<&RecordBatch>,
+) -> Result<(LayoutKind, Vec<Vec<usize>>)> {
+    let columns = 0..schema.fields().len();
+    let (kind, mut groups): (_, Vec<Vec<usize>>) = match layout {
+        Layout::Columns => (LayoutKind::Columns, columns.map(|column| vec![column]).collect()),
+        Layout::Rows => {
+            let is_large = |&column: &usize| {
+                let field = schema.field(column);
+                let sampled = sample
+                    .filter(|_| types::holds_bytes(field.data_type()))
+                    .and_then(|batch| batch.column_by_name(field.name()));
+                sampled.is_some_and(|array| used_bytes(array) > APART_BYTES * array.len().max(1))
+            };
+            let (apart, together): (Vec<usize>, Vec<usize>) = columns.partition(is_large);
+            (
+                LayoutKind::Rows,
+                [together].into_iter().chain(apart.into_iter().map(|column| vec![column])).collect(),
+            )
+        }
+        Layout::Groups(named) => {
+            let mut left: HashMap<&str, usize> =
+                columns.clone().map(|column| (schema.field(column).name().as_str(), column)).collect();
+            let mut is_grouped = vec![false; columns.len()];
+            let mut take = |column: &String| {
+                let index = left.remove(column.as_str()).ok_or_else(|| {
+                    let cause = if schema.index_of(column).is_ok() {
+                        "is in two groups"
+                    } else {
+                        "is not in the data"
+                    };
+                    Error::Schema(format!(
+                        "table {name:?}: column {column:?} of the layout {cause}. Correct the layout."
+                    ))
+                })?;
+                is_grouped[index] = true;
+                Ok(index)
+            };
+            let mut groups: Vec<Vec<usize>> =
+                named.iter().map(|group| group.iter().map(&mut take).collect()).collect::<Result<_>>()?;
+            groups.push(columns.filter(|&column| !is_grouped[column]).collect());
+            (LayoutKind::Groups, groups)
+        }
+    };
+    groups.retain(|group| !group.is_empty());
+    groups.iter_mut().for_each(|group| group.sort_unstable());
+    Ok((kind, groups))
+}
