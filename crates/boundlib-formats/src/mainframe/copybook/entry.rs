@@ -48,6 +48,10 @@ pub(super) struct Entries {
     pub decimal_comma: bool,
 }
 
+/// COBOL allows 30 characters, and some compilers 63.
+const NAME_BYTES_MAX: usize = 80;
+const ENTRIES_MAX: usize = 50_000;
+
 #[rustfmt::skip]
 const CLAUSE_WORDS: &[&str] = &[
     "PIC", "PICTURE", "USAGE", "SIGN", "LEADING", "TRAILING", "OCCURS", "REDEFINES", "RENAMES", "SYNC",
@@ -80,7 +84,8 @@ fn usage_named(word: &str) -> Option<Usage> {
 }
 
 fn is_name(word: &str) -> bool {
-    word.chars().any(char::is_alphabetic)
+    word.len() <= NAME_BYTES_MAX
+        && word.chars().any(char::is_alphabetic)
         && word.chars().all(|c| c.is_alphanumeric() || "-_:#@$()".contains(c))
         && !is_one_of(word, CLAUSE_WORDS)
         && usage_named(word).is_none()
@@ -97,6 +102,8 @@ pub(super) fn parse(tokens: &[Token]) -> Result<Entries, Mistake> {
     while let Some(token) = tokens.get(parser.at) {
         if token.lexeme == Lexeme::Period {
             parser.at += 1;
+        } else if entries.list.len() == ENTRIES_MAX {
+            return Err(parser.mistake(format!("there are more entries than the limit of {ENTRIES_MAX}")));
         } else if parser.accept(&["DECIMAL-POINT"]) {
             parser.accept(&["IS"]);
             entries.decimal_comma = parser.accept(&["COMMA"]);

@@ -13,6 +13,7 @@ use source::{Lexeme, Mistake, SourceFormat};
 use super::field::{Kind, Number, Storage};
 
 pub(super) const RECORD_BYTES_MAX: usize = 16 << 20;
+const DEFINITIONS_MAX: usize = 1000;
 
 #[derive(Debug)]
 pub(super) struct Item {
@@ -160,6 +161,11 @@ impl Builder {
             widest = widest.max(boundary);
             let total_size = item.total_size();
             match areas.last_mut().filter(|_| overlays) {
+                Some(area) if area.len() == DEFINITIONS_MAX => {
+                    let message =
+                        format!("the same bytes have more definitions than the limit of {DEFINITIONS_MAX}");
+                    return Err(Mistake { line, message });
+                }
                 Some(area) => area.push(item),
                 None => {
                     area_start = end;

@@ -70,5 +70,8 @@ fn mistakes_name_their_line() {
     for (copybook, message) in cases {
         assert_says(read(copybook, DATA, json!({})), &["copybook", message]);
     }
+    assert_says(read(&"05 A PIC X.\n".repeat(50_001), DATA, json!({})), &["limit of 50000"]);
+    assert_says(read(&"01 A PIC X.\n".repeat(1001), DATA, json!({})), &["limit of 1000"]);
+    assert_says(read(&format!("05 {} PIC X.", "A".repeat(81)), DATA, json!({})), &["line 1"]);
     assert_says(read(&FIXED.replace("VALUE -1.5", "VALEU -1.5"), DATA, json!({})), &["line 10", "VALEU"]);
 }
