@@ -1,11 +1,16 @@
 use std::{fmt, io};
 
+use boundlib::arrow_schema::ArrowError;
+
 pub(crate) type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 /// Why a command or an import failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// The library refused or failed.
+    #[error(transparent)]
+    Library(boundlib::Error),
     /// An outside file could not be read or written.
     #[error(transparent)]
     File(boundlib_formats::Error),
@@ -35,5 +40,37 @@ impl Error {
             return false;
         };
         source.kind() == io::ErrorKind::BrokenPipe
+    }
+}
+
+// Each side wraps the errors of the stream that it was given, and the wrapping is undone here.
+
+impl From<boundlib::Error> for Error {
+    fn from(error: boundlib::Error) -> Self {
+        match error {
+            boundlib::Error::Source(source) => match source.downcast() {
+                Ok(file) => Self::File(*file),
+                Err(other) => Self::Library(boundlib::Error::Source(other)),
+            },
+            other => Self::Library(other),
+        }
+    }
+}
+
+impl From<boundlib_formats::Error> for Error {
+    fn from(error: boundlib_formats::Error) -> Self {
+        match error {
+            boundlib_formats::Error::Stream(source) => match source.downcast() {
+                Ok(library) => Self::Library(*library),
+                Err(other) => Self::File(boundlib_formats::Error::Stream(other)),
+            },
+            other => Self::File(other),
+        }
+    }
+}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        boundlib_formats::Error::from(error).into()
     }
 }

@@ -1,11 +1,12 @@
 //! The `boundlib` command, as a library so that the Python wheel carries the same one.
 
-#![allow(dead_code)]
-
 mod commands;
 mod error;
+mod import;
+mod interrupt;
 mod output;
 mod progress;
+mod selection;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -14,6 +15,7 @@ use clap::Parser;
 
 pub use error::Error;
 pub(crate) use error::Result;
+pub use import::{Imported, ImportedTable, import_file};
 
 /// Many tables in one crash-safe file.
 #[derive(Parser)]

@@ -1,14 +1,33 @@
 //! One file for each command: its arguments, and a `run` that does it.
 
+mod compact;
 mod completions;
 mod copy;
+mod export;
+mod format_flags;
+mod import;
+mod info;
+mod ls;
+mod map;
+mod open;
 mod peer;
+mod rename;
+mod rm;
 mod serve;
+mod show;
 
 use crate::Result;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    Import(Box<import::Import>),
+    Export(Box<export::Export>),
+    Ls(ls::Ls),
+    Show(show::Show),
+    Info(info::Info),
+    Rm(rm::Rm),
+    Rename(rename::Rename),
+    Compact(compact::Compact),
     Completions(completions::Completions),
     Copy(copy::Copy),
     Serve(serve::Serve),
@@ -18,6 +37,14 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self) -> Result {
         match self {
+            Self::Import(command) => command.run(),
+            Self::Export(command) => command.run(),
+            Self::Ls(command) => command.run(),
+            Self::Show(command) => command.run(),
+            Self::Info(command) => command.run(),
+            Self::Rm(command) => command.run(),
+            Self::Rename(command) => command.run(),
+            Self::Compact(command) => command.run(),
             Self::Completions(command) => command.run(),
             Self::Copy(command) => command.run(),
             Self::Serve(command) => command.run(),

@@ -1,3 +1,8 @@
 //! The command, run as a process.
 
+mod export;
+mod import;
+mod members;
 mod mover;
+mod shell;
+mod show;

@@ -1,0 +1,254 @@
+//! The flags of `import` and `export` that describe the outside file.
+
+use std::path::PathBuf;
+
+use boundlib_formats::{
+    BadValues, DescriptorLengths, ExportOptions, FloatFormat, Format, ImportOptions, RecordFormat,
+};
+
+const TEXT: &str = "CSV and JSON Lines";
+const SAS: &str = "SAS";
+const MAINFRAME: &str = "Mainframe";
+
+#[derive(clap::Args)]
+pub(crate) struct ImportFlags {
+    /// csv, tsv, jsonl, parquet, arrow, sas7bdat or xpt [default: by contents and name]
+    #[arg(long)]
+    format: Option<Format>,
+    /// The text's encoding, such as windows-1251; it overrides a SAS header [default: detected]
+    #[arg(long)]
+    encoding: Option<String>,
+
+    /// A column's type: string, category, bool, int32, float64, decimal(12,2), date:%d/%m/%y, timestamp...
+    #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = column_type, help_heading = TEXT)]
+    types: Vec<(String, String)>,
+    /// The character between fields, or tab [default: detected]
+    #[arg(long, value_name = "CHAR", value_parser = character, help_heading = TEXT)]
+    delimiter: Option<char>,
+    /// The decimal mark, . or , [default: detected]
+    #[arg(long, value_name = "CHAR", help_heading = TEXT)]
+    decimal: Option<char>,
+    /// The first row names the columns, even if it looks like data
+    #[arg(long, help_heading = TEXT)]
+    header: bool,
+    /// The first row is data
+    #[arg(long, conflicts_with = "header", help_heading = TEXT)]
+    no_header: bool,
+    /// The number of lines above the header [default: detected]
+    #[arg(long, value_name = "N", help_heading = TEXT)]
+    skip_lines: Option<u64>,
+    /// A cell that means "missing" in any column, in place of NA, NULL and the like; repeat for several
+    #[arg(long = "null", value_name = "TEXT", allow_hyphen_values = true, help_heading = TEXT)]
+    null_values: Option<Vec<String>>,
+    /// 01/02/2024 is the first of February
+    #[arg(long, help_heading = TEXT)]
+    day_first: bool,
+    /// 01/02/2024 is the second of January
+    #[arg(long, conflicts_with = "day_first", help_heading = TEXT)]
+    month_first: bool,
+    /// Read " as any other character
+    #[arg(long, help_heading = TEXT)]
+    no_quotes: bool,
+    /// Keep the spaces around fields that have no quotes
+    #[arg(long, help_heading = TEXT)]
+    keep_spaces: bool,
+    /// Take the fields that a short row lacks as missing
+    #[arg(long, help_heading = TEXT)]
+    pad_rows: bool,
+
+    /// Only this member of a transport file
+    #[arg(long, help_heading = SAS)]
+    member: Option<String>,
+    /// Keep dates and times as SAS's own numbers
+    #[arg(long, help_heading = SAS)]
+    raw_dates: bool,
+    /// Keep the letters of .A to .Z and ._ in a text column beside each column that has any
+    #[arg(long, help_heading = SAS)]
+    special_missing: bool,
+
+    #[command(flatten)]
+    records: RecordFlags,
+    /// Whether a variable file has block descriptor words [default: detected]
+    #[arg(long, value_name = "true|false", hide_possible_values = true, help_heading = MAINFRAME)]
+    block_descriptors: Option<bool>,
+    /// inclusive if the lengths in descriptor words count the words, else exclusive [default: detected]
+    #[arg(long, value_name = "KIND", help_heading = MAINFRAME)]
+    descriptor_lengths: Option<DescriptorLengths>,
+    /// Bytes to pass over at the start of the file
+    #[arg(long, value_name = "N", help_heading = MAINFRAME)]
+    header_bytes: Option<u64>,
+    /// Bytes to pass over at its end
+    #[arg(long, value_name = "N", help_heading = MAINFRAME)]
+    trailer_bytes: Option<u64>,
+    /// Records to pass over at the start of the file
+    #[arg(long, value_name = "N", help_heading = MAINFRAME)]
+    header_records: Option<u64>,
+    /// Records to pass over at its end
+    #[arg(long, value_name = "N", help_heading = MAINFRAME)]
+    trailer_records: Option<u64>,
+    /// What a bad digit or sign gives: error, or null with a count [default: error]
+    #[arg(long, value_name = "ACTION", help_heading = MAINFRAME)]
+    bad_values: Option<BadValues>,
+    /// Make columns of FILLER too
+    #[arg(long, help_heading = MAINFRAME)]
+    keep_filler: bool,
+    /// Keep the blanks and low values that pad text
+    #[arg(long, help_heading = MAINFRAME)]
+    keep_padding: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct ExportFlags {
+    /// csv, tsv, jsonl, parquet, arrow, arrows or xpt [default: by the file's name]
+    #[arg(long)]
+    format: Option<Format>,
+    /// Parquet: zstd (the default), snappy, lz4, gzip, brotli or none. Arrow: none (the default), lz4 or zstd
+    #[arg(long)]
+    compression: Option<String>,
+    /// The text's encoding [default: utf-8]
+    #[arg(long)]
+    encoding: Option<String>,
+
+    /// The character between fields, or tab
+    #[arg(long, value_name = "CHAR", value_parser = character, help_heading = TEXT)]
+    delimiter: Option<char>,
+    /// The decimal mark, . or ,
+    #[arg(long, value_name = "CHAR", help_heading = TEXT)]
+    decimal: Option<char>,
+    /// Leave out the row of column names
+    #[arg(long, help_heading = TEXT)]
+    no_header: bool,
+    /// Keep cells such as =1+1 as text in a spreadsheet, and mark the file as UTF-8 for it
+    #[arg(long, help_heading = TEXT)]
+    spreadsheet: bool,
+
+    /// The data set's name in a transport file [default: the member's]
+    #[arg(long, help_heading = SAS)]
+    name: Option<String>,
+    /// The version of the transport format, 5 or 8 [default: 5]
+    #[arg(long, value_name = "N", help_heading = SAS)]
+    xpt_version: Option<u8>,
+
+    #[command(flatten)]
+    records: RecordFlags,
+}
+
+#[derive(Clone, clap::Args)]
+struct RecordFlags {
+    /// The COBOL copybook that lays out the records
+    #[arg(long, value_name = "FILE", help_heading = MAINFRAME)]
+    copybook: Option<PathBuf>,
+    /// How records are framed: F, FB, V, VB, VBS, lines or stream
+    #[arg(long, help_heading = MAINFRAME)]
+    recfm: Option<RecordFormat>,
+    /// The length of a fixed record, where it exceeds the copybook's
+    #[arg(long, value_name = "N", help_heading = MAINFRAME)]
+    lrecl: Option<usize>,
+    /// 037, 273, 500, 1047, 1140 to 1149, or ascii [default: 037]
+    #[arg(long, help_heading = MAINFRAME)]
+    codepage: Option<String>,
+    /// The field whose value tells which REDEFINES applies to a record
+    #[arg(long, value_name = "FIELD", help_heading = MAINFRAME)]
+    segment_field: Option<String>,
+    /// The group that a value of that field picks; * is any other value; repeat for several
+    #[arg(long, value_name = "VALUE=GROUP", help_heading = MAINFRAME)]
+    segment: Vec<String>,
+    /// How COMP-1 and COMP-2 are stored: ibm or ieee [default: ibm]
+    #[arg(long, value_name = "KIND", help_heading = MAINFRAME)]
+    floats: Option<FloatFormat>,
+    /// Every OCCURS DEPENDING ON takes its full size, whatever its count
+    #[arg(long, help_heading = MAINFRAME)]
+    fixed_occurs: bool,
+}
+
+fn column_type(text: &str) -> Result<(String, String), &'static str> {
+    // A name may hold `=`, and so may a type, as in `timestamp[us, tz=UTC]`.
+    let at = text
+        .match_indices('=')
+        .map(|(at, _)| at)
+        .rfind(|&at| !(text[..at].ends_with("tz") && text.ends_with(']') && !text[at..].contains('[')));
+    at.map(|at| (text[..at].into(), text[at + 1..].into()))
+        .ok_or("give a column and its type, as in zip=string")
+}
+
+fn character(text: &str) -> Result<char, &'static str> {
+    if matches!(text, "tab" | "\\t") {
+        Ok('\t')
+    } else {
+        text.parse().map_err(|_| "give one character, or tab")
+    }
+}
+
+/// What a pair of opposite flags says, if either was given.
+fn either(yes: bool, no: bool) -> Option<bool> {
+    (yes || no).then_some(yes)
+}
+
+impl ImportFlags {
+    pub(crate) fn options(&self) -> ImportOptions {
+        let RecordFlags { copybook, recfm, lrecl, codepage, segment_field, segment, floats, fixed_occurs } =
+            self.records.clone();
+        ImportOptions {
+            format: self.format,
+            encoding: self.encoding.clone(),
+            types: self.types.iter().cloned().collect(),
+            delimiter: self.delimiter,
+            decimal: self.decimal,
+            header: either(self.header, self.no_header),
+            skip_lines: self.skip_lines,
+            null_values: self.null_values.clone(),
+            day_first: either(self.day_first, self.month_first),
+            quotes: Some(!self.no_quotes),
+            keep_spaces: self.keep_spaces,
+            pad_rows: self.pad_rows,
+            like: None,
+            copybook,
+            recfm,
+            lrecl,
+            codepage,
+            segment_field,
+            segment,
+            floats,
+            fixed_occurs,
+            block_descriptors: self.block_descriptors,
+            descriptor_lengths: self.descriptor_lengths,
+            header_bytes: self.header_bytes.unwrap_or(0),
+            trailer_bytes: self.trailer_bytes.unwrap_or(0),
+            header_records: self.header_records.unwrap_or(0),
+            trailer_records: self.trailer_records.unwrap_or(0),
+            bad_values: self.bad_values,
+            keep_filler: self.keep_filler,
+            keep_padding: self.keep_padding,
+            member: self.member.clone(),
+            raw_dates: self.raw_dates,
+            special_missing: self.special_missing,
+        }
+    }
+}
+
+impl ExportFlags {
+    pub(crate) fn options(&self) -> ExportOptions {
+        let RecordFlags { copybook, recfm, lrecl, codepage, segment_field, segment, floats, fixed_occurs } =
+            self.records.clone();
+        ExportOptions {
+            format: self.format,
+            replace: false,
+            name: self.name.clone(),
+            compression: self.compression.clone(),
+            encoding: self.encoding.clone(),
+            delimiter: self.delimiter,
+            decimal: self.decimal,
+            header: Some(!self.no_header),
+            spreadsheet: self.spreadsheet,
+            copybook,
+            recfm,
+            lrecl,
+            codepage,
+            segment_field,
+            segment,
+            floats,
+            fixed_occurs,
+            xpt_version: self.xpt_version,
+        }
+    }
+}

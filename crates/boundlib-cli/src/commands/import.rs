@@ -1,0 +1,251 @@
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use boundlib::{Compression, IfExists, Layout, Library, Mode, WriteOptions};
+use boundlib_formats::{ImportOptions, Report};
+use serde::Serialize;
+
+use super::format_flags::ImportFlags;
+use super::open::{self, LibraryArgs};
+use crate::import::{ImportedTable, atomically, import_source, open_source};
+use crate::interrupt::Deferred;
+use crate::output::{self, Reporting, counted};
+use crate::{Error, Result, progress};
+
+/// Bring files into a library, which is created if need be
+///
+/// Reads CSV, JSON Lines, Parquet, Arrow, SAS and mainframe files, also packed with gzip or zstd. Either
+/// every file comes in, or nothing changes.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  boundlib import sales.blib orders.csv customers.parquet
+  boundlib import sales.blib 2025-*.csv.gz --name orders --append
+  boundlib import sales.blib prices.csv --type zip=string --type 'price=decimal(12,2)'
+  boundlib import sales.blib CLAIMS.DAT --copybook claims.cpy --recfm FB
+  boundlib import sales.blib model.onnx --blob
+  zcat events.gz | boundlib import sales.blib - --name events --layout columns --compression zstd")]
+pub(crate) struct Import {
+    #[command(flatten)]
+    library: LibraryArgs,
+    /// The files; - is standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// The member's name [default: the file's]
+    #[arg(long)]
+    name: Option<String>,
+    /// Add the rows to the table, which is created if need be
+    #[arg(long, conflicts_with_all = ["replace", "blob"])]
+    append: bool,
+    /// Replace a member of the same name
+    #[arg(long)]
+    replace: bool,
+    /// Store each file's bytes as they are, not as a table
+    #[arg(long, conflicts_with_all = ["layout", "compression", "page_size", "label", "format"])]
+    blob: bool,
+    /// rows, columns, or groups of columns as in id,at/price,size [default: rows]
+    #[arg(long, value_parser = layout)]
+    layout: Option<Layout>,
+    /// none, lz4 or zstd [default: none]
+    #[arg(long)]
+    compression: Option<Compression>,
+    /// The size of a page, such as 64KiB [default: chosen for the table]
+    #[arg(long, value_name = "SIZE", value_parser = open::size)]
+    page_size: Option<u64>,
+    /// A description of the table
+    #[arg(long)]
+    label: Option<String>,
+    #[command(flatten)]
+    reporting: Reporting,
+    #[command(flatten)]
+    flags: ImportFlags,
+}
+
+fn layout(text: &str) -> Result<Layout, &'static str> {
+    match text {
+        "rows" => Ok(Layout::Rows),
+        "columns" => Ok(Layout::Columns),
+        _ if text.contains([',', '/']) => {
+            let groups = text.split_terminator('/').map(|group| group.split(',').map(String::from).collect());
+            Ok(Layout::Groups(groups.collect()))
+        }
+        _ => Err("give rows, columns, or groups of columns as in id,at/price,size"),
+    }
+}
+
+#[derive(Default, Serialize)]
+struct Outcome {
+    tables: Vec<ImportedTable>,
+    blobs: Vec<Blob>,
+    notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Blob {
+    name: String,
+    size_bytes: u64,
+}
+
+impl Import {
+    pub(crate) fn run(self) -> Result {
+        self.check()?;
+        let (outcome, stats) = if self.library.path.symlink_metadata().is_ok() {
+            self.fill(self.library.write()?)?
+        } else {
+            self.fill_new()?
+        };
+        output::notes(&outcome.notes);
+        let verb = if self.append { "appended" } else { "imported" };
+        let tables = outcome.tables.iter().map(|table| {
+            format!(
+                "{}: {verb} {}, {}",
+                table.name,
+                counted(table.rows, "row"),
+                counted(table.columns as u64, "column")
+            )
+        });
+        let blobs = outcome
+            .blobs
+            .iter()
+            .map(|blob| format!("{}: {verb} {}", blob.name, output::size(blob.size_bytes)));
+        self.reporting.print(&outcome, &tables.chain(blobs).collect::<Vec<_>>(), &stats)
+    }
+
+    fn check(&self) -> Result {
+        let problem = if self.name.is_some() && self.files.len() > 1 && !self.append {
+            "several files can share a --name only with --append."
+        } else if self.name.is_none() && self.files.iter().any(|file| file == Path::new("-")) {
+            "standard input has no name. Give one with --name."
+        } else if self.files.iter().any(|file| self.library.is_same_file(file)) {
+            "a library cannot be imported into itself."
+        } else if boundlib_formats::Format::from_path(&self.library.path).is_some()
+            && self.library.read().is_err()
+        {
+            "the library comes first, and its name should not be a data file's: boundlib import LIB FILE..."
+        } else {
+            return Ok(());
+        };
+        Err(Error::Usage(problem.into()))
+    }
+
+    fn if_exists(&self) -> IfExists {
+        match (self.append, self.replace) {
+            (true, _) => IfExists::Append,
+            (_, true) => IfExists::Replace,
+            _ => IfExists::Fail,
+        }
+    }
+
+    /// Builds the library aside, so that a failure leaves none. Removing one that had been visible could lose
+    /// the work of a writer waiting for its lock.
+    fn fill_new(&self) -> Result<(Outcome, boundlib::Stats)> {
+        let path = &self.library.path;
+        let absolute = std::path::absolute(path).map_err(Error::at(path))?;
+        let directory = absolute.parent().unwrap_or(&absolute);
+        let directory_handle = File::open(directory).map_err(Error::at(directory))?;
+        let aside = tempfile::Builder::new()
+            .prefix(".boundlib-import-")
+            .tempdir_in(directory)
+            .map_err(Error::at(path))?;
+        let draft = aside.path().join(absolute.file_name().unwrap_or("library".as_ref()));
+        let done = self.fill(Library::open_with(&draft, Mode::Create, &self.library.options())?)?;
+        match tempfile::TempPath::try_from_path(&draft).map_err(Error::at(path))?.persist_noclobber(path) {
+            Ok(()) => directory_handle.sync_all().map_err(Error::at(directory))?,
+            // Another process has made the library meanwhile.
+            Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => {
+                let (from, library) = (Library::open(&draft, Mode::Read)?.snapshot()?, self.library.write()?);
+                library.transaction(|| {
+                    from.names()?
+                        .iter()
+                        .try_for_each(|name| library.copy_member(name, &from, name, self.if_exists()))
+                })?;
+                library.close()?;
+            }
+            Err(failure) => return Err(Error::at(path)(failure.error)),
+        }
+        Ok(done)
+    }
+
+    fn fill(&self, library: Library) -> Result<(Outcome, boundlib::Stats)> {
+        let (mut outcome, options) = (Outcome::default(), self.flags.options());
+        atomically(&library, || {
+            let mut names = std::collections::HashSet::new();
+            for path in &self.files {
+                let added = if self.blob {
+                    self.add_blob(&library, path, &mut outcome)
+                } else {
+                    self.add_tables(&library, path, &options, &mut outcome)
+                };
+                for name in added? {
+                    if !names.insert(name.clone()) && !self.append {
+                        return Err(Error::Usage(format!(
+                            "two files would be the member {name:?}. Give --append, or import them one at a time with --name."
+                        )));
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        library.close()?;
+        Ok((outcome, library.stats()))
+    }
+
+    fn add_tables(
+        &self,
+        library: &Library,
+        path: &Path,
+        options: &ImportOptions,
+        outcome: &mut Outcome,
+    ) -> Result<Vec<String>> {
+        let write = WriteOptions {
+            layout: self.layout.clone().unwrap_or_default(),
+            compression: self.compression.unwrap_or_default(),
+            page_bytes: self.page_size.map(|bytes| bytes as usize),
+            label: self.label.clone(),
+            if_exists: self.if_exists(),
+            ..WriteOptions::default()
+        };
+        let name = self.name.as_deref();
+        let source = open_source(library, path, name, options, &write)?;
+        let (bar, signals) =
+            (progress::bytes(&path.display().to_string(), source.report().total_bytes()), Deferred::new());
+        let watch = |report: &Report| {
+            bar.set_position(report.done_bytes().min(report.total_bytes()));
+            signals.check()
+        };
+        let imported =
+            import_source(library, source, path, name, &write, &watch).map_err(|error| match error {
+                Error::Library(boundlib::Error::Exists(cause)) => Error::Failed(format!(
+                    "{cause}\nThe flags for that are --name and --replace; --append adds the rows."
+                )),
+                other => other,
+            })?;
+        outcome.notes.extend(imported.notes.iter().map(|note| format!("{}: {note}", path.display())));
+        let names = imported.tables.iter().map(|table| table.name.clone()).collect();
+        outcome.tables.extend(imported.tables);
+        Ok(names)
+    }
+
+    fn add_blob(&self, library: &Library, path: &Path, outcome: &mut Outcome) -> Result<Vec<String>> {
+        let file_name = || path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let name = self.name.clone().unwrap_or_else(file_name);
+        if !self.replace && library.contains(&name)? {
+            return Err(Error::Failed(format!(
+                "the member {name:?} exists. Give --replace to overwrite it, or another --name."
+            )));
+        }
+        let (bytes, bar): (Box<dyn Read>, _) = if path == Path::new("-") {
+            (Box::new(io::stdin()), progress::spinner(&name))
+        } else {
+            let file = File::open(path).map_err(Error::at(path))?;
+            let metadata = file.metadata().map_err(Error::at(path))?;
+            if metadata.is_dir() {
+                return Err(Error::at(path)(io::ErrorKind::IsADirectory.into()));
+            }
+            (Box::new(file), progress::bytes(&name, metadata.len()))
+        };
+        let size_bytes = library.write_blob(&name, Deferred::new().bytes(bar.wrap_read(bytes)))?;
+        outcome.blobs.push(Blob { name: name.clone(), size_bytes });
+        Ok(vec![name])
+    }
+}

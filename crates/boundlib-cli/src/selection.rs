@@ -1,0 +1,99 @@
+//! `--columns` and `--rows`.
+
+use std::ops::Range;
+use std::str::FromStr;
+
+use boundlib::TableSnapshot;
+use boundlib::arrow_array::{RecordBatchIterator, RecordBatchReader};
+use boundlib::arrow_schema::ArrowError;
+
+use crate::output::counted;
+use crate::{Error, Result};
+
+#[derive(clap::Args)]
+pub(crate) struct Selection {
+    /// Only these columns, in this order
+    #[arg(long, value_name = "A,B")]
+    pub(crate) columns: Vec<String>,
+    /// Only these rows, counted from 0: 10:20 leaves out 20, and -5: is the last five
+    #[arg(long, value_name = "5,10:20", value_delimiter = ',', allow_hyphen_values = true)]
+    pub(crate) rows: Vec<Rows>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Rows {
+    One(i64),
+    Slice(i64, i64),
+}
+
+impl FromStr for Rows {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let bound =
+            |text: &str, default| if text.trim().is_empty() { Ok(default) } else { text.trim().parse() };
+        let rows = match text.split_once(':') {
+            None => text.trim().parse().map(Self::One),
+            Some((start, stop)) => {
+                bound(start, 0).and_then(|start| Ok(Self::Slice(start, bound(stop, i64::MAX)?)))
+            }
+        };
+        rows.map_err(|_| "give row numbers and ranges, as in 5,10:20")
+    }
+}
+
+impl Rows {
+    fn within(self, length: u64, member: &str) -> Result<Range<u64>> {
+        let position =
+            |row: i64| if row < 0 { length.checked_add_signed(row) } else { Some(row.unsigned_abs()) };
+        let clamped = |row| position(row).unwrap_or(0).min(length);
+        match self {
+            Self::Slice(start, stop) => Ok(clamped(start)..clamped(stop).max(clamped(start))),
+            Self::One(row) => {
+                position(row).filter(|&row| row < length).map(|row| row..row + 1).ok_or_else(|| {
+                    Error::Failed(format!(
+                        "{member:?} has no row {row}: it has {}, counted from 0.",
+                        counted(length, "row")
+                    ))
+                })
+            }
+        }
+    }
+}
+
+impl Selection {
+    /// The rows chosen, or the first `default_rows`, and how many they are.
+    pub(crate) fn read(
+        &self,
+        table: &TableSnapshot,
+        member: &str,
+        default_rows: u64,
+    ) -> Result<(impl RecordBatchReader + use<>, u64)> {
+        let mut ranges =
+            self.rows.iter().map(|rows| rows.within(table.len(), member)).collect::<Result<Vec<_>>>()?;
+        if ranges.is_empty() {
+            ranges.push(0..default_rows.min(table.len()));
+        }
+        let count = ranges.iter().map(|range| range.end - range.start).sum();
+        // A name may itself hold a comma.
+        let split = |given: &String| match table.schema().index_of(given) {
+            Ok(_) => vec![given.clone()],
+            Err(_) => given.split(',').map(String::from).collect(),
+        };
+        let columns: Vec<String> = self.columns.iter().flat_map(split).collect();
+        let table = table.clone();
+        let scan = move |range: Range<u64>| {
+            let names: Vec<&str> = columns.iter().map(String::as_str).collect();
+            table.scan((!names.is_empty()).then_some(&names[..]), range)
+        };
+        let schema = scan(0..0)?.schema();
+        let batches = ranges.into_iter().flat_map(move |range| {
+            let (batches, failure) = match scan(range) {
+                Ok(batches) => (Some(batches), None),
+                Err(error) => (None, Some(Err(ArrowError::ExternalError(Box::new(error))))),
+            };
+            batches.into_iter().flatten().chain(failure)
+        });
+        Ok((RecordBatchIterator::new(batches, schema), count))
+    }
+}
