@@ -166,6 +166,23 @@ impl SimVolume {
         Ok(count as usize * BLOCK_BYTES)
     }
 
+    fn flush_now(&self) -> io::Result<()> {
+        self.announce(Event::Flush);
+        let state = &mut *self.disk.state();
+        let fault = state.begin(Operation::Flush);
+        if let Some(error) = fault.and_then(Fault::error) {
+            // Like Linux, forget that the pages were dirty: another flush will not write them.
+            let is_write = |change: &mut Change| matches!(change, Change::Write(_));
+            let writes: Vec<_> = state.unflushed.extract_if(.., is_write).collect();
+            state.durable.apply_some(&writes, &mut fastrand::Rng::with_seed(state.counts.iter().sum()));
+            return Err(error);
+        }
+        if fault != Some(Fault::Ignore) {
+            state.unflushed.drain(..).for_each(|change| state.durable.apply(&change));
+        }
+        Ok(())
+    }
+
     /// Does a transfer at once, and says when it should seem to end.
     fn start(&self, request: &Request) -> (io::Result<usize>, Option<Instant>) {
         let end = self.disk.state().schedule(request.len());
@@ -209,26 +226,15 @@ impl Volume for SimVolume {
     fn evict(&self, _extent: Extent) {}
 
     fn flush(&self) -> io::Result<()> {
-        self.announce(Event::Flush);
         let end = self.disk.state().schedule(0);
         sleep_until(end);
-        let state = &mut *self.disk.state();
-        let fault = state.begin(Operation::Flush);
-        if let Some(error) = fault.and_then(Fault::error) {
-            // Like Linux, forget that the pages were dirty: another flush will not write them.
-            let is_write = |change: &mut Change| matches!(change, Change::Write(_));
-            let writes: Vec<_> = state.unflushed.extract_if(.., is_write).collect();
-            state.durable.apply_some(&writes, &mut fastrand::Rng::with_seed(state.counts.iter().sum()));
-            return Err(error);
-        }
-        if fault != Some(Fault::Ignore) {
-            state.unflushed.drain(..).for_each(|change| state.durable.apply(&change));
-        }
-        Ok(())
+        self.flush_now()
     }
 
     fn flush_all(volumes: &[Arc<Self>]) -> Option<(usize, io::Error)> {
-        volumes.iter().enumerate().find_map(|(index, volume)| Some((index, volume.flush().err()?)))
+        // The waits overlap, as real ones do. The flushes take effect in order, so that a seed repeats.
+        sleep_until(volumes.iter().filter_map(|volume| volume.disk.state().schedule(0)).max());
+        volumes.iter().enumerate().find_map(|(index, volume)| Some((index, volume.flush_now().err()?)))
     }
 
     fn size_blocks(&self) -> io::Result<u64> {
