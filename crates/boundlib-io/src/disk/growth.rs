@@ -17,6 +17,16 @@ fn is_full(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::ENOSPC | libc::EDQUOT | libc::EFBIG))
 }
 
+/// The error's own kind is dropped, since a caller would take it to speak of the first volume.
+fn unmade(path: &Path, error: &io::Error) -> io::Error {
+    match error.kind() {
+        io::ErrorKind::AlreadyExists => {
+            invalid_input(format!("volume {path:?} already exists; remove it, or use another path"))
+        }
+        _ => io::Error::other(format!("volume {path:?} cannot be made: {error}")),
+    }
+}
+
 impl<V: Volume> Layout<V> {
     pub(super) fn sizes(&self) -> io::Result<Vec<u64>> {
         self.volumes
@@ -142,34 +152,20 @@ impl<V: Volume> Disk<V> {
         label.check_paths()
     }
 
-    /// Makes the volumes that `label` lists and the library lacks, and labels all. If one can't be
-    /// made, none is left.
-    fn enlist(&self, label: Label, stamp: Stamp) -> io::Result<()> {
+    /// The library's volumes, and nameless new ones for the rest that `label` lists.
+    fn with_new_volumes(&self, label: &Label, stamp: Stamp) -> io::Result<Vec<Arc<V>>> {
         let mut volumes = self.layout.load().volumes.clone();
-        let existing = volumes.len();
-        for (index, entry) in label.volumes.iter().enumerate().skip(existing) {
-            let made = self.first.create_other(&entry.path, &|volume| {
+        for (index, entry) in label.volumes.iter().enumerate().skip(volumes.len()) {
+            let make = || {
+                let volume = self.first.create_other(&entry.path)?;
                 volume.resize(RESERVED_BLOCKS)?;
-                self.write_volume(volume, LABEL_STARTS[0], &label.encode(index)?)?;
-                self.write_volume(volume, stamp.block(), &stamp.encode())?;
-                volume.flush()
-            });
-            match made {
-                Ok(volume) => volumes.push(Arc::new(volume)),
-                Err(error) => {
-                    volumes[existing..].iter().for_each(|volume| volume.remove());
-                    // Not the error's own kind: that would be taken to speak of the first volume.
-                    return Err(match error.kind() {
-                        io::ErrorKind::AlreadyExists => invalid_input(format!(
-                            "volume {:?} already exists; remove it, or use another path",
-                            entry.path
-                        )),
-                        _ => io::Error::other(format!("volume {:?} cannot be made: {error}", entry.path)),
-                    });
-                }
-            }
+                self.write_volume(&volume, LABEL_STARTS[0], &label.encode(index)?)?;
+                self.write_volume(&volume, stamp.block(), &stamp.encode())?;
+                volume.flush().map(|()| Arc::new(volume))
+            };
+            volumes.push(make().map_err(|error| unmade(&entry.path, &error))?);
         }
-        self.relabel(volumes, label)
+        Ok(volumes)
     }
 
     /// Turns an empty file into the first volume of a new, striped set.
@@ -188,14 +184,21 @@ impl<V: Volume> Disk<V> {
         label.geometry = Geometry::striped(caps.len());
         label.allocated_blocks = options.allocate_bytes.div_ceil(BLOCK_BYTES as u64).min(BLOCKS_MAX);
         self.first.resize(RESERVED_BLOCKS)?;
-        self.enlist(label, Stamp::default())?;
+        self.relabel(self.with_new_volumes(&label, Stamp::default())?, label)?;
         self.begin_writing()?;
         self.resize_set(RESERVED_BLOCKS)
     }
 
-    /// Removes all but the first volume of a set that could not be finished.
-    pub fn abandon_set(&self) {
-        self.layout.load().volumes[1..].iter().for_each(|volume| volume.remove());
+    /// Names the volumes of a new set, the first last. If one can't be named, none is left.
+    pub fn publish_set(&self, name_first: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        let others = &self.layout.load_full().volumes[1..];
+        let mut named = 0;
+        let outcome = others.iter().try_for_each(|volume| {
+            volume.publish().map(|()| named += 1).map_err(|error| unmade(volume.path(), &error))
+        });
+        outcome
+            .and_then(|()| name_first())
+            .inspect_err(|_| others[..named].iter().for_each(|volume| volume.remove()))
     }
 
     pub(super) fn add_spare(&self, path: &Path, max_bytes: Option<u64>) -> io::Result<()> {
@@ -205,6 +208,9 @@ impl<V: Volume> Disk<V> {
         }
         let mut label = self.label_or_new()?;
         self.enter(&mut label, path, max_bytes.map(cap_blocks).transpose()?)?;
-        self.enlist(label, state.stamp)
+        let volumes = self.with_new_volumes(&label, state.stamp)?;
+        let spare = &volumes[volumes.len() - 1];
+        spare.publish().map_err(|error| unmade(spare.path(), &error))?;
+        self.relabel(volumes, label)
     }
 }

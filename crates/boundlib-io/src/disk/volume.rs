@@ -68,10 +68,13 @@ pub(crate) trait Volume: Send + Sync + Sized + 'static {
     /// Opens another file, with this one's options.
     fn open_other(&self, path: &Path, writable: bool) -> io::Result<Self>;
 
-    /// Makes a file that appears at `path` only if `prepare` succeeds.
-    fn create_other(&self, path: &Path, prepare: &dyn Fn(&Self) -> io::Result<()>) -> io::Result<Self>;
+    /// Makes an empty file that will appear at `path` when it is published.
+    fn create_other(&self, path: &Path) -> io::Result<Self>;
 
-    /// Undoes `create_other`, as far as it can.
+    /// Gives a new file its name, durably, unless the name is taken.
+    fn publish(&self) -> io::Result<()>;
+
+    /// Undoes `publish`, as far as it can.
     fn remove(&self);
 
     fn counters(&self) -> &VolumeCounters;

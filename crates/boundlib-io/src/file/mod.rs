@@ -38,21 +38,23 @@ pub fn create(
     options: &IoOptions,
     format: &mut dyn FnMut(&dyn Device) -> io::Result<()>,
 ) -> io::Result<()> {
-    create_set(path, options, &VolumeOptions::default(), format)
+    create_set(path, options, &VolumeOptions::default(), |device| format(&*device))
 }
 
-/// Like `create`, for a library with several volumes, size caps or space allocated ahead. The first
-/// volume gets its name last.
+/// Like `create`, for a library with several volumes, size caps or space allocated ahead. No volume
+/// has a name until all are whole.
 pub fn create_set(
     path: &Path,
     options: &IoOptions,
     volumes: &VolumeOptions,
-    format: &mut dyn FnMut(&dyn Device) -> io::Result<()>,
+    format: impl FnOnce(Arc<dyn Device>) -> io::Result<()>,
 ) -> io::Result<()> {
     options.check()?;
     let file = NewFile::beside(path)?;
-    let disk = Disk::new(FileVolume::open_new(&file, options)?, options);
-    let made = disk.form_set(volumes).and_then(|()| format(&disk)).and_then(|()| disk.flush());
-    made.and_then(|()| file.name()).inspect_err(|_| disk.abandon_set())?;
+    let disk = Arc::new(Disk::new(FileVolume::open_new(&file, options)?, options));
+    disk.form_set(volumes)?;
+    format(disk.clone())?;
+    disk.flush()?;
+    disk.publish_set(|| file.name())?;
     file.flush_name()
 }

@@ -30,6 +30,7 @@ pub(crate) struct FileVolume {
     path: PathBuf,
     options: IoOptions,
     writable: bool,
+    unpublished: Option<NewFile>,
     cached: File,
     sequential: File,
     direct: Option<File>,
@@ -110,6 +111,7 @@ impl FileVolume {
         Ok(Self {
             options: options.clone(),
             writable: mode == OFlags::RDWR,
+            unpublished: None,
             sequential: open_again(&cached, &path, OFlags::RDONLY)?,
             locks: FileLocks(ParentOnlyFd::open(|| open_again(&cached, &path, mode).map(Into::into))?),
             in_memory,
@@ -306,13 +308,16 @@ impl Volume for FileVolume {
         Self::open(path, writable, &self.options)
     }
 
-    fn create_other(&self, path: &Path, prepare: &dyn Fn(&Self) -> io::Result<()>) -> io::Result<Self> {
+    fn create_other(&self, path: &Path) -> io::Result<Self> {
         let file = NewFile::beside(path)?;
         let volume = Self::open_new(&file, &self.options)?;
-        prepare(&volume)?;
+        Ok(Self { unpublished: Some(file), ..volume })
+    }
+
+    fn publish(&self) -> io::Result<()> {
+        let Some(file) = &self.unpublished else { return Ok(()) };
         file.name()?;
-        file.flush_name().inspect_err(|_| volume.remove())?;
-        Ok(volume)
+        file.flush_name().inspect_err(|_| self.remove())
     }
 
     fn remove(&self) {

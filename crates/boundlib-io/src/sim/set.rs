@@ -23,7 +23,9 @@ impl SimVolumes {
         lock(&set.disks).insert(Self::path(0), SimDisk::new());
         let paths = (1..count).map(Self::path).collect();
         let options = VolumeOptions { paths, max_bytes: max_bytes.to_vec(), allocate_bytes: 0 };
-        Disk::new(set.open(&Self::path(0), true)?, &IoOptions::default()).form_set(&options)?;
+        let disk = Disk::new(set.open(&Self::path(0), true)?, &IoOptions::default());
+        disk.form_set(&options)?;
+        disk.publish_set(|| Ok(()))?;
         Ok(set)
     }
 

@@ -291,15 +291,17 @@ impl Volume for SimVolume {
         self.neighbours.open(path, writable)
     }
 
-    fn create_other(&self, path: &Path, prepare: &dyn Fn(&Self) -> io::Result<()>) -> io::Result<Self> {
-        let volume = Self::new(&SimDisk::new(), &self.neighbours, path.into(), true);
-        prepare(&volume)?;
+    fn create_other(&self, path: &Path) -> io::Result<Self> {
+        Ok(Self::new(&SimDisk::new(), &self.neighbours, path.into(), true))
+    }
+
+    fn publish(&self) -> io::Result<()> {
         let mut disks = lock(&self.neighbours.disks);
-        if disks.contains_key(path) {
+        if disks.contains_key(&self.path) {
             return Err(io::ErrorKind::AlreadyExists.into());
         }
-        disks.insert(path.into(), volume.disk.clone());
-        Ok(volume)
+        disks.insert(self.path.clone(), self.disk.clone());
+        Ok(())
     }
 
     fn remove(&self) {

@@ -17,7 +17,7 @@ fn make(root: &Path, names: &[&str], max_bytes: &[u64]) -> io::Result<Vec<PathBu
     paths.iter().for_each(|path| fs::create_dir_all(path.parent().unwrap()).unwrap());
     let volumes =
         VolumeOptions { paths: paths[1..].to_vec(), max_bytes: max_bytes.to_vec(), allocate_bytes: 0 };
-    create_set(&paths[0], &IoOptions::default(), &volumes, &mut |device| extend(device, 16, 500))?;
+    create_set(&paths[0], &IoOptions::default(), &volumes, |device| extend(&*device, 16, 500))?;
     Ok(paths)
 }
 
@@ -108,7 +108,7 @@ fn space_allocated_at_creation_stays() {
         allocate_bytes: 8 * MIB,
         ..VolumeOptions::default()
     };
-    create_set(&path, &IoOptions::default(), &volumes, &mut |_| Ok(())).unwrap();
+    create_set(&path, &IoOptions::default(), &volumes, |_| Ok(())).unwrap();
     writer(&path).resize(20).unwrap();
     assert_eq!(writer(&path).size_blocks().unwrap(), 2048);
     assert_eq!(fs::metadata(root.path().join("a.1")).unwrap().len(), 4 * MIB + 16 * 4096);
