@@ -1,1 +1,37 @@
-//! The extension module of the boundlib Python package.
+//! `boundlib._native`: the private extension module under the `boundlib` Python package.
+//!
+//! The package's classes derive from the ones here, so the calls that count microseconds
+//! (`table[i]`, a small `append`) reach Rust without running any Python. The rest take
+//! arguments that the package has already put in order.
+
+mod arrow;
+mod blob;
+mod errors;
+mod files;
+mod gil;
+mod library;
+mod options;
+mod rows;
+mod snapshot;
+mod source;
+mod table;
+
+use pyo3::prelude::*;
+
+#[pymodule(gil_used = true)]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    boundlib::set_interrupt_check(gil::check_interrupt);
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<blob::BlobReader>()?;
+    module.add_class::<library::Library>()?;
+    module.add_class::<library::Transaction>()?;
+    module.add_class::<snapshot::Scan>()?;
+    module.add_class::<snapshot::TableSnapshot>()?;
+    module.add_class::<table::Table>()?;
+    module.add_function(wrap_pyfunction!(files::export_file, module)?)?;
+    module.add_function(wrap_pyfunction!(files::run_command, module)?)?;
+    module.add_function(wrap_pyfunction!(library::open, module)?)?;
+    module.add_function(wrap_pyfunction!(library::open_snapshot, module)?)?;
+    module.add_function(wrap_pyfunction!(options::parse_size, module)?)?;
+    Ok(())
+}

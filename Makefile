@@ -1,0 +1,78 @@
+# Each target does its own set-up, in .venv. It needs Rust, a C compiler and Python 3.10 or later.
+
+PYTHON ?= python3
+VENV ?= .venv
+BACK_ENDS ?= uring threads
+BIN := $(abspath $(VENV))/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+
+export PATH := $(BIN):$(PATH)
+# The same for cargo and maturin, or each would rebuild what the other just built.
+export PYO3_PYTHON := $(BIN)/python
+export PYO3_BUILD_EXTENSION_MODULE := 1
+
+.PHONY: help demo test lint test-rust test-python test-wheel test-packages bench develop clean
+.PHONY: install-dev install-release
+
+help:
+	@echo "make demo           import real flight data, then scan, take, update and append"
+	@echo "make test           lint, and run the Rust and Python tests on both I/O back ends"
+	@echo "make bench          measure Boundlib beside its peers (ARGS=--help for the choices)"
+	@echo "make test-packages  install from an sdist, from git and with cargo, outside the checkout"
+	@echo "make develop        install the package into $(VENV), editable"
+
+demo: $(VENV)/demo.group install-release
+	$(BIN)/python examples/flights_demo.py
+
+# The Python packages download while Rust compiles.
+test: $(VENV)/build.group
+	$(MAKE) --no-print-directory --jobs=2 $(VENV)/test.group test-rust
+	$(MAKE) --no-print-directory test-python test-wheel lint
+
+lint: $(VENV)/lint.group
+	cargo fmt --all --check
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+
+test-rust: $(VENV)/build.group
+	for io in $(BACK_ENDS); do BOUNDLIB_IO=$$io cargo test --locked --workspace || exit; done
+
+test-python: $(VENV)/test.group install-dev
+	for io in $(BACK_ENDS); do BOUNDLIB_IO=$$io $(BIN)/pytest -m "not engines" || exit; done
+	$(BIN)/pytest -m engines
+
+test-wheel: install-dev
+	scripts/check-install.sh build/dev/*.whl
+
+test-packages: $(VENV)/build.group
+	rm -rf build/sdist
+	$(BIN)/maturin sdist --out build/sdist
+	scripts/check-install.sh build/sdist/*.tar.gz
+	scripts/check-install.sh "git+file://$(CURDIR)"
+	scripts/check-install.sh --cargo crates/boundlib-cli
+
+bench: $(VENV)/demo.group install-release
+	$(INSTALL) --requirements benchmarks/requirements.txt
+	-scripts/system-packages.sh fio rsync rclone sshd:openssh-server
+	$(BIN)/python -m benchmarks $(ARGS)
+
+develop: $(VENV)/build.group
+	VIRTUAL_ENV=$(abspath $(VENV)) $(BIN)/maturin develop --uv
+
+install-dev install-release: install-%: $(VENV)/build.group
+	rm -rf build/$*
+	$(BIN)/maturin build --profile $* --compatibility linux --out build/$*
+	$(INSTALL) --reinstall-package boundlib build/$*/*.whl
+
+$(VENV)/%.group: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --group $*
+	touch $@
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet "uv>=0.8"
+
+clean:
+	rm -rf $(VENV) build target

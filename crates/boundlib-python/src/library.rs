@@ -1,0 +1,219 @@
+//! Libraries and their transactions.
+
+use std::path::PathBuf;
+
+use boundlib::MemberKind;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyTuple};
+use serde::Serialize;
+
+use crate::blob::{BlobReader, FileSource};
+use crate::errors::raise;
+use crate::gil::{Held, released};
+use crate::options;
+use crate::rows::small_batch;
+use crate::source::Source;
+
+#[pyfunction]
+pub fn open(path: PathBuf, mode: &Bound<'_, PyAny>, keywords: &Bound<'_, PyDict>) -> PyResult<Library> {
+    let (mode, options) = (options::mode(mode)?, options::open_options(keywords)?);
+    released(keywords.py(), || boundlib::Library::open_with(&path, mode, &options)).map(Library::from)
+}
+
+#[pyfunction]
+pub fn open_snapshot(token: &[u8], keywords: &Bound<'_, PyDict>) -> PyResult<Library> {
+    let options = options::open_options(keywords)?;
+    released(keywords.py(), || boundlib::Library::open_snapshot(token, &options)).map(Library::from)
+}
+
+/// A report as the dicts and lists that its `--json` form would load as.
+pub fn report<'py>(py: Python<'py>, report: &impl Serialize) -> PyResult<Bound<'py, PyAny>> {
+    let json = serde_json::to_string(report).map_err(|error| raise(py, "Error", error.to_string()))?;
+    py.import("json")?.call_method1("loads", (json,))
+}
+
+/// The base of `boundlib.Library`.
+#[pyclass(frozen, subclass, mapping, module = "boundlib._native")]
+pub struct Library {
+    pub inner: Held<boundlib::Library>,
+}
+
+impl From<boundlib::Library> for Library {
+    fn from(inner: boundlib::Library) -> Self {
+        Library { inner: Held::new(inner) }
+    }
+}
+
+#[pymethods]
+impl Library {
+    #[new]
+    #[pyo3(signature = (opened, *_rest))]
+    fn new(opened: &Library, _rest: &Bound<'_, PyTuple>) -> Library {
+        opened.inner.clone().into()
+    }
+
+    /// The library's name in messages: its path as it was given.
+    #[getter]
+    fn name(&self) -> &str {
+        self.inner.name()
+    }
+
+    /// The library's file, or None for a temporary library.
+    #[getter]
+    fn path(&self) -> Option<PathBuf> {
+        self.inner.path().map(PathBuf::from)
+    }
+
+    /// Whether this handle can make changes.
+    #[getter]
+    fn writable(&self, py: Python<'_>) -> bool {
+        py.detach(|| self.inner.is_writable())
+    }
+
+    /// Whether `close` has been called.
+    #[getter]
+    fn closed(&self, py: Python<'_>) -> bool {
+        py.detach(|| self.inner.is_closed())
+    }
+
+    /// Close the library and let the next writer in. Closing twice is harmless.
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        released(py, || self.inner.close())
+    }
+
+    /// Move to the newest commit, and say whether there was a newer one.
+    fn refresh(&self, py: Python<'_>) -> PyResult<bool> {
+        released(py, || self.inner.refresh())
+    }
+
+    /// A `with` block whose changes, made by this thread, are committed together or not at all.
+    fn transaction(slf: Py<Self>) -> Transaction {
+        Transaction { library: slf }
+    }
+
+    /// The members' names, sorted.
+    fn keys(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        released(py, || self.inner.names())
+    }
+
+    /// Add rows to the end of a table, creating it if need be.
+    #[pyo3(signature = (name, data, **keywords))]
+    fn append(
+        slf: &Bound<'_, Self>,
+        name: &str,
+        data: &Bound<'_, PyAny>,
+        keywords: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<()> {
+        let (py, library) = (slf.py(), &slf.get().inner);
+        let find = || library.table(name).and_then(|table| Ok((table.schema()?, table))).ok();
+        if keywords.is_none()
+            && let Some((schema, table)) = py.detach(find)
+            && let Some(batch) = small_batch(data, &schema)?
+        {
+            return released(py, move || table.append_batch(&batch).map(drop));
+        }
+        slf.call_method(intern!(py, "_append"), (name, data), keywords).map(drop)
+    }
+
+    /// Give a member a new name. An existing member is overwritten only with `replace=True`.
+    #[pyo3(signature = (old, new, *, replace = false))]
+    fn rename(&self, py: Python<'_>, old: &str, new: &str, replace: bool) -> PyResult<()> {
+        released(py, || self.inner.rename(old, new, replace))
+    }
+
+    /// Remove a member.
+    fn remove(&self, py: Python<'_>, name: &str) -> PyResult<()> {
+        released(py, || self.inner.remove(name))
+    }
+
+    /// A blob's bytes.
+    fn read_blob<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyBytes>> {
+        let mut blob = released(py, || self.inner.open_blob(name))?;
+        let length = blob.len();
+        crate::blob::read_bytes(py, &mut blob, length)
+    }
+
+    /// Each member's name, kind, rows, columns, size, label, layout and compression.
+    fn members<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        report(py, &released(py, || self.inner.members())?)
+    }
+
+    /// The use of space in the library, or the description of one member.
+    #[pyo3(signature = (member = None))]
+    fn info<'py>(&self, py: Python<'py>, member: Option<&str>) -> PyResult<Bound<'py, PyAny>> {
+        match member {
+            Some(name) => report(py, &released(py, || self.inner.member_info(name))?),
+            None => report(py, &released(py, || self.inner.info())?),
+        }
+    }
+
+    /// What this handle has read and written since it was opened, and how.
+    fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        report(py, &py.detach(|| self.inner.stats()))
+    }
+
+    /// Restore scan order and shrink the file, in place. `erase` also wipes deleted values.
+    #[pyo3(signature = (*, erase = false))]
+    fn compact<'py>(&self, py: Python<'py>, erase: bool) -> PyResult<Bound<'py, PyAny>> {
+        report(py, &released(py, || self.inner.compact(erase))?)
+    }
+
+    fn _kind(&self, py: Python<'_>, name: &str) -> PyResult<Option<&'static str>> {
+        let kind = released(py, || self.inner.kind(name))?;
+        Ok(kind.map(|kind| if matches!(kind, MemberKind::Table) { "table" } else { "blob" }))
+    }
+
+    fn _token(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        released(py, || self.inner.snapshot()?.token())
+    }
+
+    fn _write(&self, name: &str, stream: &Bound<'_, PyAny>, keywords: &Bound<'_, PyDict>) -> PyResult<()> {
+        let (source, options) = (Source::new(stream)?, options::write_options(keywords)?);
+        released(stream.py(), || self.inner.write(name, source, &options).map(drop))
+    }
+
+    fn _copy_member(
+        &self,
+        name: &str,
+        from: &Library,
+        member: &str,
+        if_exists: &Bound<'_, PyAny>,
+    ) -> PyResult<()> {
+        let (py, if_exists) = (if_exists.py(), options::if_exists(if_exists)?);
+        released(py, || self.inner.copy_member(name, &from.inner.snapshot()?, member, if_exists))
+    }
+
+    fn _write_blob(&self, py: Python<'_>, name: &str, data: &Bound<'_, PyAny>) -> PyResult<u64> {
+        if let Ok(bytes) = data.extract::<&[u8]>() {
+            return released(py, || self.inner.write_blob(name, bytes));
+        }
+        let file = FileSource(data.clone().unbind());
+        released(py, || self.inner.write_blob(name, file))
+    }
+
+    fn _open_blob(&self, py: Python<'_>, name: &str) -> PyResult<BlobReader> {
+        released(py, || self.inner.open_blob(name)).map(BlobReader::from)
+    }
+}
+
+/// Commits when its block ends, and rolls back if the block raises. Nested ones are savepoints.
+///
+/// It is native so that Ctrl-C cannot land between the begin and the block.
+#[pyclass(frozen, module = "boundlib._native")]
+pub struct Transaction {
+    library: Py<Library>,
+}
+
+#[pymethods]
+impl Transaction {
+    fn __enter__(&self, py: Python<'_>) -> PyResult<Py<Library>> {
+        released(py, || self.library.get().inner.begin())?;
+        Ok(self.library.clone_ref(py))
+    }
+
+    fn __exit__(&self, kind: &Bound<'_, PyAny>, _error: Py<PyAny>, _traceback: Py<PyAny>) -> PyResult<()> {
+        let (library, failed) = (&self.library.get().inner, !kind.is_none());
+        released(kind.py(), || if failed { library.rollback() } else { library.commit() })
+    }
+}

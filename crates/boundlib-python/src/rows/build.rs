@@ -1,0 +1,142 @@
+//! A short list of row dicts as a batch, for appends that must cost little more than their flush.
+//!
+//! Only values that plainly fit their column are taken. Anything else gives `None`, and the general
+//! path then casts it or words the error, so the two cannot disagree.
+
+use std::sync::Arc;
+
+use arrow_buffer::NullBufferBuilder;
+use boundlib::arrow_array::builder::GenericByteBuilder;
+use boundlib::arrow_array::types::*;
+use boundlib::arrow_array::{ArrayRef, BooleanArray, PrimitiveArray, RecordBatch};
+use boundlib::arrow_schema::{DataType, SchemaRef, TimeUnit};
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString};
+
+use super::plan::{Kind, Plan};
+use super::temporal;
+
+/// Longer lists go to pyarrow, which is as quick by then.
+const ROWS_MAX: usize = 1024;
+/// With `ROWS_MAX`, this keeps a column within 32-bit offsets.
+const VALUE_BYTES_MAX: usize = 1 << 20;
+
+/// One column's values; a missing key and Python's None are both `None`.
+type Cells<'a, 'py> = &'a [Option<Bound<'py, PyAny>>];
+
+pub fn small_batch(data: &Bound<'_, PyAny>, schema: &SchemaRef) -> PyResult<Option<RecordBatch>> {
+    let Some(list) = data.cast::<PyList>().ok().filter(|list| (1..=ROWS_MAX).contains(&list.len())) else {
+        return Ok(None);
+    };
+    let Ok(rows) = list.iter().map(Bound::cast_into_exact::<PyDict>).collect::<Result<Vec<_>, _>>() else {
+        return Ok(None);
+    };
+    let plan = Plan::of(data.py(), schema)?;
+    if plan.blank_row.bind(data.py()).len() != plan.columns.len() {
+        return Ok(None);
+    }
+    let mut arrays = Vec::with_capacity(plan.columns.len());
+    let mut cells = Vec::with_capacity(rows.len());
+    let mut keys_found = 0;
+    for (column, field) in plan.columns.iter().zip(schema.fields()) {
+        cells.clear();
+        for row in &rows {
+            let value = row.get_item(&column.key)?;
+            keys_found += usize::from(value.is_some());
+            cells.push(value.filter(|value| !value.is_none()));
+        }
+        let Some(array) = array(&cells, field.data_type(), &column.kind) else { return Ok(None) };
+        arrays.push(array);
+    }
+    let has_unknown_key = keys_found != rows.iter().map(|row| row.len()).sum::<usize>();
+    Ok(if has_unknown_key { None } else { RecordBatch::try_new(schema.clone(), arrays).ok() })
+}
+
+fn array(cells: Cells, data_type: &DataType, kind: &Kind) -> Option<ArrayRef> {
+    use TimeUnit::*;
+    let count = |value: &Bound<'_, PyAny>| temporal::from_python(kind, value);
+    match data_type {
+        _ if matches!(kind, Kind::Other) => None,
+        DataType::Float64 => primitive::<Float64Type>(cells, data_type, float),
+        DataType::Float32 => primitive::<Float32Type>(cells, data_type, |value| {
+            let wide = value.cast::<PyFloat>().ok()?.value();
+            Some(wide as f32).filter(|narrow| narrow.is_finite() == wide.is_finite())
+        }),
+        DataType::Int8 => primitive::<Int8Type>(cells, data_type, integer),
+        DataType::Int16 => primitive::<Int16Type>(cells, data_type, integer),
+        DataType::Int32 => primitive::<Int32Type>(cells, data_type, integer),
+        DataType::Int64 => primitive::<Int64Type>(cells, data_type, integer),
+        DataType::UInt8 => primitive::<UInt8Type>(cells, data_type, integer),
+        DataType::UInt16 => primitive::<UInt16Type>(cells, data_type, integer),
+        DataType::UInt32 => primitive::<UInt32Type>(cells, data_type, integer),
+        DataType::UInt64 => primitive::<UInt64Type>(cells, data_type, integer),
+        DataType::Date32 => primitive::<Date32Type>(cells, data_type, |value| count(value)?.try_into().ok()),
+        DataType::Date64 => primitive::<Date64Type>(cells, data_type, count),
+        DataType::Timestamp(Second, _) => primitive::<TimestampSecondType>(cells, data_type, count),
+        DataType::Timestamp(Millisecond, _) => primitive::<TimestampMillisecondType>(cells, data_type, count),
+        DataType::Timestamp(Microsecond, _) => primitive::<TimestampMicrosecondType>(cells, data_type, count),
+        DataType::Timestamp(Nanosecond, _) => primitive::<TimestampNanosecondType>(cells, data_type, count),
+        DataType::Duration(Microsecond) => primitive::<DurationMicrosecondType>(cells, data_type, count),
+        DataType::Duration(Nanosecond) => primitive::<DurationNanosecondType>(cells, data_type, count),
+        DataType::Utf8 => variable::<Utf8Type>(cells, text),
+        DataType::LargeUtf8 => variable::<LargeUtf8Type>(cells, text),
+        DataType::Binary => variable::<BinaryType>(cells, bytes),
+        DataType::LargeBinary => variable::<LargeBinaryType>(cells, bytes),
+        DataType::Boolean => {
+            let flags =
+                cells.iter().map(|cell| optional(cell, |value| Some(value.cast::<PyBool>().ok()?.is_true())));
+            Some(Arc::new(flags.collect::<Option<BooleanArray>>()?))
+        }
+        _ => None,
+    }
+}
+
+/// `Some(None)` for a null, and `None` for a value that `convert` declines.
+fn optional<'a, 'py, T>(
+    cell: &'a Option<Bound<'py, PyAny>>,
+    convert: impl Fn(&'a Bound<'py, PyAny>) -> Option<T>,
+) -> Option<Option<T>> {
+    cell.as_ref().map_or(Some(None), |value| convert(value).map(Some))
+}
+
+fn primitive<T: ArrowPrimitiveType>(
+    cells: Cells,
+    data_type: &DataType,
+    convert: impl Fn(&Bound<'_, PyAny>) -> Option<T::Native>,
+) -> Option<ArrayRef> {
+    let mut values = Vec::with_capacity(cells.len());
+    let mut nulls = NullBufferBuilder::new(cells.len());
+    for cell in cells {
+        values.push(optional(cell, &convert)?.unwrap_or_default());
+        nulls.append(cell.is_some());
+    }
+    let array = PrimitiveArray::<T>::new(values.into(), nulls.finish());
+    Some(Arc::new(if *data_type == T::DATA_TYPE { array } else { array.with_data_type(data_type.clone()) }))
+}
+
+fn variable<T: ByteArrayType>(
+    cells: Cells,
+    convert: impl for<'a> Fn(&'a Bound<'_, PyAny>) -> Option<&'a T::Native>,
+) -> Option<ArrayRef> {
+    let mut builder = GenericByteBuilder::<T>::with_capacity(cells.len(), 0);
+    for cell in cells {
+        builder.append_option(optional(cell, &convert)?);
+    }
+    Some(Arc::new(builder.finish()))
+}
+
+fn integer<T: TryFrom<i64>>(value: &Bound<'_, PyAny>) -> Option<T> {
+    value.cast_exact::<PyInt>().ok()?.extract::<i64>().ok()?.try_into().ok()
+}
+
+fn float(value: &Bound<'_, PyAny>) -> Option<f64> {
+    value.cast::<PyFloat>().map(|float| float.value()).ok().or_else(|| integer::<i32>(value).map(f64::from))
+}
+
+fn text<'a>(value: &'a Bound<'_, PyAny>) -> Option<&'a str> {
+    value.cast::<PyString>().ok()?.to_str().ok().filter(|text| text.len() <= VALUE_BYTES_MAX)
+}
+
+fn bytes<'a>(value: &'a Bound<'_, PyAny>) -> Option<&'a [u8]> {
+    Some(value.cast::<PyBytes>().ok()?.as_bytes()).filter(|bytes| bytes.len() <= VALUE_BYTES_MAX)
+}

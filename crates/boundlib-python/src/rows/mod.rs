@@ -1,0 +1,11 @@
+//! Rows as Python objects, without a detour through pyarrow.
+
+mod build;
+mod numbers;
+mod plan;
+mod read;
+mod temporal;
+
+pub use build::small_batch;
+pub use numbers::{RowNumbers, resolve};
+pub use plan::Plan;

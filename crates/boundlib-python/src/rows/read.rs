@@ -1,0 +1,61 @@
+//! One row as a dict, with the values that pyarrow's `to_pylist` would give.
+
+use boundlib::arrow_array::RecordBatch;
+use boundlib::arrow_array::cast::AsArray;
+use boundlib::arrow_array::types::Decimal128Type;
+use boundlib::{Row, Value};
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyString, PyType};
+
+use super::plan::{Kind, Plan};
+use super::temporal;
+use crate::arrow::export_batch;
+use crate::errors::{from_arrow, to_py};
+
+impl Plan {
+    pub fn dict<'py>(&self, py: Python<'py>, row: &Row) -> PyResult<Bound<'py, PyDict>> {
+        let dict = self.blank_row.bind(py).copy()?;
+        for (index, column) in self.columns.iter().enumerate() {
+            let value = match (&column.kind, row.get(index).map_err(|error| to_py(py, error))?) {
+                (Kind::Plain, Value::Float(number)) => PyFloat::new(py, number).into_any(),
+                (Kind::Plain, Value::Int(number)) => PyInt::new(py, number).into_any(),
+                (Kind::Plain, Value::UInt(number)) => PyInt::new(py, number).into_any(),
+                (Kind::Plain, Value::Str(text)) => PyString::new(py, text).into_any(),
+                (Kind::Plain, Value::Bytes(bytes)) => PyBytes::new(py, bytes).into_any(),
+                (Kind::Plain, Value::Bool(flag)) => PyBool::new(py, flag).to_owned().into_any(),
+                (_, Value::Null) => py.None().into_bound(py),
+                (kind, value) => self.object(py, kind, value, row, index)?,
+            };
+            dict.set_item(column.key.bind(py), value)?;
+        }
+        Ok(dict)
+    }
+
+    #[inline(never)]
+    fn object<'py>(
+        &self,
+        py: Python<'py>,
+        kind: &Kind,
+        value: Value<'_>,
+        row: &Row,
+        index: usize,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        static DECIMAL: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+        if let Value::Int(count) = value
+            && let Some(object) = temporal::to_python(py, kind, count)?
+        {
+            return Ok(object);
+        }
+        let array = row.array(index).map_err(|error| to_py(py, error))?;
+        if let (Kind::Decimal, Some(decimals)) = (kind, array.as_primitive_opt::<Decimal128Type>()) {
+            let text = format!("{}E{}", decimals.value(0), -i32::from(decimals.scale()));
+            return DECIMAL.import(py, "decimal", "Decimal")?.call1((text,));
+        }
+        let schema = self.schema.project(&[index]).map_err(|error| from_arrow(py, error))?;
+        let batch =
+            RecordBatch::try_new(schema.into(), vec![array]).map_err(|error| from_arrow(py, error))?;
+        let schema = crate::arrow::export_schema(py, batch.schema_ref())?;
+        export_batch(batch, &schema)?.get_item(0)?.get_item(0)?.call_method0("as_py")
+    }
+}

@@ -1,0 +1,150 @@
+//! A table that follows its library: single rows, and every change.
+
+use boundlib::MetadataChange;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyInt};
+
+use crate::arrow::import_batch;
+use crate::gil::{Held, released};
+use crate::library::Library;
+use crate::options;
+use crate::rows::{Plan, RowNumbers, resolve, small_batch};
+use crate::snapshot::TableSnapshot;
+use crate::source::Source;
+
+type Entries = Vec<(String, Option<String>)>;
+
+/// The base of `boundlib.Table`.
+#[pyclass(frozen, subclass, mapping, module = "boundlib._native")]
+pub struct Table {
+    inner: Held<boundlib::Table>,
+    /// The library that holds the table.
+    #[pyo3(get)]
+    library: Py<Library>,
+}
+
+#[pymethods]
+impl Table {
+    #[new]
+    fn new(py: Python<'_>, library: Py<Library>, name: &str) -> PyResult<Table> {
+        let inner = released(py, || library.get().inner.table(name))?;
+        Ok(Table { inner: Held::new(inner), library })
+    }
+
+    /// The table's name in its library.
+    #[getter]
+    fn name(&self) -> &str {
+        self.inner.name()
+    }
+
+    /// The columns, their types and all metadata, as a `pyarrow.Schema`.
+    #[getter]
+    fn schema<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        Plan::of(py, &released(py, || self.inner.schema())?)?.pyarrow_schema(py)
+    }
+
+    fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
+        Ok(released(py, || self.inner.len())?.try_into()?)
+    }
+
+    fn __getitem__<'py>(slf: &Bound<'py, Self>, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let py = slf.py();
+        let is_number =
+            key.is_exact_instance_of::<PyInt>() || !(key.is_instance_of::<PyBool>() || key.len().is_ok());
+        let Some(number) = is_number.then(|| key.extract::<i64>().ok()).flatten() else {
+            return slf.call_method1(intern!(py, "_select"), (key,));
+        };
+        let table = &slf.get().inner;
+        let row = released(py, || match u64::try_from(number) {
+            Ok(number) => table.row(number),
+            Err(_) => {
+                let snapshot = table.snapshot()?;
+                snapshot.row(resolve(number, snapshot.len(), table.name())?)
+            }
+        })?;
+        Plan::of(py, row.schema())?.dict(py, &row).map(Bound::into_any)
+    }
+
+    /// Add rows to the end. Columns are matched by name, and cast where nothing is lost.
+    #[pyo3(signature = (data, *, progress = None))]
+    fn append(slf: &Bound<'_, Self>, data: &Bound<'_, PyAny>, progress: Option<Py<PyAny>>) -> PyResult<()> {
+        let (py, table) = (slf.py(), &slf.get().inner);
+        if progress.is_none()
+            && let Some(batch) = small_batch(data, &released(py, || table.schema())?)?
+        {
+            return released(py, move || table.append_batch(&batch).map(drop));
+        }
+        slf.call_method1(intern!(py, "_append"), (data, progress)).map(drop)
+    }
+
+    fn _snapshot(&self, py: Python<'_>) -> PyResult<TableSnapshot> {
+        Ok(TableSnapshot::new(released(py, || self.inner.snapshot())?, self.name()))
+    }
+
+    fn _append_stream(&self, stream: &Bound<'_, PyAny>) -> PyResult<u64> {
+        let source = Source::new(stream)?;
+        released(stream.py(), || self.inner.append(source))
+    }
+
+    fn _update(&self, rows: &Bound<'_, PyAny>, values: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (py, rows, values) = (rows.py(), RowNumbers::new(rows)?, import_batch(values)?);
+        released(py, || self.with_rows(rows, |rows| self.inner.update(rows, &values)))
+    }
+
+    fn _update_by(
+        &self,
+        keys: Vec<String>,
+        values: &Bound<'_, PyAny>,
+        missing: &Bound<'_, PyAny>,
+    ) -> PyResult<(u64, u64, u64)> {
+        let (py, values, missing) = (values.py(), import_batch(values)?, options::missing(missing)?);
+        let counts = released(py, || self.inner.update_by(&borrowed(&keys), &values, missing))?;
+        Ok((counts.updated, counts.appended, counts.ignored))
+    }
+
+    fn _delete(&self, rows: &Bound<'_, PyAny>) -> PyResult<u64> {
+        let (py, rows) = (rows.py(), RowNumbers::new(rows)?);
+        released(py, || self.with_rows(rows, |rows| self.inner.delete(rows)))
+    }
+
+    fn _delete_range(&self, py: Python<'_>, start: u64, stop: u64) -> PyResult<u64> {
+        released(py, || self.inner.delete_range(start..stop))
+    }
+
+    fn _add_columns(&self, stream: &Bound<'_, PyAny>) -> PyResult<()> {
+        let source = Source::new(stream)?;
+        released(stream.py(), || self.inner.add_columns(source))
+    }
+
+    fn _drop_columns(&self, py: Python<'_>, names: Vec<String>) -> PyResult<()> {
+        released(py, || self.inner.drop_columns(&borrowed(&names)))
+    }
+
+    fn _rename_columns(&self, py: Python<'_>, names: Vec<(String, String)>) -> PyResult<()> {
+        let pairs: Vec<_> = names.iter().map(|(old, new)| (old.as_str(), new.as_str())).collect();
+        released(py, || self.inner.rename_columns(&pairs))
+    }
+
+    fn _set_metadata(&self, py: Python<'_>, table: Entries, columns: Vec<(String, Entries)>) -> PyResult<()> {
+        released(py, || self.inner.set_metadata(&MetadataChange { table, columns }))
+    }
+}
+
+impl Table {
+    /// Counting from the end and making the change are one transaction, or another thread's append
+    /// could come between them.
+    fn with_rows<T>(
+        &self,
+        rows: RowNumbers,
+        change: impl FnOnce(&[u64]) -> boundlib::Result<T>,
+    ) -> boundlib::Result<T> {
+        let counts_from_end = rows.counts_from_end();
+        let apply = || change(&rows.resolve(self.inner.len()?, self.name())?);
+        if counts_from_end { self.inner.library().transaction(apply) } else { apply() }
+    }
+}
+
+pub fn borrowed(names: &[String]) -> Vec<&str> {
+    names.iter().map(String::as_str).collect()
+}

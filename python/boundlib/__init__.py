@@ -1,0 +1,79 @@
+"""Many Arrow tables in one crash-safe file, at device speed.
+
+>>> import boundlib
+>>> with boundlib.open("sales.blib", "a") as lib:
+...     lib["orders"] = frame
+...     lib["orders"][7]
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from boundlib._errors import (
+    ClosedError,
+    CorruptError,
+    Error,
+    ExistsError,
+    FormatError,
+    InvalidError,
+    InvalidTypeError,
+    IoError,
+    LimitError,
+    LockedError,
+    NoColumnError,
+    NoKeyError,
+    NoMemberError,
+    OutOfRangeError,
+    PoisonedError,
+    ReadOnlyError,
+    SchemaError,
+    SnapshotExpiredError,
+)
+from boundlib._native import __version__
+
+if TYPE_CHECKING:
+    from boundlib._library import Library, open
+    from boundlib._table import Table
+
+# Loaded on first use, so that the `boundlib` command starts without importing pyarrow.
+_LAZY = {
+    "Library": "_library",
+    "Table": "_table",
+    "open": "_library",
+}
+
+__all__ = [
+    "ClosedError",
+    "CorruptError",
+    "Error",
+    "ExistsError",
+    "FormatError",
+    "InvalidError",
+    "InvalidTypeError",
+    "IoError",
+    "Library",
+    "LimitError",
+    "LockedError",
+    "NoColumnError",
+    "NoKeyError",
+    "NoMemberError",
+    "OutOfRangeError",
+    "PoisonedError",
+    "ReadOnlyError",
+    "SchemaError",
+    "SnapshotExpiredError",
+    "Table",
+    "__version__",
+    "open",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'boundlib' has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(f"boundlib.{_LAZY[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

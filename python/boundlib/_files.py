@@ -1,0 +1,53 @@
+"""Import and export. The formats' own option structs judge the keywords."""
+
+from __future__ import annotations
+
+import json
+import os
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from boundlib import _native
+from boundlib._errors import FormatError
+from boundlib._stream import Stream
+
+
+def import_file(
+    library: _native.Library, path: Any, name: str | None, reading: dict[str, Any], writing: dict[str, Any]
+) -> str:
+    """Returns the name of the first table that was imported."""
+    if "type" in reading:
+        reading["types"] = reading.pop("type")
+    names, notes = _native.import_file(library, os.fsdecode(path), name, _as_json(reading), writing)
+    _warn(notes)
+    if not names:
+        raise FormatError(f"there is no table in {os.fsdecode(path)}")
+    return names[0]
+
+
+def export_file(reader: pa.RecordBatchReader, member: str, path: Any, options: dict[str, Any]) -> int:
+    rows = 0
+
+    def counted() -> Iterator[pa.RecordBatch]:
+        nonlocal rows
+        for batch in reader:
+            rows += len(batch)
+            yield batch
+
+    stream = Stream(reader.schema, counted())
+    _warn(_native.export_file(stream, os.fsdecode(path), _as_json({"name": member, **options})))
+    return rows
+
+
+def _as_json(options: dict[str, Any]) -> str:
+    given = {keyword: value for keyword, value in options.items() if value is not None}
+    # Paths and pyarrow types read well as text.
+    return json.dumps(given, default=str)
+
+
+def _warn(notes: list[str]) -> None:
+    for note in notes:
+        warnings.warn(note, stacklevel=4)

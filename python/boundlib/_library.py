@@ -1,0 +1,243 @@
+"""A library: named tables and blobs in one file."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias
+
+import pyarrow as pa
+
+from boundlib import _blob, _display, _files, _native, _sources
+from boundlib._errors import InvalidError, InvalidTypeError
+from boundlib._optional import is_instance
+from boundlib._stream import Progress
+from boundlib._table import Columns, Expression, Table
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+Path: TypeAlias = str | os.PathLike[str]
+Layout: TypeAlias = Literal["rows", "columns"] | Sequence[Sequence[str]]
+IfExists: TypeAlias = Literal["replace", "fail", "append"]
+
+
+def open(
+    path: Path,
+    mode: Literal["r", "a", "x", "w"] = "r",
+    *,
+    cache: int | str | None = None,
+    io: Literal["auto", "uring", "threads"] | None = None,
+    access: Literal["auto", "cached", "direct"] | None = None,
+    queue_depth: int | None = None,
+    spin: float | None = None,
+    fast_path: bool | None = None,
+    timeout: float | None = None,
+    refresh: Literal["manual", "auto"] | None = None,
+) -> Library:
+    """Open a library. An option left out comes from the environment (`BOUNDLIB_IO`...), or its default.
+
+    Args:
+        path: The library's file.
+        mode: "r" to read, "a" to open or create, "x" to create, "w" to open or create and empty it.
+        cache: The size of this process's page pool, in bytes or as text such as "1GiB".
+        io: The back end. "auto" is io_uring where it is allowed, and otherwise a pool of threads.
+        access: Whether reads and writes go through the kernel's cache or around it.
+        queue_depth: The most requests in flight at once.
+        spin: Seconds to poll for a single read before sleeping.
+        fast_path: False sends every read through the queue, even one that the kernel has cached.
+        timeout: Seconds to wait for another writer before raising `LockedError`; 10 by default.
+        refresh: "auto" has a reader move to the newest commit at each call, not only at `refresh()`.
+    """
+    reading = {
+        "cache": cache,
+        "io": io,
+        "access": access,
+        "queue_depth": queue_depth,
+        "spin": spin,
+        "fast_path": fast_path,
+    }
+    return Library(
+        _native.open(os.fsdecode(path), mode, {**reading, "timeout": timeout, "refresh": refresh}), reading
+    )
+
+
+def _open_snapshot(token: bytes, options: dict[str, Any]) -> Library:
+    return Library(_native.open_snapshot(token, options), options)
+
+
+class Library(_native.Library):
+    """Named tables and blobs in one file, from `boundlib.open`. It is used like a dict of tables.
+
+    A change is durable when its call returns, or inside `transaction()` when the block ends. Threads
+    can share a library. After a fork or a pickle it is read-only, on the sender's snapshot.
+    """
+
+    __module__ = "boundlib"
+
+    def __init__(self, opened: _native.Library, options: dict[str, Any] | None = None, /) -> None:
+        # A copy in another process is opened with the same options.
+        self._options = options or {}
+
+    def write(
+        self,
+        name: str,
+        data: Any,
+        *,
+        schema: pa.Schema | None = None,
+        layout: Layout | None = None,
+        compression: Literal["none", "lz4", "zstd"] | None = None,
+        page_size: int | str | None = None,
+        label: str | None = None,
+        metadata_from: Table | pa.Schema | Iterable[Table | pa.Schema] | None = None,
+        if_exists: IfExists = "replace",
+        progress: Progress = None,
+    ) -> Table:
+        """Store a table, streaming it if it is a stream. If anything fails, the library is unchanged.
+
+        Args:
+            name: The member's name.
+            data: A pandas, Polars or Dask frame, a DuckDB relation, any Arrow data, an iterator of
+                batches or frames, a dict of columns, row dicts, or a Boundlib table, which is copied
+                without being decoded if no option changes it.
+            schema: The columns' types, to which the data is cast.
+            layout: "rows" (the default) makes one row one read. "columns" lets a scan read only the
+                columns it names. A list of groups of column names is in between.
+            compression: How pages are compressed; not at all by default.
+            page_size: Bytes in a page, in place of the system's choice.
+            label: A description of the table.
+            metadata_from: Tables or schemas whose column labels and formats are carried over by name.
+            if_exists: What to do if there is a member of that name already.
+            progress: True shows a bar. A function is called with the rows done, and the total or None.
+        """
+        options: dict[str, Any] = {
+            "schema": None if schema is None else pa.schema(schema),
+            "layout": layout,
+            "compression": compression,
+            "page_size": page_size,
+            "label": label,
+            "metadata_from": None if metadata_from is None else _schemas(metadata_from),
+        }
+        if isinstance(data, Table) and not progress and all(value is None for value in options.values()):
+            self._copy_member(name, data.library, data.name, if_exists)
+        elif is_instance(data, "dask.dataframe", "DataFrame"):
+            from boundlib import dask
+
+            dask.write(data, self, name, if_exists=if_exists, **options)
+        else:
+            target = options["schema"]
+            if target is None and if_exists == "append" and name in self:
+                target = self[name].schema
+            stream = _sources.as_stream(data, target).reporting(progress, name)
+            self._write(name, stream, {**options, "if_exists": if_exists})
+        return self[name]
+
+    def import_file(
+        self,
+        path: Path,
+        name: str | None = None,
+        *,
+        append: bool = False,
+        replace: bool = False,
+        layout: Layout | None = None,
+        compression: Literal["none", "lz4", "zstd"] | None = None,
+        page_size: int | str | None = None,
+        label: str | None = None,
+        **options: Any,
+    ) -> Table:
+        """Read a CSV, JSON Lines, Parquet, Arrow, SAS or mainframe file into a table, and return it.
+
+        The table is named after the file unless `name` is given. The other keywords are the options
+        of `boundlib import`, such as `encoding="latin-1"` and `types={"zip": "string"}`. Where a
+        file holds several tables, all are imported and the first is returned. Whatever had to be
+        assumed about the file is reported as a warning.
+        """
+        if append and replace:
+            raise InvalidError("give append=True or replace=True, not both")
+        writing = {"layout": layout, "compression": compression, "page_size": page_size, "label": label}
+        if_exists = "append" if append else "replace" if replace else "fail"
+        return self[_files.import_file(self, path, name, options, {**writing, "if_exists": if_exists})]
+
+    def export_file(
+        self,
+        name: str,
+        path: Path,
+        *,
+        columns: Columns = None,
+        where: Expression = None,
+        progress: Progress = None,
+        **options: Any,
+    ) -> int:
+        """Write a table to a file, in the format that its extension names, and return the number of rows.
+
+        The other keywords are the options of `boundlib export`, such as `replace=True`.
+        """
+        return _files.export_file(self[name].scan(columns, where, progress=progress), name, path, options)
+
+    def write_blob(self, name: str, data: bytes | bytearray | memoryview | IO[bytes]) -> int:
+        """Store bytes, or stream a binary file object, and return the size."""
+        return self._write_blob(name, _blob.source(data))
+
+    def open_blob(self, name: str) -> io.BufferedReader:
+        """A blob as it is now, as a seekable binary file."""
+        return _blob.reader(self._open_blob(name))
+
+    def tables(self) -> dict[str, Table]:
+        """The members that are tables, by name."""
+        return {name: self[name] for name in self if self._kind(name) == "table"}
+
+    def snapshot(self) -> Library:
+        """A read-only library that stays at the last commit, and holds its space until it is closed."""
+        return _open_snapshot(self._token(), self._options)
+
+    def __getitem__(self, name: str) -> Table:
+        return Table(self, name)
+
+    def __setitem__(self, name: str, data: Any) -> None:
+        self.write(name, data)
+
+    def __delitem__(self, name: str) -> None:
+        self.remove(name)
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and self._kind(name) is not None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
+
+    def __len__(self) -> int:
+        return len(self.keys())
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _open_snapshot, (self._token(), self._options)
+
+    def __repr__(self) -> str:
+        return _display.library_text(self)
+
+    def _repr_html_(self) -> str:
+        return _display.library_html(self)
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return self.keys()
+
+    def _append(self, name: str, data: Any, **options: Any) -> None:
+        """`append` for whatever the extension did not convert itself."""
+        self.write(name, data, if_exists="append", **options)
+
+
+def _schemas(sources: Any) -> list[pa.Schema]:
+    single = isinstance(sources, pa.Schema) or hasattr(sources, "schema") or not isinstance(sources, Iterable)
+    schemas = [getattr(source, "schema", source) for source in ([sources] if single else sources)]
+    if not all(isinstance(schema, pa.Schema) for schema in schemas):
+        raise InvalidTypeError('metadata_from takes tables or schemas, such as [lib["orders"]]')
+    return schemas

@@ -1,0 +1,76 @@
+"""Writing one table from many workers.
+
+Each attempt at a task writes a library of its own, under a random name, in a directory beside the
+target. The driver then copies the pages of the parts that the scheduler reports, in one
+transaction. Parts of failed or repeated attempts are never reported, and go with the directory.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterable
+from typing import Any
+
+import pyarrow as pa
+
+import boundlib
+from boundlib._errors import ExistsError
+
+_MEMBER = "part"
+_PARTITION_BYTES = 128 << 20
+
+
+def row_ranges(table: boundlib.Table, partition_rows: int | None) -> list[tuple[int, int]]:
+    """Consecutive ranges that cover the table, of about 128 MiB each by default; at least one."""
+    rows = len(table)
+    if partition_rows is None:
+        partition_rows = max(1, rows * _PARTITION_BYTES // max(1, table.info()["size_bytes"]))
+    if partition_rows < 1:
+        raise boundlib.InvalidError(f"partition_rows must be 1 or more, not {partition_rows}")
+    return [(start, min(start + partition_rows, rows)) for start in range(0, max(rows, 1), partition_rows)]
+
+
+class PartsWriter:
+    """Made on the driver, and pickled to the workers. `options` are those of `Library.write`."""
+
+    def __init__(
+        self, library: boundlib.Library, name: str, schema: pa.Schema, if_exists: str, options: dict[str, Any]
+    ) -> None:
+        if library.path is None:
+            raise boundlib.InvalidError("workers can't reach a temporary library; write to one in a file")
+        if if_exists not in ("replace", "fail", "append"):
+            raise boundlib.InvalidError(f'if_exists must be "replace", "fail" or "append", not {if_exists!r}')
+        if if_exists == "fail" and name in library:
+            raise ExistsError(f'{library.name} already has a member "{name}"; replace it, or append to it')
+        self._name = name
+        self._if_exists: Any = if_exists
+        self._options = {key: value for key, value in options.items() if value is not None}
+        self._directory = f"{os.path.abspath(library.path)}.parts-{uuid.uuid4().hex}"
+        if if_exists == "append" and name in library:
+            # Parts shaped like the table can join it page by page.
+            table = library[name]
+            info = table.info()
+            layout = info["layout"] if info["layout"] in ("rows", "columns") else info["groups"]
+            self._options = {"schema": table.schema, "layout": layout, "compression": info["compression"]}
+        self.schema = self._options.setdefault("schema", schema)
+
+    def write_part(self, data: Any) -> str:
+        """On a worker: store some rows, and return the name by which to commit them."""
+        os.makedirs(self._directory, exist_ok=True)
+        part = f"{uuid.uuid4().hex}.blib"
+        with boundlib.open(os.path.join(self._directory, part), "x") as library:
+            library.write(_MEMBER, data, **self._options)
+        return part
+
+    def commit(self, library: boundlib.Library, parts: Iterable[str]) -> None:
+        """On the driver: make these parts the table's rows, in order, all or none."""
+        with library.transaction():
+            library.write(self._name, [], if_exists=self._if_exists, **self._options)
+            for part in parts:
+                with boundlib.open(os.path.join(self._directory, part)) as source:
+                    library.append(self._name, source[_MEMBER])
+
+    def clean_up(self) -> None:
+        shutil.rmtree(self._directory, ignore_errors=True)

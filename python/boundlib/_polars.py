@@ -1,0 +1,75 @@
+"""Polars frames in and out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from boundlib import _native
+from boundlib._errors import NoColumnError, SchemaError
+from boundlib._optional import require
+from boundlib._stream import Stream
+
+if TYPE_CHECKING:
+    import polars as pl
+else:
+    pl = require("polars", "polars")
+
+
+def to_arrow(frame: pl.DataFrame) -> pa.Table:
+    for name, dtype in frame.schema.items():
+        if dtype == pl.Object:
+            raise SchemaError(f'column "{name}" holds Python objects; convert it to a Polars type first')
+    # Unlike DataFrame.to_arrow, the C stream hands strings over as they are, without a copy.
+    return pa.RecordBatchReader.from_stream(frame).read_all()
+
+
+def from_arrow(data: pa.Table | pa.RecordBatch) -> pl.DataFrame:
+    frame = pl.from_arrow(data, rechunk=False)
+    assert isinstance(frame, pl.DataFrame)
+    return frame
+
+
+def stream(query: pl.LazyFrame) -> Stream:
+    def batches() -> Iterator[pa.RecordBatch]:
+        for frame in query.collect_batches():
+            yield from to_arrow(frame).to_batches()
+
+    return Stream(to_arrow(pl.DataFrame(schema=query.collect_schema())).schema, batches())
+
+
+def lazy(snapshot: _native.TableSnapshot) -> pl.LazyFrame:
+    from polars.io.plugins import register_io_source
+
+    names = snapshot.schema.names
+
+    def read(
+        columns: list[str] | None, predicate: pl.Expr | None, limit: int | None, _batch_size: int | None
+    ) -> Iterator[pl.DataFrame]:
+        # A frame with no columns has no rows, so a bare count reads one.
+        wanted = names if columns is None else columns or names[:1]
+        tested = [] if predicate is None else predicate.meta.root_names()
+        needed = list(dict.fromkeys([*wanted, *tested]))
+        # The limit counts rows before the predicate.
+        scan = snapshot.scan(needed, 0, len(snapshot) if limit is None else limit)
+        for batch in scan:
+            frame = from_arrow(batch)
+            frame = frame if predicate is None else frame.filter(predicate)
+            yield frame if len(needed) == len(wanted) else frame[:, : len(wanted)]
+
+    return register_io_source(read, schema=from_arrow(snapshot.schema.empty_table()).schema)
+
+
+def mask(snapshot: _native.TableSnapshot, predicate: pl.Expr) -> pa.Array:
+    """The predicate's value for each row. It sees whole columns, as it may hold a mean or a rank."""
+    name = "boundlib mask"
+    query = lazy(snapshot).with_columns(predicate.alias(name)).select(name)
+    try:
+        return query.collect(engine="streaming")[name].to_arrow()
+    except pl.exceptions.PolarsError as error:
+        kind = NoColumnError if isinstance(error, pl.exceptions.ColumnNotFoundError) else SchemaError
+        raise kind(
+            f'can\'t evaluate {predicate} on table "{snapshot.name}": {str(error).splitlines()[0]}'
+        ) from error

@@ -1,0 +1,251 @@
+"""A table in a library."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from boundlib import _display, _native, _pandas, _rows, _sources, _values, _where
+from boundlib._errors import InvalidTypeError, SchemaError
+from boundlib._optional import require
+from boundlib._stream import Progress
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import pandas as pd
+    import polars as pl
+    from numpy.typing import NDArray
+
+Columns: TypeAlias = str | Iterable[str] | None
+Rows: TypeAlias = Any
+"""A list, a NumPy, Arrow or torch array of row numbers, a Boolean mask, a range or a slice."""
+Expression: TypeAlias = Any
+"""A pyarrow expression, such as `pc.field("total") < 0`, or a Polars one."""
+
+
+class Table(_native.Table):
+    """A table in a library, from `lib[name]`. It follows the library's changes, and keeps it open.
+
+    `table[7]` is one row as a dict, `table[10:20]` is a `pyarrow.Table`, and `table["total"]` is a
+    column. Rows are numbered as in a list: deleting one moves the later ones up.
+    """
+
+    __module__ = "boundlib"
+    __slots__ = ("__weakref__",)
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns' names."""
+        return list(self.schema.names)
+
+    @property
+    def label(self) -> str | None:
+        """The table's description."""
+        return _display.label(self.schema)
+
+    def info(self) -> dict[str, Any]:
+        """The table's rows, columns, size, layout and compression."""
+        return self.library.info(self.name)
+
+    def take(self, rows: Rows, columns: Columns = None) -> pa.Table:
+        """These rows, in the order asked, fetched together. Rows may repeat."""
+        snapshot = self._snapshot()
+        return pa.Table.from_batches(
+            snapshot.take(_rows.numbers(rows, snapshot), _rows.optional_names(columns))
+        )
+
+    def scan(
+        self,
+        columns: Columns = None,
+        where: Expression = None,
+        start: int = 0,
+        stop: int | None = None,
+        *,
+        progress: Progress = None,
+    ) -> pa.RecordBatchReader:
+        """Stream rows `start` to `stop` of the table as it is now, in bounded memory."""
+        snapshot = self._snapshot()
+        rows = _rows.span(slice(start, stop), snapshot)
+        return _where.scan(snapshot, _rows.optional_names(columns), where, rows, progress).to_reader()
+
+    def head(self, rows: int = 5) -> pa.Table:
+        """The first rows."""
+        return self.scan(stop=rows).read_all()
+
+    def where(self, condition: Expression, *, progress: Progress = None) -> NDArray[np.int64]:
+        """The numbers of the rows that match, found by a scan. A delete makes them stale."""
+        numbers: NDArray[np.int64] = _where.row_numbers(self._snapshot(), condition, progress)
+        return numbers
+
+    def to_arrow(
+        self, columns: Columns = None, where: Expression = None, *, progress: Progress = None
+    ) -> pa.Table:
+        """Read the table into memory."""
+        snapshot = self._snapshot()
+        rows = range(len(snapshot))
+        return _where.scan(snapshot, _rows.optional_names(columns), where, rows, progress).to_table()
+
+    def to_pandas(
+        self, columns: Columns = None, where: Expression = None, *, progress: Progress = None, **options: Any
+    ) -> pd.DataFrame:
+        """Read the table into pandas, with its index. `options` go to `pyarrow.Table.to_pandas`."""
+        require("pandas", "pandas")
+        columns = None if columns is None else _pandas.with_index(self.schema, _rows.names(columns))
+        return self.to_arrow(columns, where, progress=progress).to_pandas(**options)
+
+    def to_polars(
+        self, columns: Columns = None, where: Expression = None, *, progress: Progress = None
+    ) -> pl.DataFrame:
+        """Read the table into Polars."""
+        from boundlib import _polars
+
+        return _polars.from_arrow(self.to_arrow(columns, where, progress=progress))
+
+    def lazy(self) -> pl.LazyFrame:
+        """The table as it is now, for queries that read only the columns and rows they need."""
+        from boundlib import _polars
+
+        return _polars.lazy(self._snapshot())
+
+    def to_dask(self, columns: Columns = None, *, partition_rows: int | None = None) -> dd.DataFrame:
+        """The table as it is now, as a Dask frame. Workers must see the file at the same path."""
+        from boundlib import dask
+
+        return dask.read(self, columns, partition_rows=partition_rows)
+
+    def update(self, rows: Rows | Expression, values: Any) -> None:
+        """Set some columns of these rows. `values` has a row for each; in a dict, a scalar goes to all.
+
+        If a row is named twice, its last value wins.
+        """
+        if _where.is_expression(rows) or isinstance(rows, slice):
+            with self.library.transaction():
+                return self.update(self._matching(rows), values)
+        numbers = _rows.numbers(rows, self)
+        self._update(numbers, self._new_values(values, len(numbers) // _rows.NUMBER_BYTES))
+
+    def update_by(
+        self, keys: str | Iterable[str], values: Any, missing: Literal["error", "ignore", "append"] = "error"
+    ) -> dict[str, int]:
+        """Set the other columns of `values` in the rows whose `keys` match, found by a scan.
+
+        `missing` says what to do with a key that is not in the table. A key that appears twice in
+        `values` is an error. Returns the counts "updated", "appended" and "ignored".
+        """
+        counts = self._update_by(_rows.names(keys), _sources.as_batch(values, self.schema), missing)
+        return dict(zip(("updated", "appended", "ignored"), counts, strict=True))
+
+    def delete(self, rows: Rows | Expression) -> int:
+        """Remove these rows, and return how many there were. Later rows move up."""
+        if not (_where.is_expression(rows) or isinstance(rows, slice)):
+            return self._delete(_rows.numbers(rows, self))
+        with self.library.transaction():
+            rows = self._matching(rows)
+            if isinstance(rows, range) and rows and rows.step == 1:
+                return self._delete_range(rows.start, rows.stop)
+            return self.delete(rows)
+
+    def add_columns(self, data: Any, *, progress: Progress = None) -> None:
+        """Add columns that have a value for each row. The existing ones are not rewritten."""
+        self._add_columns(_sources.as_stream(data, pa.schema([]), whole=False).reporting(progress, self.name))
+
+    def drop_columns(self, columns: str | Iterable[str]) -> None:
+        """Remove columns."""
+        names = _rows.names(columns)
+        with self.library.transaction():
+            self._drop_columns(names)
+            self._follow_in_pandas_metadata(dict.fromkeys(names))
+
+    def rename_columns(self, names: Mapping[str, str]) -> None:
+        """Rename columns, given as `{old: new}`."""
+        with self.library.transaction():
+            self._rename_columns(list(zip(_rows.names(names), _rows.names(names.values()), strict=True)))
+            self._follow_in_pandas_metadata(names)
+
+    def set_metadata(
+        self,
+        metadata: Mapping[str, str | None] | None = None,
+        /,
+        *,
+        columns: Mapping[str, Mapping[str, str | int | None]] | None = None,
+        **entries: str | None,
+    ) -> None:
+        """Set entries of the table's metadata, such as `label`, and of its columns'. None removes one.
+
+        >>> orders.set_metadata(label="Orders", columns={"total": {"label": "Total, EUR"}})
+        """
+        by_column = [(name, _as_text(changes)) for name, changes in (columns or {}).items()]
+        self._set_metadata(_as_text({**(metadata or {}), **entries}), by_column)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """Each row as a dict, by one scan."""
+        return (row for batch in self.scan() for row in batch.to_pylist())
+
+    def __arrow_c_schema__(self) -> object:
+        return self.schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """A new scan at each call, so an engine can query the table any number of times."""
+        return self._snapshot().stream()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Table, (self.library, self.name)
+
+    def __repr__(self) -> str:
+        return _display.table_text(self)
+
+    def _repr_html_(self) -> str:
+        return _display.table_html(self)
+
+    def _select(self, key: Any) -> pa.Table | pa.ChunkedArray:
+        """`table[key]` for every key but a row number, which the extension answers itself."""
+        if isinstance(key, str):
+            return self.to_arrow([key]).column(0)
+        if isinstance(key, list) and key and isinstance(key[0], str):
+            return self.to_arrow(key)
+        if isinstance(key, slice) and key.step in (None, 1):
+            return self.scan(start=key.start, stop=key.stop).read_all()
+        if _where.is_expression(key):
+            return self.to_arrow(where=key)
+        return self.take(key)
+
+    def _append(self, data: Any, progress: Progress) -> None:
+        """`append` for whatever the extension did not convert itself."""
+        self._append_stream(_sources.as_stream(data, self.schema).reporting(progress, self.name))
+
+    def _matching(self, rows: slice | Expression) -> Rows:
+        return _rows.span(rows, self) if isinstance(rows, slice) else self.where(rows)
+
+    def _new_values(self, values: Any, count: int) -> pa.RecordBatch:
+        schema = self.schema
+        if isinstance(values, Mapping):
+            types = {name: _values.type_in(schema, name) for name in _rows.names(values)}
+            single = {
+                name: _values.one_value(name, value, types[name])
+                for name, value in values.items()
+                if _values.is_one_value(value, types[name]) and (count or not _values.is_column(value))
+            }
+            if len(single) == len(values):
+                return _sources.as_batch(single, schema)
+            values = {**values, **{name: one.take(np.zeros(count, np.int64)) for name, one in single.items()}}
+        batch = _sources.as_batch(values, schema)
+        if len(batch) != count:
+            raise SchemaError(f"there are {count} rows to update, but values for {len(batch)}")
+        return batch
+
+    def _follow_in_pandas_metadata(self, names: Mapping[str, str | None]) -> None:
+        if metadata := _pandas.metadata_after(self.schema, names):
+            self._set_metadata([("pandas", metadata)], [])
+
+
+def _as_text(entries: Mapping[str, str | int | None]) -> list[tuple[str, str | None]]:
+    if not isinstance(entries, Mapping) or not all(
+        isinstance(value, str | int | None) for value in entries.values()
+    ):
+        raise InvalidTypeError(
+            f'metadata is a dict of text, such as {{"label": "Total"}}, not {entries!r:.60}'
+        )
+    return [(key, None if value is None else str(value)) for key, value in entries.items()]

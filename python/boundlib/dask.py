@@ -1,0 +1,113 @@
+"""Dask frames from and to tables, on a file system that the workers share."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+import boundlib
+from boundlib import _pandas, _parts, _rows
+from boundlib._library import IfExists, Path
+from boundlib._optional import require
+from boundlib._table import Columns
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import pandas as pd
+else:
+    dd = require("dask.dataframe", "dask")
+
+__all__ = ["read", "write"]
+
+
+def read(
+    table: boundlib.Table, columns: Columns = None, *, partition_rows: int | None = None
+) -> dd.DataFrame:
+    """The table's last commit as a Dask frame, whose partitions are ranges of rows.
+
+    The snapshot stays pinned while this frame, or one derived from it, exists in this process.
+    Selecting columns from the frame reads only those. Unless the table has an index of its own,
+    the index is the row number.
+    """
+    partitions = _Partitions(table.library.snapshot()[table.name], _rows.optional_names(columns))
+    ranges = _parts.row_ranges(partitions.table, partition_rows)
+    divisions = None
+    if partitions.is_numbered and len(partitions.table):
+        divisions = (*(start for start, _ in ranges), len(partitions.table) - 1)
+    frame: dd.DataFrame = dd.from_map(
+        partitions,
+        ranges,
+        meta=partitions((0, 0)),
+        divisions=divisions,
+        label="read-boundlib",
+        enforce_metadata=False,
+    )
+    return frame
+
+
+def write(
+    frame: dd.DataFrame,
+    library: boundlib.Library | Path,
+    name: str,
+    *,
+    if_exists: IfExists = "replace",
+    **options: Any,
+) -> None:
+    """Compute the frame and store it. Workers write parts, and this process commits them all at once.
+
+    `options` are those of `Library.write`. A named index is stored, and an unnamed one is not.
+    """
+    if isinstance(library, (str, os.PathLike)):
+        with boundlib.open(library, "a") as opened:
+            return write(frame, opened, name, if_exists=if_exists, **options)
+    import dask
+
+    schema = (
+        _pandas.to_arrow(frame._meta_nonempty, pa.schema([]), whole=False).schema
+        if options.get("schema") is None
+        else None
+    )
+    writer = _parts.PartsWriter(library, name, schema, if_exists, options)
+    try:
+        parts = dask.compute(*map(dask.delayed(writer.write_part, pure=False), frame.to_delayed()))
+        writer.commit(library, parts)
+    finally:
+        writer.clean_up()
+
+
+class _Partitions:
+    """Reads a range of rows. Dask pushes a selection into any function that has a `columns` argument."""
+
+    def __init__(self, table: boundlib.Table, columns: list[str] | None) -> None:
+        self.table = table
+        self.is_numbered = not _pandas.with_index(table.schema, [])
+        self._columns = columns
+        self._token = uuid.uuid4().hex
+
+    def __dask_tokenize__(self) -> str:
+        return self._token
+
+    def __call__(self, rows: tuple[int, int], columns: list[str] | None = None) -> pd.DataFrame:
+        import pandas as pd
+
+        columns = self._columns if columns is None else columns
+        columns = None if columns is None else _pandas.with_index(self.table.schema, list(columns))
+        data = self.table.scan(columns, None, *rows).read_all()
+        # Partitions must agree on their dtypes, whether or not they happen to hold a null.
+        frame = data.to_pandas(types_mapper=_nullable_dtype)
+        if self.is_numbered:
+            frame.index = pd.RangeIndex(*rows)
+        for name in frame.select_dtypes("category") if rows == (0, 0) else ():
+            frame[name] = dd.utils.clear_known_categories(frame[name])
+        return frame
+
+
+def _nullable_dtype(kind: pa.DataType) -> Any:
+    import pandas as pd
+
+    if pa.types.is_integer(kind):
+        return pd.api.types.pandas_dtype(str(kind).replace("uint", "UInt").replace("int", "Int"))
+    return pd.BooleanDtype() if pa.types.is_boolean(kind) else None

@@ -1,0 +1,94 @@
+import os
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import boundlib
+from support import blocks_read, ids
+
+pytestmark = pytest.mark.engines
+
+ROWS = 10_000
+
+
+@pytest.fixture(scope="module")
+def client():
+    from dask.distributed import Client
+
+    with Client(n_workers=2, threads_per_worker=1, processes=True, dashboard_address=None) as client:
+        yield client
+
+
+@pytest.fixture
+def sales(lib):
+    numbers = np.arange(ROWS)
+    columns = {
+        "id": numbers,
+        "units": pa.array(numbers % 7, mask=numbers == ROWS - 1),
+        "shop": pa.array(["north", "south"] * (ROWS // 2)).dictionary_encode(),
+        "note": ["text"] * ROWS,
+    }
+    return lib.write("sales", columns, layout="columns")
+
+
+def test_partitions_are_ranges_of_one_pinned_snapshot(client, lib, sales):
+    frame = sales.to_dask(partition_rows=3000)
+    for _ in range(4):
+        lib["sales"] = {"other": np.arange(200_000)}
+    lib.compact()
+    assert frame.map_partitions(len).compute().tolist() == [3000, 3000, 3000, 1000]
+    result = frame.compute()
+    assert result["id"].tolist() == result.index.tolist() == list(range(ROWS))
+    assert result["units"].dtype == frame["units"].dtype == pd.Int64Dtype()
+    assert frame.groupby("shop", observed=True).size().compute().to_dict() == {"north": 5000, "south": 5000}
+
+
+def test_a_selection_is_pushed_down(lib, monkeypatch):
+    table = lib.write("t", {f"c{n}": np.arange(100_000) for n in range(10)}, layout="columns")
+    pinned = lib.snapshot()
+    monkeypatch.setattr(boundlib.Library, "snapshot", lambda _: pinned)
+    assert table.to_dask()["c3"].max().compute(scheduler="synchronous") == 99_999
+    assert 0.09 < blocks_read(pinned) / table.info()["blocks"] < 0.13
+
+
+def test_write_then_append(client, lib, sales, tmp_path):
+    frame = sales.to_dask(partition_rows=3000)
+    lib.write("copy", frame[frame["id"] >= 4000], compression="zstd")
+    lib.append("copy", frame[frame["id"] < 10])
+    assert ids(lib["copy"]) == [*range(4000, ROWS), *range(10)]
+    assert lib["copy"][-1] == sales[9] and lib["copy"].info()["compression"] == "zstd"
+    assert os.listdir(tmp_path) == ["test.blib"]
+
+
+def test_a_failed_task_leaves_no_rows(client, lib, sales, tmp_path):
+    def fail_late(part):
+        return 1 / 0 if part["id"].max() == ROWS - 1 else part
+
+    frame = sales.to_dask(partition_rows=3000)
+    with pytest.raises(ZeroDivisionError):
+        lib.append("sales", frame.map_partitions(fail_late, meta=frame))
+    assert len(sales) == ROWS and os.listdir(tmp_path) == ["test.blib"]
+
+
+def test_a_task_that_runs_again_doubles_no_rows(client, lib, sales, tmp_path):
+    marker = tmp_path / "died"
+
+    def die_once_after_writing():
+        from boundlib._parts import PartsWriter
+
+        write = PartsWriter.write_part
+
+        def write_part(self, data):
+            part = write(self, data)
+            if not marker.exists():
+                marker.touch()
+                os._exit(1)
+            return part
+
+        PartsWriter.write_part = write_part
+
+    client.run(die_once_after_writing)
+    lib["copy"] = sales.to_dask(partition_rows=3000)
+    assert marker.exists() and ids(lib["copy"]) == list(range(ROWS))

@@ -1,0 +1,18 @@
+"""The `python` blocks of a page run in order. A fragment that can't run alone is marked `py`."""
+
+import re
+
+import pytest
+
+from support import ROOT, run_python
+
+PAGES = ["python.md", "pandas.md", "polars-duckdb.md", pytest.param("pytorch.md", marks=pytest.mark.engines)]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_examples_on_a_page(page, tmp_path):
+    blocks = re.findall(
+        r"^```python\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.MULTILINE | re.DOTALL
+    )
+    assert blocks
+    run_python("\n".join(blocks), cwd=tmp_path)

@@ -1,0 +1,69 @@
+"""import_file, export_file and the console command."""
+
+import json
+import subprocess
+import sys
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pytest
+
+import boundlib
+from support import ids
+
+
+@pytest.fixture
+def csv(tmp_path):
+    file = tmp_path / "places.csv"
+    file.write_text("id,city\n1,Oslo\n2,Lima\n")
+    return file
+
+
+def command(*arguments):
+    return subprocess.run(
+        [sys.executable, "-m", "boundlib", *map(str, arguments)], capture_output=True, text=True
+    )
+
+
+def test_import_names_the_table_and_overwrites_nothing(lib, csv):
+    assert lib.import_file(csv).name == "places"
+    with pytest.raises(boundlib.ExistsError):
+        lib.import_file(csv)
+    assert ids(lib.import_file(csv, append=True)) == [1, 2, 1, 2]
+    table = lib.import_file(csv, name="places", replace=True, types={"id": "int8"}, compression="zstd")
+    assert table.schema.types[0] == pa.int8() and table.info()["compression"] == "zstd"
+
+
+def test_import_errors(lib, csv, tmp_path):
+    with pytest.raises(FileNotFoundError, match="absent.csv"):
+        lib.import_file(tmp_path / "absent.csv")
+    with pytest.raises(boundlib.InvalidError, match="delimeter"):
+        lib.import_file(csv, delimeter=";")
+    with pytest.raises(boundlib.FormatError, match="city"):
+        lib.import_file(csv, types={"city": "int8"})
+    assert list(lib) == []
+
+
+def test_export(lib, orders, tmp_path):
+    file = tmp_path / "out.parquet"
+    assert lib.export_file("orders", file, columns=["note"], where=pc.field("id") > 7) == 2
+    assert pq.read_table(file).to_pydict() == {"note": ["i", "j"]}
+    with pytest.raises(FileExistsError):
+        lib.export_file("orders", file)
+    lib.export_file("orders", file, replace=True)
+    assert pq.read_table(file) == orders.to_arrow()
+
+
+def test_the_command_and_the_package_agree(path, csv):
+    assert command("import", path, csv).returncode == 0
+    with boundlib.open(path) as lib:
+        assert ids(lib["places"]) == [1, 2]
+        assert json.loads(command("info", path, "--json").stdout).keys() >= lib.info().keys()
+
+
+def test_exit_status(path):
+    failed = command("ls", path)
+    assert failed.returncode == 1 and "test.blib" in failed.stderr and not failed.stdout
+    assert command("no-such-command").returncode == 2
+    assert boundlib.__version__ in command("--version").stdout

@@ -1,0 +1,122 @@
+import datetime as dt
+
+import duckdb
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import boundlib
+from support import blocks_read, ids
+
+ROWS = 100_000
+
+
+@pytest.fixture
+def columnar(lib, path):
+    """Ten equal columns, through a handle that has read none of them."""
+    lib.write("t", {f"c{n}": np.arange(ROWS) + n for n in range(10)}, layout="columns")
+    with boundlib.open(path) as reader:
+        yield reader["t"]
+
+
+def share_read(table):
+    return blocks_read(table.library) / table.info()["blocks"]
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_polars_round_trip(lib, lazy):
+    frame = pl.DataFrame(
+        {
+            "text": ["a string of more than twelve bytes", None],
+            "category": pl.Series(["x", "y"], dtype=pl.Categorical),
+            "size": pl.Series(["large", None], dtype=pl.Enum(["small", "large"])),
+            "at": pl.Series([dt.datetime(2026, 1, 1), None]).dt.replace_time_zone("Asia/Tokyo"),
+            "tags": [["a"], []],
+            "vector": np.ones((2, 3), np.float32),
+            "point": [{"x": 1, "name": "p"}, None],
+            "nothing": [None, None],
+        }
+    )
+    lib["t"] = frame.lazy() if lazy else frame
+    assert_frame_equal(lib["t"].to_polars(), frame)
+    assert_frame_equal(lib["t"].lazy().collect(), frame)
+    lib["empty"] = frame.lazy().filter(pl.lit(False))
+    assert_frame_equal(lib["empty"].lazy().collect(), frame.clear())
+
+
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+@pytest.mark.parametrize(
+    "query",
+    [
+        lambda frame: frame.filter(pl.col("total") > 5).select("note"),
+        lambda frame: frame.filter(pl.col("total") > 5).head(2),
+        lambda frame: frame.head(6).filter(pl.col("total") > 5),
+        lambda frame: frame.slice(3, 2).select("note", "id"),
+        lambda frame: frame.tail(2),
+        lambda frame: frame.select(pl.len()),
+        lambda frame: frame.sort("total", descending=True).head(3),
+        lambda frame: frame.filter(pl.col("id") > pl.col("id").mean()),
+        lambda frame: frame.join(frame, on="id").sort("id"),
+    ],
+)
+def test_lazy_queries_match_polars(orders, query, engine):
+    assert_frame_equal(
+        query(orders.lazy()).collect(engine=engine), query(orders.to_polars().lazy()).collect()
+    )
+
+
+def test_lazy_keeps_its_snapshot_and_can_replace_its_own_table(lib, orders):
+    before = orders.lazy()
+    lib["orders"] = before.filter(pl.col("id") >= 8)
+    assert ids(orders) == [8, 9] and before.collect().height == 10
+
+
+def test_a_failing_polars_query_raises_its_own_error(lib, orders):
+    with pytest.raises(pl.exceptions.InvalidOperationError):
+        lib["orders"] = orders.lazy().with_columns(pl.col("note").cast(pl.Int64))
+    assert len(orders) == 10
+
+
+def test_polars_expressions_name_rows(orders):
+    orders.delete(pl.col("total") > 3)
+    assert orders.to_polars("id", where=pl.col("note") != "a")["id"].to_list() == [1, 2]
+    with pytest.raises(boundlib.NoColumnError, match="totl"):
+        orders.where(pl.col("totl") > 3)
+
+
+def test_a_polars_condition_sees_whole_columns(lib):
+    table = lib.write("t", {"n": np.arange(3_000_000)})
+    above_mean = pl.col("n") > pl.col("n").mean()
+    assert table.where(above_mean)[[0, -1]].tolist() == [1_500_000, 2_999_999]
+    assert table.scan(where=above_mean, start=10, stop=1_500_001).read_all()["n"].to_pylist() == [1_500_000]
+
+
+def test_polars_reads_only_the_columns_it_needs(columnar):
+    assert columnar.lazy().filter(pl.col("c1") <= 3).select(pl.col("c7").sum()).collect().item() == 24
+    assert 0.19 < share_read(columnar) < 0.23
+
+
+def test_polars_reads_only_the_rows_it_needs(columnar):
+    assert columnar.lazy().head(3).collect()["c0"].to_list() == [0, 1, 2]
+    assert share_read(columnar) < 0.15
+
+
+def test_duckdb_reads_only_the_columns_it_needs(columnar):
+    with duckdb.connect() as sql:
+        sql.register("t", columnar.lazy())
+        assert sql.sql("SELECT sum(c7) FROM t WHERE c1 <= 3").fetchall() == [(24,)]
+    assert 0.19 < share_read(columnar) < 0.23
+
+
+def test_duckdb_queries_a_table_any_number_of_times(orders):
+    query = "SELECT count(*) FROM orders a JOIN orders b USING (id)"
+    assert duckdb.sql(query).fetchall() == [(10,)]
+    orders.append([{"id": 10}])
+    assert duckdb.sql(query).fetchall() == [(11,)]
+
+
+def test_a_relation_streams_into_the_table_that_it_reads(lib, orders):
+    with lib.transaction():
+        lib["orders"] = duckdb.sql("SELECT id, range AS copy FROM orders, range(30000) WHERE id < 5")
+    assert len(orders) == 150_000 and orders.columns == ["id", "copy"]
