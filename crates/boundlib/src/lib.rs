@@ -34,6 +34,8 @@ mod library;
 pub mod limits;
 mod member;
 mod options;
+#[doc(hidden)]
+pub mod replica;
 mod store;
 mod sync;
 mod table;

@@ -77,7 +77,7 @@ const EXAMPLES: &str = "Examples:
   boundlib copy null:4GiB boundlib://warehouse/null:        the link alone, with no disk";
 
 fn parse_rate(text: &str) -> Result<u64, String> {
-    text.trim_end_matches("/s").parse::<u64>().map_err(|error| error.to_string())
+    boundlib::parse_size(text.trim_end_matches("/s")).map_err(|error| error.to_string())
 }
 
 impl Copy {

@@ -222,6 +222,10 @@ impl Copy<'_> {
             match error.kind() {
                 ErrorKind::Link if has_reached => {}
                 ErrorKind::Busy => {}
+                // The copy lacked pages that it was taken to have.
+                ErrorKind::Diverged if open.settings.replace && !open.settings.resend => {
+                    open.settings.resend = true
+                }
                 ErrorKind::Changed | ErrorKind::Checksum if second_chances > 0 => second_chances -= 1,
                 _ => return Err(error),
             }

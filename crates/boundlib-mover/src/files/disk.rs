@@ -47,7 +47,7 @@ fn changed() -> Error {
     Error::new(ErrorKind::Changed, "it changed while it was being read; copy it when nothing is writing it")
 }
 
-/// The buffers given to it are a chunk long, and aligned for direct I/O.
+/// The buffers given to it are whole blocks, aligned for direct I/O.
 #[derive(Debug)]
 pub(crate) struct Disk {
     pub file: File,
@@ -154,17 +154,17 @@ impl Disk {
         rustix::fs::ioctl_ficlone(&self.file, &source.file).is_ok()
     }
 
+    pub fn is_remote(&self) -> bool {
+        rustix::fs::fstatfs(&self.file).is_ok_and(|system| COPYING_SERVERS.contains(&(system.f_type as u32)))
+    }
+
     /// Has the kernel or the file server copy a chunk, where that beats reading and writing it here.
     pub fn copy_from(&self, source: &Disk, offset: u64, length: usize) -> bool {
-        let is_remote = || {
-            rustix::fs::fstatfs(&self.file)
-                .is_ok_and(|system| COPYING_SERVERS.contains(&(system.f_type as u32)))
-        };
         let copy = || {
             let (mut from, mut to) = (offset, offset);
             rustix::fs::copy_file_range(&source.file, Some(&mut from), &self.file, Some(&mut to), length)
         };
-        (!self.is_direct() || is_remote()) && copy() == Ok(length)
+        (!self.is_direct() || self.is_remote()) && copy() == Ok(length)
     }
 
     pub fn flush(&self) -> Result<()> {

@@ -12,7 +12,7 @@ mod scope;
 mod tree;
 mod walk;
 
-pub(crate) use directory::{Directory, SharedStorage};
+pub(crate) use directory::{Directory, SharedStorage, exists, path_of};
 pub(crate) use disk::{Disk, Stamp};
 pub(crate) use part::{Part, is_part_name};
 pub(crate) use scope::{Destination, Scope, Source, source_name};

@@ -164,10 +164,14 @@ impl Part {
         rustix::fs::fchmod(&self.disk.file, Mode::from_raw_mode(0o660)).context("can't share it")
     }
 
-    /// Gives it its final size, mode and time, durably. Until it has its name, its owner can still reopen it.
-    pub fn complete(&self, mode: u32, modified: Option<(i64, u32)>) -> Result<()> {
+    /// Cuts off what a direct write added to fill the last block.
+    pub fn trim(&self) -> Result<()> {
+        self.disk.file.set_len(self.size_bytes).context("can't size it")
+    }
+
+    /// Gives it its mode and time, and makes it durable. Until it has its name, its owner can still reopen it.
+    pub fn settle(&self, mode: u32, modified: Option<(i64, u32)>) -> Result<()> {
         let file = &self.disk.file;
-        file.set_len(self.size_bytes).context("can't size it")?;
         // Some file systems have no modes, or let only the mount's owner set them and the times.
         let _ = rustix::fs::fchmod(file, Mode::from_raw_mode(mode & 0o777 | 0o600));
         if let Some((seconds, nanoseconds)) = modified {

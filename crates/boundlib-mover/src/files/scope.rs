@@ -84,7 +84,7 @@ impl Scope {
 
     pub fn source(&self, path: &OsStr) -> Result<Source> {
         let place = match (path.as_bytes().strip_prefix(NULL), self) {
-            (Some(size), _) => match String::from_utf8_lossy(size).parse() {
+            (Some(size), _) => match boundlib::parse_size(&String::from_utf8_lossy(size)) {
                 Ok(size_bytes @ ..=FILE_BYTES_MAX) => Place::Null { size_bytes },
                 _ => return Err(Error::invalid("the null source needs a size, as in null:1GiB")),
             },

@@ -18,6 +18,15 @@ pub(crate) enum Message {
     Enroll {
         key: PublicKey,
     },
+    /// Precedes the offer of a library.
+    Ask {
+        path: RelativePath,
+    },
+    /// What the receiver's copy of that library holds, or why it can't have one.
+    Holding {
+        base: Option<Name>,
+        error: Option<Error>,
+    },
     Offer {
         entries: Vec<Entry>,
         /// These are the last entries of a top-level directory.
@@ -107,10 +116,22 @@ pub(crate) struct Entry {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub(crate) enum EntryKind {
     File(FileEntry),
-    Directory { mode: u32 },
-    Link { target: Name },
-    Skipped { reason: String },
-    Failed { error: Error },
+    /// What a library's copy lacks, sent as a file would be.
+    Delta(FileEntry),
+    /// A library whose copy lacks nothing.
+    Current,
+    Directory {
+        mode: u32,
+    },
+    Link {
+        target: Name,
+    },
+    Skipped {
+        reason: String,
+    },
+    Failed {
+        error: Error,
+    },
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -148,7 +169,7 @@ impl Entry {
     /// The bytes that the entry's chunks add up to.
     pub fn size_bytes(&self) -> u64 {
         match &self.kind {
-            EntryKind::File(file) => file.size,
+            EntryKind::File(file) | EntryKind::Delta(file) => file.size,
             _ => 0,
         }
     }

@@ -6,8 +6,8 @@ use std::sync::{Mutex, OnceLock};
 
 use rustix::fs::OFlags;
 
-use super::Job;
 use super::workers::{self, lock};
+use super::{Job, library};
 use crate::files::{Disk, Part, Target, Tree};
 use crate::net::{Link, Pipe};
 use crate::protocol::{
@@ -34,6 +34,8 @@ enum Depot {
 pub(super) struct Incoming {
     pub entry: FileEntry,
     pub step: Step,
+    /// The data is a library's delta, not the file itself.
+    is_delta: bool,
     /// None for the null sink.
     place: Option<(Part, Target)>,
     depot: Depot,
@@ -78,6 +80,7 @@ impl Incoming {
         Incoming {
             entry: entry.clone(),
             step: Step::Send,
+            is_delta: false,
             place: None,
             depot: Depot::None,
             held: Mutex::default(),
@@ -98,6 +101,10 @@ impl Incoming {
         }
         incoming.place = Some((part, target));
         Ok(incoming)
+    }
+
+    pub fn into_delta(self) -> Incoming {
+        Incoming { is_delta: true, ..self }
     }
 
     fn checksum_earlier_chunks(&self, job: &Job<'_>, part: &Part) -> Result<()> {
@@ -264,8 +271,8 @@ impl Incoming {
         if lock(&self.arrivals).count != chunk_count(self.entry.size) {
             return Err(Error::protocol("it sealed a file with chunks missing"));
         }
-        if let (None, Some(part)) = (self.failure.get(), self.part())
-            && let Err(error) = part.complete(self.entry.mode, self.entry.modified)
+        if let (None, Some(part), false) = (self.failure.get(), self.part(), self.is_delta)
+            && let Err(error) = part.trim().and_then(|()| part.settle(self.entry.mode, self.entry.modified))
         {
             // After a failed flush, the cache may show data that the disk doesn't have.
             part.abandon();
@@ -274,12 +281,15 @@ impl Incoming {
         Ok(())
     }
 
-    pub fn publish(&self, tree: Option<&mut Tree>) -> Result<Verdict> {
+    pub fn publish(&self, job: &Job<'_>, tree: Option<&mut Tree>) -> Result<Verdict> {
         if let Some(error) = self.failure.get() {
             return Err(error.clone());
         }
         if let (Some((part, target)), Some(tree)) = (&self.place, tree) {
-            part.publish(&target.name, self.entry.mode, target.replace)?;
+            match self.is_delta {
+                true => library::apply(job, part, &self.entry, target)?,
+                false => part.publish(&target.name, self.entry.mode, target.replace)?,
+            }
             tree.touch(&target.directory);
         }
         Ok(Verdict::Copied)

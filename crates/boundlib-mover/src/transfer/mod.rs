@@ -6,6 +6,7 @@
 
 mod account;
 mod incoming;
+mod library;
 mod outgoing;
 mod receive;
 mod send;

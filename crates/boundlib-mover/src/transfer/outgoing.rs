@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::sync::{Mutex, OnceLock};
 
+use boundlib::replica::Delta;
+use boundlib_io::BLOCK_BYTES;
 use rustix::fs::OFlags;
 
 use super::Job;
@@ -23,6 +25,7 @@ enum Content {
     /// Whether to read it directly is decided once it is known to be wanted.
     Offered(File, Stamp),
     File(Disk, Stamp),
+    Delta(Box<Delta>),
     Noise,
 }
 
@@ -63,6 +66,10 @@ impl<'a> Tools<'a> {
 impl Outgoing {
     fn new(size_bytes: u64, content: Content) -> Outgoing {
         Outgoing { size_bytes, content, way: Way::Network, held: HashMap::new(), failure: OnceLock::new() }
+    }
+
+    pub fn of_delta(delta: Delta) -> Outgoing {
+        Outgoing::new(delta.size_bytes(), Content::Delta(delta.into()))
     }
 
     /// What to offer for something that the walk found.
@@ -152,6 +159,9 @@ impl Outgoing {
         let is_noise = matches!(self.content, Content::Noise);
         if let Content::File(disk, _) = &self.content {
             disk.read(offset, tools.buffer, length)?;
+            job.account.read_bytes.add(length);
+        } else if let Content::Delta(delta) = &self.content {
+            delta.read(offset, &mut tools.buffer[..length.next_multiple_of(BLOCK_BYTES)])?;
             job.account.read_bytes.add(length);
         } else if !tools.holds_noise {
             fastrand::Rng::with_seed(0).fill(tools.buffer);

@@ -3,12 +3,14 @@
 use std::ffi::OsString;
 use std::sync::Mutex;
 
-use super::Job;
 use super::incoming::{Incoming, Tools};
 use super::workers::{self, lock};
+use super::{Job, library};
 use crate::files::{Destination, Tree};
 use crate::net::Link;
-use crate::protocol::{Entry, EntryKind, Frame, Message, Step, Verdict, chunk_count, encode_held};
+use crate::protocol::{
+    Entry, EntryKind, Frame, Message, Name, RelativePath, Step, Verdict, chunk_count, encode_held,
+};
 use crate::{Error, ErrorKind, Result};
 
 struct Receiver<'a> {
@@ -62,10 +64,23 @@ impl Receiver<'_> {
                 Message::Offer { entries, closes_tree } => {
                     self.receive_batch(links, &entries, closes_tree)?
                 }
+                Message::Ask { path } => {
+                    let answer = links[0].while_busy(|| self.answer(&path))??;
+                    links[0].send(&answer)?;
+                }
                 Message::Finish if !self.tree.as_ref().is_some_and(Tree::is_hiding) => return Ok(()),
                 other => return Err(other.unexpected()),
             }
         }
+    }
+
+    fn answer(&mut self, path: &RelativePath) -> Result<Message> {
+        self.tree.as_mut().map(|tree| tree.admit(path)).transpose()?;
+        let target = self.tree.as_mut().map(|tree| tree.target(path)).transpose();
+        Ok(match target.and_then(|target| library::holding(&self.job, target.as_ref())) {
+            Ok(base) => Message::Holding { base: Some(Name(base)), error: None },
+            Err(error) => Message::Holding { base: None, error: Some(error) },
+        })
     }
 
     fn receive_batch(&mut self, links: &mut [Link], entries: &[Entry], closes_tree: bool) -> Result<()> {
@@ -109,8 +124,15 @@ impl Receiver<'_> {
         let planned = match (&entry.kind, &mut self.tree) {
             (EntryKind::Failed { error }, _) => Ok(Slot::Settled(Verdict::Failed(error.clone()))),
             (EntryKind::Skipped { reason }, _) => Ok(Slot::Settled(Verdict::Skipped(reason.clone()))),
-            (EntryKind::File(file), None) => Ok(Slot::Awaited(Incoming::discarding(file).into())),
+            (EntryKind::File(file) | EntryKind::Delta(file), None) => {
+                Ok(Slot::Awaited(Incoming::discarding(file).into()))
+            }
             (_, None) => Ok(Slot::Settled(Verdict::Copied)),
+            // Looking it up keeps it in a directory that is being resumed.
+            (EntryKind::Current, Some(tree)) => tree.target(path).map(|_| Slot::Settled(Verdict::Unchanged)),
+            (EntryKind::Delta(delta), Some(tree)) => tree.target(path).and_then(|target| {
+                Ok(Slot::Awaited(Incoming::open(job, delta, target)?.into_delta().into()))
+            }),
             (EntryKind::Link { target }, Some(tree)) => tree.make_link(path, target).map(Slot::Settled),
             (EntryKind::Directory { mode }, Some(tree)) => {
                 // Nothing beneath a top-level directory could succeed without it.
@@ -140,7 +162,9 @@ impl Receiver<'_> {
         for (entry, slot) in entries.iter().zip(slots) {
             let mut verdict = match slot {
                 Slot::Settled(verdict) => verdict,
-                Slot::Awaited(file) => file.publish(self.tree.as_mut()).unwrap_or_else(Verdict::Failed),
+                Slot::Awaited(file) => {
+                    file.publish(&self.job, self.tree.as_mut()).unwrap_or_else(Verdict::Failed)
+                }
             };
             if let Verdict::Failed(error) = &mut verdict
                 && entry.path.depth() > 0

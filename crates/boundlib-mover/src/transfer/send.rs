@@ -1,11 +1,12 @@
 //! The sender's side of the conversation.
 
+use std::fs::File;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::Job;
 use super::outgoing::{Outgoing, Tools};
 use super::workers::{self, lock};
+use super::{Job, library};
 use crate::files::{Found, Source, Walk};
 use crate::net::Link;
 use crate::protocol::{
@@ -30,27 +31,63 @@ pub(crate) fn send(links: &mut [Link], mut job: Job<'_>, sources: &[Source]) -> 
     job.take_over(links, true);
     let mut walk = Walk::new(sources);
     loop {
-        let batch =
+        let (batch, library) =
             links[0].while_busy(|| gather(&job, &mut walk))?.inspect_err(|error| links[0].fail(error))?;
-        if batch.entries.is_empty() {
+        if batch.entries.is_empty() && library.is_none() {
             links[0].send(&Message::Finish)?;
             return job.account.failures();
         }
-        send_batch(links, &job, batch)?;
+        if !batch.entries.is_empty() {
+            send_batch(links, &job, batch)?;
+        }
+        if let Some(library) = library {
+            send_library(links, &job, library)?;
+        }
     }
 }
 
-fn gather(job: &Job<'_>, walk: &mut Walk<'_>) -> Result<Batch> {
+/// A library is a batch of its own, as what to offer depends on what the receiver holds.
+struct FoundLibrary {
+    path: RelativePath,
+    file: File,
+    closes_tree: bool,
+}
+
+/// The next batch, and the library that ended it if one did.
+fn gather(job: &Job<'_>, walk: &mut Walk<'_>) -> Result<(Batch, Option<FoundLibrary>)> {
     let mut batch = Batch::default();
     while batch.entries.len() < BATCH_ENTRIES_MAX && batch.offer_bytes < OFFER_BYTES_MAX && !batch.closes_tree
     {
         job.terms.halt.check()?;
         let Some((path, found)) = walk.next()? else { break };
         let is_in_tree = path.depth() > 0 || matches!(found, Found::Other(EntryKind::Directory { .. }));
-        batch.closes_tree = is_in_tree && !walk.is_inside_tree();
+        let closes_tree = is_in_tree && !walk.is_inside_tree();
+        match found {
+            Found::File(file) if !job.settings.as_files && library::is_library(&file) => {
+                return Ok((batch, Some(FoundLibrary { path, file, closes_tree })));
+            }
+            Found::Other(EntryKind::Failed { .. }) => {}
+            _ if job.settings.members.is_empty() => {}
+            _ => return Err(Error::invalid(format_args!("{path} is not a library, so it has no members"))),
+        }
+        batch.closes_tree = closes_tree;
         batch.push(path, Outgoing::describe(job, found));
     }
-    Ok(batch)
+    Ok((batch, None))
+}
+
+fn send_library(links: &mut [Link], job: &Job<'_>, found: FoundLibrary) -> Result<()> {
+    links[0].send(&Message::Ask { path: found.path.clone() })?;
+    let described = match links[0].receive()? {
+        Message::Holding { error: Some(error), .. } => Err(error),
+        Message::Holding { base: Some(base), .. } => {
+            links[0].while_busy(|| library::describe(job, &found.file, &base.0))?
+        }
+        other => return Err(other.unexpected()),
+    };
+    let mut batch = Batch { closes_tree: found.closes_tree, ..Batch::default() };
+    batch.push(found.path, described);
+    send_batch(links, job, batch)
 }
 
 impl Batch {

@@ -117,7 +117,7 @@ fn destinations_mean_what_they_do_to_cp() {
         ("shelf/.", "@box/all", "box/all/d/x"),
     ] {
         hosts.copy(source, destination).unwrap();
-        hosts.assert_holds(result, &result[result.len() - 1..].replace('g', "f"));
+        hosts.assert_holds(result, result[result.len() - 1..].replace('g', "f"));
     }
     let both = [hosts.location("@shelf/f"), hosts.location("@shelf/d")];
     assert_eq!(copy(&both, &hosts.location("here/both"), &hosts.options).unwrap().copied, 2);

@@ -2,6 +2,7 @@
 
 mod files;
 mod guards;
+mod libraries;
 mod pairing;
 mod proxy;
 mod resume;

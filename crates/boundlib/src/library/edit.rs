@@ -43,7 +43,7 @@ pub(crate) struct Edit {
     unstored_pages: usize,
 }
 
-pub(super) fn check_name(name: &str) -> Result<()> {
+pub(crate) fn check_name(name: &str) -> Result<()> {
     if name.is_empty() {
         return Err(Error::Invalid("a member's name can't be empty".into()));
     }

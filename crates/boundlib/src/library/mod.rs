@@ -22,8 +22,9 @@ use boundlib_io::fork_generation;
 
 pub use blob::BlobReader;
 pub use compact::Compaction;
-pub(crate) use edit::Edit;
+pub(crate) use edit::{Edit, check_name};
 pub use info::{Info, MemberInfo, Owner, ReaderHold, Span, Stats};
+pub(crate) use open::format_around;
 pub use snapshot::Snapshot;
 
 use crate::error::{Error, Result};
@@ -32,7 +33,6 @@ use crate::options::{IfExists, WriteOptions};
 use crate::store::Pager;
 use crate::sync::lock;
 use crate::table::{Table, reader_of, write};
-use edit::check_name;
 use snapshot::{Origin, SnapshotCell};
 use writer::{Writer, closed};
 

@@ -27,9 +27,14 @@ fn blank_root() -> Result<Root> {
 }
 
 fn format(device: &dyn Device) -> io::Result<()> {
-    let mut root = blank_root()?.encode();
+    format_around(device, RESERVED_BLOCKS)
+}
+
+/// An empty library that counts the blocks below `end` as in use, for its first commit to point to.
+pub(crate) fn format_around(device: &dyn Device, end: u64) -> io::Result<()> {
+    let mut root = Root { end, written: end, ..blank_root()? }.encode();
     root.resize(BLOCK_BYTES, 0);
-    device.resize(device.size_blocks()?.max(RESERVED_BLOCKS))?;
+    device.resize(device.size_blocks()?.max(end))?;
     device.write(&[(ROOT_A, &root), (ROOT_B, &root)])
 }
 

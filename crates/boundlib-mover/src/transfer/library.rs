@@ -1,0 +1,162 @@
+//! Libraries, which travel as the delta between a snapshot and whatever copy the receiver has.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use boundlib::replica::{self, Plan, Refusal, Request};
+use boundlib::{Library, Mode, OpenOptions};
+use boundlib_io::{BLOCK_BYTES, Device, IoOptions, RESERVED_BLOCKS};
+use rustix::fs::{FileType, OFlags};
+
+use super::Job;
+use super::outgoing::Outgoing;
+use crate::error::Context;
+use crate::files::{Part, Stamp, Target, exists, path_of};
+use crate::protocol::{EntryKind, FileEntry};
+use crate::{Error, ErrorKind, Result};
+
+const HEADER_BYTES: usize = RESERVED_BLOCKS as usize * BLOCK_BYTES;
+/// Nothing is read twice, so a pool would only hold memory.
+const CACHE_BYTES: u64 = 1 << 20;
+
+impl From<boundlib::Error> for Error {
+    fn from(error: boundlib::Error) -> Error {
+        let kind = match error {
+            boundlib::Error::Io { context, source } => return Error::io(context, &source),
+            boundlib::Error::Source(source) if source.is::<Error>() => {
+                return source.downcast().map_or_else(Error::invalid, |own| *own);
+            }
+            boundlib::Error::Corrupt(_) => ErrorKind::Corrupt,
+            boundlib::Error::Locked(_) => ErrorKind::Busy,
+            boundlib::Error::NoMember(_) => ErrorKind::NotFound,
+            _ => ErrorKind::Invalid,
+        };
+        Error::new(kind, error)
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Error {
+        let kind = match refusal {
+            Refusal::Exists(_) => ErrorKind::Exists,
+            Refusal::Diverged(_) => ErrorKind::Diverged,
+            Refusal::Changed => ErrorKind::Changed,
+        };
+        Error::new(kind, refusal)
+    }
+}
+
+fn request<'a>(job: &Job<'a>) -> Request<'a> {
+    Request { members: &job.settings.members, replace: job.settings.replace, resend: job.settings.resend }
+}
+
+pub(super) fn is_library(file: &File) -> bool {
+    let mut head = [0; 2 * BLOCK_BYTES];
+    file.metadata().is_ok_and(|status| status.len() >= HEADER_BYTES as u64)
+        && file.read_exact_at(&mut head, 0).is_ok()
+        && replica::is_library(&head)
+}
+
+/// By the open file, as its name could by now lead anywhere.
+fn device(file: &File, writable: bool) -> Result<std::sync::Arc<dyn Device>> {
+    boundlib_io::open(&path_of(file), writable, &IoOptions::default()).context("can't open it")
+}
+
+fn options() -> OpenOptions {
+    OpenOptions { cache_bytes: Some(CACHE_BYTES), ..OpenOptions::default() }
+}
+
+/// Runs `work` on the library in `file`, and counts what that reads and writes.
+fn with_library<T>(
+    job: &Job<'_>,
+    file: &File,
+    name: &str,
+    mode: Mode,
+    work: impl FnOnce(&Library) -> boundlib::Result<T>,
+) -> Result<T> {
+    let device = device(file, mode != Mode::Read)?;
+    let library = Library::on_device(device.clone(), name, mode, &options())?;
+    let result = work(&library);
+    let closed = if mode == Mode::Read { Ok(()) } else { library.close() };
+    let stats = device.stats();
+    job.account.read_bytes.add(stats.reads.blocks * BLOCK_BYTES as u64);
+    job.account.written_bytes.add((stats.overwrites.blocks + stats.first_writes.blocks) * BLOCK_BYTES as u64);
+    Ok(result.and_then(|value| closed.map(|()| value))?)
+}
+
+/// What to offer for the library in `file`, given what the receiver holds.
+pub(super) fn describe(job: &Job<'_>, file: &File, holding: &[u8]) -> Result<(EntryKind, Option<Outgoing>)> {
+    let plan = |source: &Library| replica::plan(source, holding, &request(job));
+    match with_library(job, file, "the source", Mode::Read, plan)? {
+        Plan::Current => Ok((EntryKind::Current, None)),
+        Plan::Refused(refusal) => Err(refusal.into()),
+        Plan::Send(delta) => {
+            let entry =
+                FileEntry { size: delta.size_bytes(), mode: Stamp::of(file)?.mode, ..FileEntry::default() };
+            Ok((EntryKind::Delta(entry), Some(Outgoing::of_delta(delta))))
+        }
+    }
+}
+
+/// The library at `target`. Any other file there is in the way, unless it is to be replaced whole.
+fn existing(job: &Job<'_>, target: &Target) -> Result<Option<File>> {
+    if target.existing(FileType::RegularFile)?.is_none() {
+        return Ok(None);
+    }
+    match target.directory.open_file(&target.name, OFlags::RDONLY)? {
+        file if is_library(&file) => Ok(Some(file)),
+        _ if !job.settings.members.is_empty() => Err(Error::invalid("the destination is not a library")),
+        _ if target.replace => Ok(None),
+        _ => Err(exists()),
+    }
+}
+
+pub(super) fn holding(job: &Job<'_>, target: Option<&Target>) -> Result<Vec<u8>> {
+    let describe = |copy: Option<&Library>| replica::holding(copy, &request(job));
+    match target.map(|target| existing(job, target)).transpose()?.flatten() {
+        Some(file) => with_library(job, &file, "the destination", Mode::Read, |copy| describe(Some(copy))),
+        None => Ok(describe(None)?),
+    }
+}
+
+/// Applies the delta in `part` to the library at `target`, or makes the part itself that library.
+pub(super) fn apply(job: &Job<'_>, part: &Part, entry: &FileEntry, target: &Target) -> Result<()> {
+    let read = |offset: u64, buffer: &mut [u8]| {
+        let length = entry.size.saturating_sub(offset).min(buffer.len() as u64) as usize;
+        job.account.read_bytes.add(length);
+        let read = job.terms.halt.check().and_then(|()| part.disk.read(offset, buffer, length));
+        read.map_err(|error| boundlib::Error::Source(error.into()))
+    };
+    let copy = existing(job, target)?;
+    let applied = match &copy {
+        Some(file) => {
+            let apply = |copy: &Library| replica::apply(copy, entry.size, &read, &request(job));
+            with_library(job, file, "the destination", Mode::Append, apply)
+        }
+        None => blank_device(part).and_then(|device| {
+            Ok(replica::adopt(device, "the destination", &options(), entry.size, &read, &request(job))?)
+        }),
+    };
+    // Unless the trouble may pass, the same delta would only fail again.
+    if !applied.as_ref().is_err_and(|error| matches!(error.kind(), ErrorKind::Busy | ErrorKind::Cancelled)) {
+        part.abandon();
+    }
+    applied??;
+    if copy.is_none() {
+        part.settle(entry.mode, None)?;
+        part.publish(&target.name, entry.mode, target.replace)?;
+    }
+    Ok(())
+}
+
+/// The part as a device, without any header that the sender put there: a header can name other files.
+fn blank_device(part: &Part) -> Result<std::sync::Arc<dyn Device>> {
+    let mut zeros = boundlib_io::IoBuffer::for_io(HEADER_BYTES).context("allocating a buffer")?;
+    zeros.fill(0);
+    part.disk.write(0, &mut zeros, HEADER_BYTES)?;
+    // There the part's lock is a byte lock, in the way of the library's own.
+    if part.disk.is_remote() {
+        part.disk.file.unlock().context("can't unlock it")?;
+    }
+    device(&part.disk.file, true)
+}
