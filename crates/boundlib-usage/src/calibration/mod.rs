@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Record, identity};
+use crate::identity;
 use machine::{Machine, Used};
 
 const CALIBRATION_VERSION: u32 = 1;
@@ -83,7 +83,8 @@ impl PathCost {
 struct Run {
     idle: Used,
     used: Used,
-    records: Vec<Record>,
+    /// The measured CPU time of each end.
+    ends: Vec<f64>,
 }
 
 impl Run {
@@ -111,15 +112,15 @@ impl Calibrator {
         Ok(Calibrator { machine: Machine::new()?, idle_time, idle_cpus: Vec::new(), paths: Vec::new() })
     }
 
-    /// Runs `transfer`, which moves `bytes` and returns the records of its ends, `runs` times. `prepare`
-    /// runs before each, unmeasured.
+    /// Runs `transfer`, which moves `bytes` and returns the CPU seconds of each end's record,
+    /// `runs` times. `prepare` runs before each, unmeasured.
     pub fn measure(
         &mut self,
         path: &str,
         bytes: u64,
         runs: u32,
         mut prepare: impl FnMut() -> io::Result<()>,
-        mut transfer: impl FnMut() -> io::Result<Vec<Record>>,
+        mut transfer: impl FnMut() -> io::Result<Vec<f64>>,
     ) -> io::Result<&PathCost> {
         let mut measured = Vec::new();
         for _ in 0..runs.max(1) {
@@ -128,9 +129,9 @@ impl Calibrator {
                 std::thread::sleep(self.idle_time);
                 Ok(())
             })?;
-            let (used, records) = self.machine.during(&mut transfer)?;
+            let (used, ends) = self.machine.during(&mut transfer)?;
             self.idle_cpus.push(idle.cpu_seconds / idle.seconds);
-            measured.push(Run { idle, used, records });
+            measured.push(Run { idle, used, ends });
         }
         self.paths.push(path_cost(path, bytes, measured, self.machine.instructions.is_ok()));
         Ok(&self.paths[self.paths.len() - 1])
@@ -152,7 +153,7 @@ fn path_cost(path: &str, bytes: u64, mut runs: Vec<Run>, has_instructions: bool)
     runs.sort_by(|a, b| a.cpu_seconds().total_cmp(&b.cpu_seconds()));
     let run = &runs[runs.len() / 2];
     let (cpu_seconds, mb) = (run.cpu_seconds(), bytes.max(1) as f64 / 1e6);
-    let measured_seconds: f64 = run.records.iter().map(|record| record.cpu.seconds).sum();
+    let measured_seconds: f64 = run.ends.iter().sum();
     let spread = runs.iter().map(|other| (other.cpu_seconds() - cpu_seconds).abs()).fold(0.0, f64::max);
     let unreliable = if run.background_cpu_seconds() > (BACKGROUND_SHARE_MAX * cpu_seconds).max(0.02) {
         let cpus = run.idle.cpu_seconds / run.idle.seconds;
@@ -172,7 +173,7 @@ fn path_cost(path: &str, bytes: u64, mut runs: Vec<Run>, has_instructions: bool)
         path: path.to_owned(),
         bytes,
         seconds: run.used.seconds,
-        ends: run.records.len() as u32,
+        ends: run.ends.len() as u32,
         machine_cpu_ms_per_mb: 1e3 * cpu_seconds / mb,
         measured_cpu_ms_per_mb: 1e3 * measured_seconds / mb,
         captured_share: if measured_seconds < cpu_seconds { measured_seconds / cpu_seconds } else { 1.0 },
@@ -184,14 +185,12 @@ fn path_cost(path: &str, bytes: u64, mut runs: Vec<Run>, has_instructions: bool)
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Cpu;
 
     fn run(idle_cpus: f64, cpu_seconds: f64) -> Run {
-        let end = Record { cpu: Cpu { seconds: 0.5, ..Cpu::default() }, ..Record::default() };
         Run {
             idle: Used { seconds: 1.0, cpu_seconds: idle_cpus, instructions: 1e6, ..Used::default() },
             used: Used { seconds: 4.0, cpu_seconds, instructions: 5.004e9, ..Used::default() },
-            records: vec![end.clone(), end],
+            ends: vec![0.5, 0.5],
         }
     }
 
