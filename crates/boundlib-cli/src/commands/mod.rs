@@ -1,5 +1,6 @@
 //! One file for each command: its arguments, and a `run` that does it.
 
+mod calibrate;
 mod compact;
 mod completions;
 mod copy;
@@ -12,6 +13,7 @@ mod map;
 mod open;
 mod peer;
 mod rename;
+mod report;
 mod rm;
 mod serve;
 mod show;
@@ -32,6 +34,8 @@ pub(crate) enum Command {
     Copy(copy::Copy),
     Serve(serve::Serve),
     Peer(peer::Peer),
+    Report(Box<report::Report>),
+    Calibrate(calibrate::Calibrate),
 }
 
 impl Command {
@@ -49,6 +53,8 @@ impl Command {
             Self::Copy(command) => command.run(),
             Self::Serve(command) => command.run(),
             Self::Peer(command) => command.run(),
+            Self::Report(command) => command.run(),
+            Self::Calibrate(command) => command.run(),
         }
     }
 }

@@ -6,3 +6,4 @@ mod members;
 mod mover;
 mod shell;
 mod show;
+mod usage;

@@ -100,8 +100,10 @@ impl Report {
             ]
         };
         let is_estimated = chargeback.total.estimated_cpu_seconds.is_some();
-        let mut explanation = "Received and sent are transfers; written and read are libraries. Measured CPU is \
-            what the kernel charged to the process.".to_owned();
+        let mut explanation =
+            "Received and sent are transfers; written and read are libraries. Measured CPU is \
+            what the kernel charged to the process."
+                .to_owned();
         if is_estimated {
             explanation += " Estimated CPU adds what calibration says that transfers cost outside it.";
         }
