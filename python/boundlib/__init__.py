@@ -34,12 +34,15 @@ from boundlib._native import __version__
 if TYPE_CHECKING:
     from boundlib._library import Library, open
     from boundlib._table import Table
+    from boundlib._work import Work, work
 
 # Loaded on first use, so that the `boundlib` command starts without importing pyarrow.
 _LAZY = {
     "Library": "_library",
     "Table": "_table",
+    "Work": "_work",
     "open": "_library",
+    "work": "_work",
 }
 
 __all__ = [
@@ -63,8 +66,10 @@ __all__ = [
     "SchemaError",
     "SnapshotExpiredError",
     "Table",
+    "Work",
     "__version__",
     "open",
+    "work",
 ]
 
 if not TYPE_CHECKING:

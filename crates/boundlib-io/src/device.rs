@@ -13,7 +13,7 @@ use std::ops::{ControlFlow, Range};
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::{IoStats, VolumeInfo};
+use crate::{IoStats, SpillStats, VolumeInfo};
 
 /// The unit of addressing.
 pub const BLOCK_BYTES: usize = 4096;
@@ -111,6 +111,11 @@ pub trait Device: Send + Sync {
     fn reopen(&self) -> io::Result<Arc<dyn Device>>;
 
     fn stats(&self) -> IoStats;
+
+    /// The sizes and traffic of a device in memory that spills.
+    fn spill_stats(&self) -> Option<SpillStats> {
+        None
+    }
 
     /// The files that hold the blocks, if any do.
     fn volumes(&self) -> io::Result<Vec<VolumeInfo>> {

@@ -15,6 +15,7 @@ mod rows;
 mod snapshot;
 mod source;
 mod table;
+mod work;
 
 use pyo3::prelude::*;
 
@@ -33,5 +34,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(library::open, module)?)?;
     module.add_function(wrap_pyfunction!(library::open_snapshot, module)?)?;
     module.add_function(wrap_pyfunction!(options::parse_size, module)?)?;
+    module.add_function(wrap_pyfunction!(work::work, module)?)?;
     Ok(())
 }

@@ -43,11 +43,11 @@ mod tree;
 mod wire;
 mod workers;
 
-pub use boundlib_io::{Access, Backend, IoStats};
+pub use boundlib_io::{Access, Backend, IoStats, SpillStats};
 pub use error::{BoxError, Damage, Error, Result};
 pub use interrupt::set_interrupt_check;
 pub use library::{
-    BlobReader, Compaction, Info, Library, MemberInfo, Owner, ReaderHold, Snapshot, Span, Stats,
+    BlobReader, Compaction, Info, Library, MemberInfo, Owner, ReaderHold, Snapshot, Span, Stats, WorkOptions,
 };
 pub use member::MemberKind;
 pub use member::design::LayoutKind;

@@ -80,7 +80,7 @@ impl OpenOptions {
     }
 }
 
-fn setting<T, E: fmt::Display>(
+pub(crate) fn setting<T, E: fmt::Display>(
     given: Option<T>,
     name: &str,
     parse: impl FnOnce(&str) -> Result<T, E>,

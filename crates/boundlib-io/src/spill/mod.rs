@@ -93,7 +93,7 @@ impl SpillDevice {
         })
     }
 
-    pub fn spill_stats(&self) -> SpillStats {
+    fn report(&self) -> SpillStats {
         let mut stats = self.store.meters.stats();
         stats.budget_bytes = self.store.budget.bytes();
         stats.under_pressure = self.store.budget.is_short();
@@ -268,6 +268,10 @@ impl Device for SpillDevice {
             size_blocks: Arc::clone(&self.size_blocks),
             locks: LockTable::new().handle(),
         }))
+    }
+
+    fn spill_stats(&self) -> Option<SpillStats> {
+        Some(self.report())
     }
 
     fn stats(&self) -> IoStats {

@@ -130,13 +130,13 @@ fn threads_agree_with_a_model_at_every_budget() {
             let threads = [0, 1, 2, 3].map(|seed| scope.spawn(move || churn(device, seed)));
             threads.into_iter().map(|thread| thread.join().unwrap()).sum()
         });
-        let stats = device.spill_stats();
+        let stats = device.report();
         assert_eq!(stats.size_bytes, live_blocks * BLOCK);
         assert!(stats.peak_resident_bytes <= budget);
         assert!(device.stats().volumes.iter().all(|file| (file.write_blocks > 0) == (budget < 64 * MIB)));
 
         device.discard(mebibytes(0..1024));
-        eventually(|| file_blocks(device) == 0 && device.spill_stats().resident_bytes == 0);
+        eventually(|| file_blocks(device) == 0 && device.report().resident_bytes == 0);
     }
 }
 
@@ -149,12 +149,12 @@ fn cold_data_leaves_and_scans_do_not_thrash() {
         put(&device, mebibytes(start..start + 2), 2);
         assert!(holds(&device, hot, 1));
     }
-    let before = device.spill_stats();
+    let before = device.report();
     assert_eq!((before.spill_read_bytes, before.spilled_bytes), (0, 24 * MIB));
     for _ in 0..3 {
         assert!(holds(&device, table, 2));
     }
-    let after = device.spill_stats();
+    let after = device.report();
     assert_eq!(after.spill_read_bytes, 3 * 24 * MIB);
     assert!(after.spill_written_bytes <= 28 * MIB && after.spill_wait_seconds > 0.0);
 
@@ -177,7 +177,7 @@ fn pressure_sends_new_data_straight_to_disk() {
         put(&device, mebibytes(start..start + 2), 1);
         assert_eq!(device.is_cached(mebibytes(start..start + 2)), is_resident);
     }
-    assert!(holds(&device, mebibytes(0..8), 1) && device.spill_stats().pressure_bytes == 4 * MIB);
+    assert!(holds(&device, mebibytes(0..8), 1) && device.report().pressure_bytes == 4 * MIB);
     assert_eq!(budget::stalled_percent("some avg10=12.50 avg60=1.00 avg300=0.00 total=9\nfull"), Some(12.5));
 }
 
@@ -185,10 +185,10 @@ fn pressure_sends_new_data_straight_to_disk() {
 fn the_default_budget_follows_the_machine() {
     let machine = Machine::new();
     let device = machine.device(None, 1);
-    assert_eq!(device.spill_stats().budget_bytes, 4096 * MIB);
+    assert_eq!(device.report().budget_bytes, 4096 * MIB);
     put(&device, mebibytes(0..16), 1);
     machine.set(0, 0.0, &device);
-    eventually(|| device.spill_stats().resident_bytes <= 8 * MIB);
+    eventually(|| device.report().resident_bytes <= 8 * MIB);
     assert!(holds(&device, mebibytes(0..16), 1));
 }
 

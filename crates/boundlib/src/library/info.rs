@@ -92,6 +92,9 @@ pub struct Stats {
     pub checkpoints: u64,
     pub log_commits: u64,
     pub advice: Vec<String>,
+    /// Only for a WORK library. In JSON its fields stand beside the others.
+    #[serde(flatten)]
+    pub work: Option<boundlib_io::SpillStats>,
 }
 
 impl Snapshot {
@@ -249,6 +252,7 @@ impl Stats {
             checkpoints,
             log_commits,
             advice,
+            work: pager.device().spill_stats(),
         }
     }
 }

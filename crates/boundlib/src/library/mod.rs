@@ -10,6 +10,8 @@ mod info;
 mod open;
 pub(crate) mod recover;
 pub(crate) mod snapshot;
+mod usage;
+mod work;
 mod writer;
 
 use std::io::Read;
@@ -26,6 +28,7 @@ pub(crate) use edit::{Edit, check_name};
 pub use info::{Info, MemberInfo, Owner, ReaderHold, Span, Stats};
 pub(crate) use open::format_around;
 pub use snapshot::Snapshot;
+pub use work::WorkOptions;
 
 use crate::error::{Error, Result};
 use crate::member::{Body, Member, MemberKind};
@@ -34,6 +37,7 @@ use crate::store::Pager;
 use crate::sync::lock;
 use crate::table::{Table, reader_of, write};
 use snapshot::{Origin, SnapshotCell};
+use usage::Usage;
 use writer::{Writer, closed};
 
 /// What one process has of an open library.
@@ -52,6 +56,7 @@ struct Shared {
     /// `None` once closed.
     handle: ArcSwapOption<Handle>,
     final_stats: ArcSwap<Stats>,
+    usage: Option<Usage>,
 }
 
 /// An open library. Clones share one handle, and any thread may use it. It closes when the last clone and
@@ -93,6 +98,9 @@ impl Shared {
         }
         self.handle.store(None);
         handle.published.set(None);
+        if let Some(usage) = &self.usage {
+            usage.finish(Some(&self.final_stats.load()), result.as_ref().err());
+        }
         result
     }
 }
@@ -108,7 +116,10 @@ impl Library {
     fn new(pager: &Pager, origin: Arc<Origin>, handle: Handle) -> Library {
         let (handle, final_stats) =
             (ArcSwapOption::from_pointee(handle), ArcSwap::from_pointee(Stats::of(pager, (0, 0))));
-        Library { shared: Arc::new(Shared { name: pager.name().to_owned(), origin, handle, final_stats }) }
+        let usage = Usage::start(pager.name(), origin.path.as_deref());
+        Library {
+            shared: Arc::new(Shared { name: pager.name().to_owned(), origin, handle, final_stats, usage }),
+        }
     }
 
     fn handle(&self) -> Result<Arc<Handle>> {

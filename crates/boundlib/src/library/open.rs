@@ -8,6 +8,7 @@ use boundlib_io::{BLOCK_BYTES, Device, RESERVED_BLOCKS, fork_generation};
 
 use super::recover::{self, Token};
 use super::snapshot::{Origin, Snapshot, SnapshotCell, State};
+use super::usage::Usage;
 use super::writer::Writer;
 use super::{Handle, Library};
 use crate::error::{Error, Result};
@@ -66,7 +67,16 @@ impl Library {
     }
 
     pub fn open_with(path: impl AsRef<Path>, mode: Mode, options: &OpenOptions) -> Result<Library> {
-        let (path, settings) = (path.as_ref(), options.resolve()?);
+        let path = path.as_ref();
+        Library::open_file(path, mode, options).inspect_err(|error| {
+            if let Some(usage) = Usage::start("", Some(&std::path::absolute(path).unwrap_or_default())) {
+                usage.finish(None, Some(error));
+            }
+        })
+    }
+
+    fn open_file(path: &Path, mode: Mode, options: &OpenOptions) -> Result<Library> {
+        let settings = options.resolve()?;
         let pager = Pager::new(
             open_device(path, mode, &settings)?,
             &path.display().to_string(),

@@ -1,0 +1,84 @@
+//! A library's usage record, written where `BOUNDLIB_USAGE_LOG` says.
+
+use std::path::Path;
+use std::sync::Mutex;
+
+use boundlib_io::{BLOCK_BYTES, fork_generation};
+use boundlib_usage::{Io, Kind, ProcessMeter, Record, UsageLog, Work};
+
+use super::Stats;
+use crate::error::Error;
+use crate::sync::lock;
+
+/// An open library's record, until it is written.
+pub(super) struct Usage {
+    generation: u64,
+    open: Mutex<Option<(UsageLog, Record, ProcessMeter)>>,
+}
+
+impl Usage {
+    /// None where no records are kept.
+    pub fn start(name: &str, path: Option<&Path>) -> Option<Usage> {
+        let log = UsageLog::from_env()?;
+        let record = Record::start(Kind::Library, path.map_or(name.into(), Path::to_string_lossy));
+        let open = Mutex::new(Some((log, record, ProcessMeter::start(Kind::Library))));
+        Some(Usage { generation: fork_generation(), open })
+    }
+
+    /// Writes the record once, and only in the process that opened the library.
+    pub fn finish(&self, stats: Option<&Stats>, error: Option<&Error>) {
+        if self.generation != fork_generation() {
+            return;
+        }
+        let Some((log, mut record, meter)) = lock(&self.open).take() else { return };
+        let failures = stats.map_or(0, |stats| stats.io.errors);
+        let failures = (failures > 0).then(|| format!("{failures} reads, writes or flushes failed"));
+        if let Some(stats) = stats {
+            describe(&mut record, stats);
+        }
+        record.finish(meter.finish(), error.map(Error::to_string).or(failures));
+        log.append(&record);
+    }
+}
+
+fn describe(record: &mut Record, stats: &Stats) {
+    let (io, bytes) = (&stats.io, |blocks: u64| blocks * BLOCK_BYTES as u64);
+    record.bytes_in = bytes(io.first_writes.blocks + io.overwrites.blocks);
+    record.bytes_out = bytes(io.reads.blocks);
+    record.path.clone_from(&io.backend);
+    let reasons: Vec<&str> =
+        io.fallback_reason.iter().chain(&io.direct_fallback_reason).map(String::as_str).collect();
+    record.fallback = (!reasons.is_empty()).then(|| reasons.join("; "));
+
+    let all_bytes = record.bytes_in + record.bytes_out;
+    let file_bytes =
+        stats.work.as_ref().map_or(all_bytes, |work| work.spill_written_bytes + work.spill_read_bytes);
+    let direct_bytes = bytes(io.direct_blocks);
+    let by_path = [("direct", direct_bytes), ("cached", file_bytes.saturating_sub(direct_bytes))];
+    record.io = Some(Io {
+        reads: io.reads.requests,
+        writes: io.first_writes.requests + io.overwrites.requests,
+        flushes: io.flushes,
+        pool_hits: stats.pool.hits,
+        pool_misses: stats.pool.misses,
+        kernel_cache_hits: io.kernel_cache_hits,
+        device_waits: io.device_reads,
+        bytes_by_path: by_path
+            .into_iter()
+            .filter(|&(_, bytes)| bytes > 0)
+            .map(|(path, bytes)| (path.into(), bytes))
+            .collect(),
+    });
+    if let Some(work) = &stats.work {
+        record.kind = Kind::Work;
+        record.work = Some(Work {
+            budget_bytes: work.budget_bytes,
+            // Memory is taken in whole steps, so this is the budget that it needed.
+            peak_bytes: work.peak_size_bytes.max(work.peak_resident_bytes),
+            peak_resident_bytes: work.peak_resident_bytes,
+            spill_written_bytes: work.spill_written_bytes,
+            spill_read_bytes: work.spill_read_bytes,
+            spill_wait_seconds: work.spill_wait_seconds,
+        });
+    }
+}
