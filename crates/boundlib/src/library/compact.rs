@@ -183,7 +183,8 @@ impl Library {
                 if has_readers(store)? || store.root.log.is_some() {
                     return Err(held());
                 }
-                let (runs, end) = (lock(&store.space).survey().0, lock(&store.space).end());
+                let runs = lock(&store.space).survey().0;
+                let end = lock(&store.space).end();
                 let tail = Extent { start: end, blocks: store.pager.size_blocks()?.saturating_sub(end) };
                 if !store.is_temporary() {
                     store.pager.erase(runs.iter().map(|run| run.extent).chain([tail]))?;
