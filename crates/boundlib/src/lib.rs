@@ -43,7 +43,7 @@ mod tree;
 mod wire;
 mod workers;
 
-pub use boundlib_io::{Access, Backend, IoStats, SpillStats};
+pub use boundlib_io::{Access, Backend, IoStats, SpillStats, VolumeInfo, VolumeOptions};
 pub use error::{BoxError, Damage, Error, Result};
 pub use interrupt::set_interrupt_check;
 pub use library::{

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use arrow_schema::SchemaRef;
-use boundlib_io::{Access, Backend, IoOptions};
+use boundlib_io::{Access, Backend, IoOptions, VolumeOptions};
 
 use crate::error::{Error, Result};
 
@@ -44,6 +44,8 @@ pub struct OpenOptions {
     pub timeout: Option<Duration>,
     /// Whether a reader moves to the newest commit at each call (`BOUNDLIB_REFRESH=auto`).
     pub auto_refresh: Option<bool>,
+    /// The files of a new library and how they grow, or where those of an old one are now.
+    pub volumes: VolumeOptions,
 }
 
 /// [`OpenOptions`] with every choice made.
@@ -51,6 +53,7 @@ pub struct OpenOptions {
 pub(crate) struct Settings {
     pub cache_bytes: u64,
     pub io: IoOptions,
+    pub volumes: VolumeOptions,
     pub timeout: Duration,
     pub auto_refresh: bool,
 }
@@ -73,6 +76,7 @@ impl OpenOptions {
                 fast_path: setting(self.fast_path, "FAST_PATH", |text| parse_switch(text, "1", "0"))?
                     .unwrap_or(true),
             },
+            volumes: self.volumes.clone(),
             timeout: setting(self.timeout, "TIMEOUT", parse_seconds)?.unwrap_or(TIMEOUT_DEFAULT),
             auto_refresh: setting(self.auto_refresh, "REFRESH", |text| parse_switch(text, "auto", "manual"))?
                 .unwrap_or(false),

@@ -65,6 +65,8 @@ pub(crate) struct Copy {
     #[arg(long, default_value = "boundlib", value_name = "COMMAND")]
     remote_command: String,
     #[command(flatten)]
+    volumes: super::create::VolumeFlags,
+    #[command(flatten)]
     config: super::peer::ConfigFlag,
     #[command(flatten)]
     reporting: Reporting,
@@ -85,6 +87,16 @@ impl Copy {
         let locate = |text| Location::parse(text).map_err(|error| Error::Usage(error.to_string()));
         let sources = self.sources.iter().map(locate).collect::<Result<Vec<_>>>()?;
         let destination = locate(&self.destination)?;
+        let volumes = self.volumes.options();
+        if volumes != boundlib::VolumeOptions::default() {
+            if self.replace || self.as_files || self.limit.is_some() || !self.members.is_empty() {
+                return Err(Error::Usage(
+                    "a copy to new volumes takes no --replace, --member, --as-files or --limit".into(),
+                ));
+            }
+            let options = boundlib::OpenOptions { volumes, access: Some(self.access), ..Default::default() };
+            return super::restripe::run(&sources, &destination, &options, &self.reporting);
+        }
         let mut options = CopyOptions::default();
         options.replace = self.replace;
         options.resend = self.resend;

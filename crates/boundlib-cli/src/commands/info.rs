@@ -58,6 +58,11 @@ impl Info {
             ("oldest reader", reader.unwrap_or_else(|| "none holds any blocks".into())),
         ])?;
 
+        if info.volumes.len() > 1 || info.volumes.iter().any(|volume| volume.max_bytes.is_some()) {
+            output::line("")?;
+            super::create::print_volumes(&info.volumes)?;
+        }
+
         let map_width = output::terminal_width().or(self.map.then_some(80)).map(|width| width.clamp(20, 120));
         members.sort_by_key(|member| Reverse(member.blocks));
         let letters: HashMap<_, _> =

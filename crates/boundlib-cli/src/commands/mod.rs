@@ -4,6 +4,8 @@ mod calibrate;
 mod compact;
 mod completions;
 mod copy;
+mod create;
+mod doctor;
 mod export;
 mod format_flags;
 mod import;
@@ -14,9 +16,11 @@ mod open;
 mod peer;
 mod rename;
 mod report;
+mod restripe;
 mod rm;
 mod serve;
 mod show;
+mod tune;
 
 use crate::Result;
 
@@ -36,6 +40,10 @@ pub(crate) enum Command {
     Peer(peer::Peer),
     Report(Box<report::Report>),
     Calibrate(calibrate::Calibrate),
+    Create(create::Create),
+    AddVolume(create::AddVolume),
+    Doctor(doctor::Doctor),
+    Tune(tune::Tune),
 }
 
 impl Command {
@@ -55,6 +63,10 @@ impl Command {
             Self::Peer(command) => command.run(),
             Self::Report(command) => command.run(),
             Self::Calibrate(command) => command.run(),
+            Self::Create(command) => command.run(),
+            Self::AddVolume(command) => command.run(),
+            Self::Doctor(command) => command.run(),
+            Self::Tune(command) => command.run(),
         }
     }
 }

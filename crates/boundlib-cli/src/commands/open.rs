@@ -57,8 +57,13 @@ impl LibraryArgs {
         Ok(Library::open_with(&self.path, Mode::Append, &self.options())?)
     }
 
+    /// Whether `other` is the library's own file, or another of its volumes.
     pub(crate) fn is_same_file(&self, other: &Path) -> bool {
         let identity = |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
-        identity(other).is_some() && identity(other) == identity(&self.path)
+        let is_other = |path: &Path| identity(path) == identity(other);
+        let volumes = || boundlib_io::open(&self.path, false, &Default::default())?.volumes();
+        let is_volume =
+            || volumes().is_ok_and(|volumes| volumes.iter().any(|volume| is_other(volume.path.as_ref())));
+        identity(other).is_some() && (is_other(&self.path) || is_volume())
     }
 }

@@ -7,3 +7,4 @@ mod mover;
 mod shell;
 mod show;
 mod usage;
+mod volumes;

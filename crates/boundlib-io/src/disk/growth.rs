@@ -35,7 +35,7 @@ impl<V: Volume> Layout<V> {
             .collect()
     }
 
-    fn cap_blocks(&self, index: usize) -> Option<u64> {
+    pub(super) fn cap_blocks(&self, index: usize) -> Option<u64> {
         self.label.as_ref()?.volumes[index].cap_blocks
     }
 

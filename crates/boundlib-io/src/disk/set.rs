@@ -16,7 +16,7 @@ use super::volume::Volume;
 use crate::volumes::label::{AREA_BYTES, Area, LABEL_STARTS, Label, Stamp};
 use crate::volumes::refusal;
 use crate::volumes::search::{Search, check_stamps};
-use crate::{BLOCK_BYTES, STORE_HEADER_BLOCKS, invalid_input, lock};
+use crate::{BLOCK_BYTES, IoOptions, STORE_HEADER_BLOCKS, VolumeOptions, invalid_input, lock};
 
 /// What only one thread at a time may change.
 #[derive(Default)]
@@ -33,10 +33,18 @@ pub(super) fn random_bytes<const N: usize>() -> io::Result<[u8; N]> {
 
 impl<V: Volume> Disk<V> {
     /// Opens the library whose first volume is `first`.
-    pub fn open(first: V, options: &crate::IoOptions, hints: &[PathBuf]) -> io::Result<Self> {
+    pub fn open(first: V, options: &IoOptions, expected: &VolumeOptions) -> io::Result<Self> {
+        let hints = &expected.paths;
         let disk = Self::new(first, options);
         disk.reload(hints)?;
         let layout = disk.layout.load();
+        let caps = (0..layout.volumes.len()).map(|index| layout.cap_blocks(index));
+        if !expected.max_bytes.is_empty() && caps.zip(expected.caps()?).any(|(cap, expected)| cap != expected)
+        {
+            return Err(invalid_input(
+                "the library exists, with other size caps; `boundlib copy --max-size` changes them",
+            ));
+        }
         let is_member = |hint: &&PathBuf| {
             let hint = V::resolve(hint);
             layout

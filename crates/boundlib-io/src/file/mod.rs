@@ -6,7 +6,7 @@ pub(crate) mod sys;
 mod volume;
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use self::create::NewFile;
@@ -17,18 +17,19 @@ use crate::{Device, IoOptions, VolumeOptions};
 /// Opens any regular file as a device, with the other volumes that its label names. The rest of its
 /// contents are for the caller to judge.
 pub fn open(path: &Path, writable: bool, options: &IoOptions) -> io::Result<Arc<dyn Device>> {
-    open_set(path, writable, options, &[])
+    open_set(path, writable, options, &VolumeOptions::default())
 }
 
-/// Like `open`, looking for volumes first in `places`, which are files or directories.
+/// Like `open`, looking for volumes first where `volumes` says. It is an error if they are not there,
+/// or have other caps.
 pub fn open_set(
     path: &Path,
     writable: bool,
     options: &IoOptions,
-    places: &[PathBuf],
+    volumes: &VolumeOptions,
 ) -> io::Result<Arc<dyn Device>> {
     options.check()?;
-    Ok(Arc::new(Disk::open(FileVolume::open(path, writable, options)?, options, places)?))
+    Ok(Arc::new(Disk::open(FileVolume::open(path, writable, options)?, options, volumes)?))
 }
 
 /// Makes a file that appears at `path` whole and durable, or not at all. `format` is given an empty

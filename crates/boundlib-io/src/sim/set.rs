@@ -17,7 +17,7 @@ pub struct SimVolumes {
 }
 
 impl SimVolumes {
-    /// An empty library's worth of `count` striped volumes. `max_bytes` is as in `VolumeOptions`.
+    /// `count` striped volumes that hold nothing. `max_bytes` is as in `VolumeOptions`.
     pub fn striped(count: usize, max_bytes: &[u64]) -> io::Result<Self> {
         let set = Self::default();
         lock(&set.disks).insert(Self::path(0), SimDisk::new());
@@ -47,7 +47,7 @@ impl SimVolumes {
     /// Opens the set by its first volume, writable, as another process would.
     pub fn handle(&self, options: &IoOptions) -> io::Result<Arc<dyn Device>> {
         options.check()?;
-        Ok(Arc::new(Disk::open(self.open(&Self::path(0), true)?, options, &[])?))
+        Ok(Arc::new(Disk::open(self.open(&Self::path(0), true)?, options, &VolumeOptions::default())?))
     }
 
     /// A new set of whatever `replace` makes of each volume, given its position.

@@ -151,8 +151,14 @@ fn a_set_may_be_moved_renamed_or_copied_whole() {
 
     fs::rename(root.join("new/x/a"), root.join("renamed")).unwrap();
     fs::rename(root.join("new/z/c"), root.join("elsewhere")).unwrap();
-    let hinted =
-        |hint: &str| open_set(&root.join("renamed"), true, &IoOptions::default(), &[root.join(hint)]);
+    let hinted = |hint: &str| {
+        open_set(
+            &root.join("renamed"),
+            true,
+            &IoOptions::default(),
+            &VolumeOptions { paths: vec![root.join(hint)], ..VolumeOptions::default() },
+        )
+    };
     extend(&*hinted("elsewhere").unwrap(), 600, 700).unwrap();
     assert!(holds(&*writer(&root.join("renamed")), 700));
     assert!(hinted("new/flat/a").err().unwrap().to_string().contains("not one of its volumes"));

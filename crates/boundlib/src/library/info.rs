@@ -1,6 +1,6 @@
 //! What a library holds, where its blocks are, and what its handle has done.
 
-use boundlib_io::{BLOCK_BYTES, Extent, IoStats, RESERVED_BLOCKS};
+use boundlib_io::{BLOCK_BYTES, Extent, IoStats, RESERVED_BLOCKS, VolumeInfo};
 use serde::Serialize;
 
 use super::{Library, Snapshot};
@@ -61,6 +61,7 @@ pub struct Info {
     pub highest_used_block: u64,
     pub highest_written_block: u64,
     pub oldest_reader: Option<ReaderHold>,
+    pub volumes: Vec<VolumeInfo>,
     pub members: Vec<MemberInfo>,
 }
 
@@ -203,6 +204,7 @@ impl Library {
             highest_used_block: used_end.saturating_sub(1),
             highest_written_block: root.written.min(total_blocks).max(used_end).saturating_sub(1),
             oldest_reader: oldest.map(|commit| ReaderHold { commit, blocks: waiting_blocks }),
+            volumes: self.volumes()?,
             members,
         })
     }

@@ -12,6 +12,7 @@ pub(crate) mod recover;
 pub(crate) mod snapshot;
 mod usage;
 mod work;
+mod volumes;
 mod writer;
 
 use std::io::Read;

@@ -27,7 +27,7 @@ fn blank_root() -> Result<Root> {
     })
 }
 
-fn format(device: &dyn Device) -> io::Result<()> {
+pub(super) fn format(device: &dyn Device) -> io::Result<()> {
     format_around(device, RESERVED_BLOCKS)
 }
 
@@ -43,15 +43,15 @@ fn open_device(path: &Path, mode: Mode, settings: &Settings) -> Result<Arc<dyn D
     let failed = |verb: &str, source| Error::io(format!("can't {verb} {}", path.display()), source);
     let size_bytes = std::fs::metadata(path).ok().map(|metadata| metadata.len());
     if mode == Mode::Create || (mode != Mode::Read && size_bytes.is_none()) {
-        match boundlib_io::create(path, &settings.io, &mut format) {
+        match boundlib_io::create_set(path, &settings.io, &settings.volumes, |device| format(&*device)) {
             Err(source) if mode == Mode::Create || source.kind() != io::ErrorKind::AlreadyExists => {
                 return Err(failed("create", source));
             }
             _ => {}
         }
     }
-    let device =
-        boundlib_io::open(path, mode != Mode::Read, &settings.io).map_err(|source| failed("open", source))?;
+    let device = boundlib_io::open_set(path, mode != Mode::Read, &settings.io, &settings.volumes)
+        .map_err(|source| failed("open", source))?;
     // Only a file with no bytes at all, as temporary files start out, may be made a library.
     match size_bytes {
         Some(size_bytes) if size_bytes > 0 && size_bytes < BLOCK_BYTES as u64 => {
