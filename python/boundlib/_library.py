@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 Path: TypeAlias = str | os.PathLike[str]
 Layout: TypeAlias = Literal["rows", "columns"] | Sequence[Sequence[str]]
+Size: TypeAlias = int | str
 IfExists: TypeAlias = Literal["replace", "fail", "append"]
 
 
@@ -35,6 +36,9 @@ def open(
     fast_path: bool | None = None,
     timeout: float | None = None,
     refresh: Literal["manual", "auto"] | None = None,
+    volumes: Path | Iterable[Path] = (),
+    max_size: Size | Iterable[Size] | None = None,
+    allocate: Size | None = None,
 ) -> Library:
     """Open a library. An option left out comes from the environment (`BOUNDLIB_IO`...), or its default.
 
@@ -49,6 +53,10 @@ def open(
         fast_path: False sends every read through the queue, even one that the kernel has cached.
         timeout: Seconds to wait for another writer before raising `LockedError`; 10 by default.
         refresh: "auto" has a reader move to the newest commit at each call, not only at `refresh()`.
+        volumes: More files to stripe a new library over, or directories to hold them. For a library
+            that exists, where to look for volumes that have moved.
+        max_size: For a new library, a size that no volume may pass, or one for each, `path` first.
+        allocate: For a new library, space to allocate at once and never give back.
     """
     reading = {
         "cache": cache,
@@ -58,9 +66,23 @@ def open(
         "spin": spin,
         "fast_path": fast_path,
     }
-    return Library(
-        _native.open(os.fsdecode(path), mode, {**reading, "timeout": timeout, "refresh": refresh}), reading
+    files = _volume_options(volumes, max_size, allocate)
+    opened = _native.open(
+        os.fsdecode(path), mode, {**reading, **files, "timeout": timeout, "refresh": refresh}
     )
+    return Library(opened, {**reading, "volumes": files["volumes"]})
+
+
+def _volume_options(
+    volumes: Path | Iterable[Path] | None, max_size: Size | Iterable[Size] | None, allocate: Size | None
+) -> dict[str, Any]:
+    paths = [volumes] if isinstance(volumes, str | bytes | os.PathLike) else volumes or ()
+    is_one_size = max_size is not None and (isinstance(max_size, str) or not isinstance(max_size, Iterable))
+    return {
+        "volumes": [os.path.abspath(os.fsdecode(path)) for path in paths],
+        "max_size": [max_size] if is_one_size else max_size,
+        "allocate": allocate,
+    }
 
 
 def _open_snapshot(token: bytes, options: dict[str, Any]) -> Library:
@@ -182,6 +204,21 @@ class Library(_native.Library):
     def open_blob(self, name: str) -> io.BufferedReader:
         """A blob as it is now, as a seekable binary file."""
         return _blob.reader(self._open_blob(name))
+
+    def add_volume(self, path: Path, *, max_size: Size | None = None) -> None:
+        """Add a new file, or one in a directory, to which the library extends when the others are full."""
+        self._add_volume(os.fsdecode(path), None if max_size is None else _native.parse_size(max_size))
+
+    def copy_to(
+        self,
+        path: Path,
+        *,
+        volumes: Path | Iterable[Path] = (),
+        max_size: Size | Iterable[Size] | None = None,
+        allocate: Size | None = None,
+    ) -> None:
+        """Copy one snapshot to a new library, without decoding it. The options are those of `open`."""
+        self._copy_to(os.fsdecode(path), _volume_options(volumes, max_size, allocate))
 
     def tables(self) -> dict[str, Table]:
         """The members that are tables, by name."""

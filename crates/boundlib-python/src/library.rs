@@ -192,6 +192,15 @@ impl Library {
         released(py, || self.inner.write_blob(name, file))
     }
 
+    fn _add_volume(&self, py: Python<'_>, path: PathBuf, max_bytes: Option<u64>) -> PyResult<()> {
+        released(py, || self.inner.add_volume(&path, max_bytes))
+    }
+
+    fn _copy_to(&self, path: PathBuf, keywords: &Bound<'_, PyDict>) -> PyResult<()> {
+        let options = options::open_options(keywords)?;
+        released(keywords.py(), || self.inner.copy_to(&path, &options))
+    }
+
     fn _open_blob(&self, py: Python<'_>, name: &str) -> PyResult<BlobReader> {
         released(py, || self.inner.open_blob(name)).map(BlobReader::from)
     }

@@ -31,6 +31,12 @@ pub fn open_options(keywords: &Bound<'_, PyDict>) -> PyResult<OpenOptions> {
             "spin" => options.spin = Some(seconds("spin", &value)?),
             "fast_path" => options.fast_path = Some(value.is_truthy()?),
             "timeout" => options.timeout = Some(seconds("timeout", &value)?),
+            "volumes" => options.volumes.paths = value.extract()?,
+            "max_size" => {
+                let sizes = value.try_iter()?.map(|size| parse_size(&size?));
+                options.volumes.max_bytes = sizes.collect::<PyResult<_>>()?;
+            }
+            "allocate" => options.volumes.allocate_bytes = parse_size(&value)?,
             "refresh" => {
                 options.auto_refresh = Some(choose("refresh", &value, &[("manual", false), ("auto", true)])?);
             }

@@ -69,8 +69,7 @@ impl Site {
 
     /// Starts a slow copy of `a`, and returns when its third chunk has arrived.
     fn copy_partly(&self, command: &mut Command) -> Process {
-        let client =
-            Process(command.args(["--json", "--limit", "6MiB", "--streams", "1"]).spawn().unwrap());
+        let client = Process(command.args(["--json", "--limit", "6MiB", "--streams", "1"]).spawn().unwrap());
         let has_arrived = |entry: std::io::Result<std::fs::DirEntry>| {
             let part = std::fs::File::open(entry.unwrap().path()).unwrap();
             let arrived = (0..SIZE).step_by(1 << 20).filter(|&offset| {

@@ -305,6 +305,10 @@ impl Volume for FileVolume {
     }
 
     fn open_other(&self, path: &Path, writable: bool) -> io::Result<Self> {
+        // The path comes from a label, and merely opening a device can have effects.
+        if !path.metadata()?.is_file() {
+            return Err(invalid_input("not a regular file"));
+        }
         Self::open(path, writable, &self.options)
     }
 

@@ -11,8 +11,8 @@ mod open;
 pub(crate) mod recover;
 pub(crate) mod snapshot;
 mod usage;
-mod work;
 mod volumes;
+mod work;
 mod writer;
 
 use std::io::Read;
