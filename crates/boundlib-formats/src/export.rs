@@ -23,6 +23,13 @@ pub(crate) struct Export<'a> {
 }
 
 fn write_format(format: Format, export: Export<'_>) -> Result<()> {
+    if export.options.compression.is_some()
+        && !matches!(format, Format::Parquet | Format::Arrow | Format::ArrowStream)
+    {
+        return Err(Error::Invalid(
+            "--compression is for Parquet and Arrow. End the name in .gz or .zst instead.".into(),
+        ));
+    }
     match format {
         Format::Csv | Format::Tsv | Format::JsonLines => crate::text::write::write(format, export),
 

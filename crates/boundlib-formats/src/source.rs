@@ -129,7 +129,8 @@ impl Source {
 }
 
 fn choose_format(path: &Path, input: &Input, options: &ImportOptions) -> Result<Format> {
-    if let Some(format) = options.format.or(options.copybook.as_ref().map(|_| Format::Mainframe)) {
+    let has_records = options.copybook.is_some() || options.recfm.is_some() || options.codepage.is_some();
+    if let Some(format) = options.format.or(has_records.then_some(Format::Mainframe)) {
         return Ok(format);
     }
     let head = input.head(64)?;
@@ -139,6 +140,11 @@ fn choose_format(path: &Path, input: &Input, options: &ImportOptions) -> Result<
 }
 
 fn open_tables(format: Format, input: Input, options: &ImportOptions) -> Result<Box<dyn Tables>> {
+    if !options.types.is_empty() && !format.is_text() {
+        return Err(Error::Invalid(format!(
+            "--type is for CSV and JSON Lines: a {format} file has its own types."
+        )));
+    }
     match format {
         Format::Csv | Format::Tsv => crate::text::csv::open(format, input, options),
         Format::JsonLines => crate::text::json::open(input, options),

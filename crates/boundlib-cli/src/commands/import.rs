@@ -148,7 +148,14 @@ impl Import {
             .tempdir_in(directory)
             .map_err(Error::at(path))?;
         let draft = aside.path().join(absolute.file_name().unwrap_or("library".as_ref()));
-        let done = self.fill(Library::open_with(&draft, Mode::Create, &self.library.options())?)?;
+        let fill = || self.fill(Library::open_with(&draft, Mode::Create, &self.library.options())?);
+        // The draft's name would mean nothing to the user.
+        let done = fill().map_err(|error| match error {
+            Error::Library(error) => {
+                Error::Failed(error.to_string().replace(&*draft.to_string_lossy(), &path.to_string_lossy()))
+            }
+            other => other,
+        })?;
         match tempfile::TempPath::try_from_path(&draft).map_err(Error::at(path))?.persist_noclobber(path) {
             Ok(()) => directory_handle.sync_all().map_err(Error::at(directory))?,
             // Another process has made the library meanwhile.

@@ -126,6 +126,17 @@ fn batches_with_different_dictionaries_fit_an_arrow_file() {
 }
 
 #[test]
+fn options_that_would_be_ignored_are_refused() {
+    let batches = [categories(&[Some("a")])];
+    let file = written("t.parquet", &batches, json!({})).unwrap();
+    assert!(refusal("t.parquet", file, json!({"types": {"kind": "string"}})).contains("--type"));
+    assert!(refusal("t.dat", "a\n1\n", json!({"recfm": "FB"})).contains("--copybook"));
+    assert!(
+        written("t.csv", &batches, json!({"compression": "gzip"})).unwrap_err().to_string().contains(".gz")
+    );
+}
+
+#[test]
 fn cut_and_mislabelled_files_are_refused() {
     for name in ["t.parquet", "t.arrow", "t.arrows"] {
         let file = written(name, &[categories(&[Some("a")])], json!({})).unwrap();
