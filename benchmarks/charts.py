@@ -57,7 +57,7 @@ def headline(results: Results) -> None:
             color=colour,
             label=table,
         )
-        labels = [f"{ratio:.2g}x {rival}" for _, ratio, rival in rows]
+        labels = [f"{ratio:.2f}x {rival}" for _, ratio, rival in rows]
         axes.bar_label(drawn, labels, padding=3, fontsize=7)
     ratios = [1.0, *(ratio for _, each in bars for ratio, _ in each.values())]
     axes.set_xscale("log", base=2)
