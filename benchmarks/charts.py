@@ -62,7 +62,7 @@ def headline(results: Results) -> None:
     ratios = [1.0, *(ratio for _, each in bars for ratio, _ in each.values())]
     axes.set_xscale("log", base=2)
     axes.set_xlim(min(ratios) / 3, max(ratios) * 3)
-    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.xaxis.set_major_formatter("{x:.3g}x")
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_yticks(range(len(bars)), [title for title, _ in bars])
     axes.invert_yaxis()

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import boundlib
 import pyarrow as pa
+
+import boundlib
 
 from ..data import Rows
 from .base import Store

@@ -11,10 +11,11 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-import boundlib
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+import boundlib
 
 from ..data import Dataset, Rows, dataset, selected
 from ..harness import Bench, Case, Metrics, Target, evict, expect, remove

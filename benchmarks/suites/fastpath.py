@@ -4,8 +4,9 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-import boundlib
 import numpy as np
+
+import boundlib
 
 from .. import charts
 from ..data import Dataset, dataset

@@ -5,10 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import boundlib
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+import boundlib
 
 from ..data import Dataset, dataset, flights, selected
 from ..harness import MIB, Bench, Case, Target, evict, expect, size_on_disk

@@ -7,9 +7,10 @@ from itertools import repeat
 from multiprocessing import get_context
 from pathlib import Path
 
-import boundlib
 import numpy as np
 import pyarrow as pa
+
+import boundlib
 
 from ..data import BATCH_BYTES, Dataset, dataset
 from ..harness import MIB, Bench, Target, evict, expect, remove
