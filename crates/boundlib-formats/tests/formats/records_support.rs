@@ -70,8 +70,9 @@ pub fn import(path: &Path, options: Value) -> Result<Imported, Error> {
 }
 
 pub fn temporary(bytes: &[u8]) -> tempfile::NamedTempFile {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, bytes).unwrap();
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    // Through the handle: truncating a file makes ext4 write it out when it is closed.
+    std::io::Write::write_all(&mut file, bytes).unwrap();
     file
 }
 
