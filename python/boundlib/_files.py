@@ -37,6 +37,8 @@ def export_file(reader: pa.RecordBatchReader, member: str, path: Any, options: d
             rows += len(batch)
             yield batch
 
+    # `name` already chooses the table, so the name inside a transport file has another keyword.
+    member = options.pop("member", None) or member
     stream = Stream(reader.schema, counted())
     _warn(_native.export_file(stream, os.fsdecode(path), _as_json({"name": member, **options})))
     return rows

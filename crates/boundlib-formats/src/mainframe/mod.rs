@@ -3,6 +3,7 @@
 //! `copybook` parses the text, and `plan` turns it into steps and columns. On import, `records` cuts the file,
 //! `locate` runs the steps on each record and `decode` fills the columns. `write` runs the same steps to export.
 
+mod ahead;
 mod cells;
 mod codepage;
 mod codepage_tables;

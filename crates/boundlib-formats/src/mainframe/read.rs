@@ -14,7 +14,7 @@ use super::locate::{Batch, Origin};
 use super::plan::{Choices, Leaf, View};
 use super::records::{Framing, Records};
 use super::segments::hex;
-use super::{Layout, LayoutOptions};
+use super::{Layout, LayoutOptions, ahead};
 use crate::input::{Input, InputFile};
 use crate::source::Tables;
 use crate::{BadValues, Error, FloatFormat, ImportOptions, Report, Result, Table};
@@ -82,7 +82,10 @@ pub(crate) fn open(input: &Input, options: &ImportOptions) -> Result<Box<dyn Tab
         Arc::new(Schema::new_with_metadata(fields, metadata.into_iter().collect::<HashMap<_, _>>()));
     reader.fills = habits.fills;
     let schema = reader.schema.clone();
-    Ok(Box::new(Some(Table::new(schema, std::iter::from_fn(move || reader.next_batch().transpose())))))
+    Ok(Box::new(Some(match total_bytes {
+        ..=SAMPLE_BYTES => Table::new(schema, std::iter::from_fn(move || reader.next_batch().transpose())),
+        _ => Table::new(schema, ahead::batches(move || reader.next_batch())?),
+    })))
 }
 
 /// The values of one field that were not imported as they stood.
