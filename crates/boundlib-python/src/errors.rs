@@ -45,6 +45,14 @@ pub fn from_file(py: Python<'_>, error: FileError) -> PyErr {
     raise(py, class, message)
 }
 
+pub fn from_command(py: Python<'_>, error: boundlib_cli::Error) -> PyErr {
+    match error {
+        boundlib_cli::Error::Library(error) => to_py(py, error),
+        boundlib_cli::Error::File(error) => from_file(py, error),
+        other => raise(py, "InvalidError", other.to_string()),
+    }
+}
+
 /// An exception of the named class of `boundlib._errors`.
 pub fn raise(py: Python<'_>, class: &str, message: impl Into<String>) -> PyErr {
     made(py.import("boundlib._errors").and_then(|errors| errors.call_method1(class, (message.into(),))))

@@ -5,16 +5,36 @@ use std::path::PathBuf;
 
 use boundlib_formats::ExportOptions;
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 use serde::de::DeserializeOwned;
 
-use crate::errors::{from_file, raise};
+use crate::errors::{from_command, from_file, raise};
 use crate::gil::released;
+use crate::library::Library;
+use crate::options::write_options;
 use crate::source::Source;
 
 /// Runs the command line, whose first word is the program's name, and returns its exit status.
 #[pyfunction]
 pub fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
     py.detach(|| boundlib_cli::run(arguments))
+}
+
+/// Returns the names of the tables, and notes on how the file was read.
+#[pyfunction]
+pub fn import_file(
+    library: &Library,
+    path: PathBuf,
+    name: Option<&str>,
+    reading: &str,
+    writing: &Bound<'_, PyDict>,
+) -> PyResult<(Vec<String>, Vec<String>)> {
+    let py = writing.py();
+    let (reading, writing) = (from_json(py, reading)?, write_options(writing)?);
+    let imported =
+        released(py, || Ok(boundlib_cli::import_file(&library.inner, &path, name, &reading, &writing)))?
+            .map_err(|error| from_command(py, error))?;
+    Ok((imported.tables.into_iter().map(|table| table.name).collect(), imported.notes))
 }
 
 /// Returns notes on how the file was written.
