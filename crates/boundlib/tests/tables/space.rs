@@ -1,0 +1,113 @@
+//! Large trees, and space that comes back.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use arrow_array::{ArrayRef, DictionaryArray, FixedSizeBinaryArray, Int64Array, RecordBatch, StringArray};
+use boundlib::{Error, Mode, Owner, Table};
+use boundlib_io::sim::SimDisk;
+
+use crate::{audit, open};
+
+/// Rows of about 1 KiB: four to a page.
+fn rows(ids: Range<i64>) -> RecordBatch {
+    let padding = FixedSizeBinaryArray::new(1000, vec![7_u8; 1000 * ids.clone().count()].into(), None);
+    RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from_iter_values(ids)) as ArrayRef), ("padding", Arc::new(padding))]).unwrap()
+}
+
+fn ids(table: &Table) -> Vec<i64> {
+    let scan = table.scan(Some(&["id"]), ..).unwrap();
+    scan.flat_map(|batch| batch.unwrap().column(0).as_primitive::<Int64Type>().values().to_vec()).collect()
+}
+
+#[test]
+fn bulk_edits_across_many_nodes_then_compaction_restores_order_and_size() {
+    let library = open(&SimDisk::new(), Mode::Append);
+    library.write_batch("before", &rows(0..3000)).unwrap();
+    let table = library.write_batch("t", &rows(0..20_000)).unwrap();
+    let mut model: Vec<i64> = (0..20_000).collect();
+    let changed: Vec<u64> = (0..20_000).step_by(7).collect();
+    table.update(&changed, &rows(-1..0).project(&[0]).unwrap()).unwrap();
+    changed.iter().for_each(|&row| model[row as usize] = -1);
+    table.delete_range(1001..9002).unwrap();
+    model.drain(1001..9002);
+    table.delete(&(0..model.len() as u64).step_by(2).collect::<Vec<_>>()).unwrap();
+    model = model.into_iter().skip(1).step_by(2).collect();
+    library.remove("before").unwrap();
+    assert_eq!(ids(&table), model);
+    audit(&library);
+
+    let compaction = library.compact(false).unwrap();
+    assert!(compaction.size_after_bytes < model.len() as u64 * 1024 * 21 / 20, "{compaction:?}");
+    assert!(library.block_map().unwrap().iter().filter(|span| span.owner == Owner::Member("t".into())).count() <= 2);
+    assert_eq!(ids(&table), model);
+    audit(&library);
+}
+
+#[test]
+fn replacing_a_member_reuses_its_space_unless_a_reader_holds_it() {
+    let disk = SimDisk::new();
+    let library = open(&disk, Mode::Append);
+    let replace = |first: i64| library.write_batch("t", &rows(first..first + 5000)).unwrap();
+    (0..8).for_each(|round| _ = replace(round));
+    let member_blocks = library.member_info("t").unwrap().blocks;
+    assert!(library.info().unwrap().total_blocks < member_blocks * 5 / 2);
+
+    let reader = open(&disk, Mode::Read);
+    (8..11).for_each(|round| _ = replace(round));
+    assert_eq!(ids(&reader.table("t").unwrap()), (7..5007).collect::<Vec<_>>());
+    assert!(library.info().unwrap().oldest_reader.unwrap().blocks >= 3 * member_blocks);
+    assert!(matches!(library.compact(true), Err(Error::Locked(_))));
+    reader.close().unwrap();
+    assert!(library.compact(false).unwrap().size_after_bytes < (member_blocks + 100) * 4096);
+    audit(&library);
+}
+
+#[test]
+fn rows_appended_one_at_a_time_end_in_full_pages() {
+    let disk = SimDisk::new();
+    let library = open(&disk, Mode::Append);
+    let table = library.write_batch("t", &rows(0..0)).unwrap();
+    (0..1500).for_each(|id| _ = table.append_batch(&rows(id..id + 1)).unwrap());
+    assert!(library.stats().checkpoints < 12);
+    library.close().unwrap();
+    let library = open(&disk, Mode::Read);
+    assert_eq!(ids(&library.table("t").unwrap()), (0..1500).collect::<Vec<_>>());
+    assert!(library.member_info("t").unwrap().blocks <= 1500 / 4 + 3);
+    audit(&library);
+}
+
+#[test]
+fn a_catalog_of_many_members_grows_and_empties() {
+    let library = open(&SimDisk::new(), Mode::Append);
+    let mut names: Vec<String> = (0..1500).map(|index| format!("{:0>300}", index * 7919 % 1500)).collect();
+    library.transaction(|| names.iter().try_for_each(|name| library.write_blob(name, name.as_bytes()).map(drop))).unwrap();
+    library.transaction(|| names.drain(..1400).try_for_each(|name| library.remove(&name))).unwrap();
+    names.sort();
+    assert_eq!(library.names().unwrap(), names);
+    assert!(names.iter().all(|name| library.read_blob(name).unwrap() == name.as_bytes()));
+    audit(&library);
+}
+
+#[test]
+fn erasing_leaves_no_trace_in_pages_logs_dictionaries_or_the_catalog() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("people.blib");
+    let people = |names: Vec<&str>| {
+        let category: DictionaryArray<Int64Type> = names.iter().copied().collect();
+        RecordBatch::try_from_iter([("name", Arc::new(StringArray::from(names)) as ArrayRef), ("category", Arc::new(category))]).unwrap()
+    };
+    let library = boundlib::Library::open(&path, Mode::Append).unwrap();
+    let table = library.write_batch("people", &people(vec!["secret one", "kept", "secret two"])).unwrap();
+    (0..3).for_each(|_| _ = table.append_batch(&people(vec!["secret two"])).unwrap());
+    library.write_blob("secret blob", "secret bytes".as_bytes()).unwrap();
+    library.remove("secret blob").unwrap();
+    table.delete(&[0, 2, 3, 4, 5]).unwrap();
+    let has = |text: &str| std::fs::read(&path).unwrap().windows(text.len()).any(|window| window == text.as_bytes());
+    assert!(has("secret"));
+    library.compact(true).unwrap();
+    assert!(!has("secret") && has("kept"));
+    assert_eq!(table.take(&[0], None).unwrap(), people(vec!["kept"]));
+}
