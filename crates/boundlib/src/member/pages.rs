@@ -122,7 +122,7 @@ pub(super) fn repack_fresh(
         if is_at_end && rows.start > 0 {
             let before = tree.locate(pager, rows.start - 1)?;
             // A damaged page is left as it is, so that it doesn't hold up every later commit.
-            if fill(&before) < 0.97 && before.page(pager).is_ok() {
+            if fill(&before) <= 1.0 && before.page(pager).is_ok() {
                 rows.start = before.rows.start;
                 run.insert(0, before);
             }
