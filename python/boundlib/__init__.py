@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from boundlib._errors import (
     ClosedError,
     CorruptError,
+    DivergedError,
     Error,
     ExistsError,
     FormatError,
@@ -28,10 +29,12 @@ from boundlib._errors import (
     ReadOnlyError,
     SchemaError,
     SnapshotExpiredError,
+    TransferError,
 )
 from boundlib._native import __version__
 
 if TYPE_CHECKING:
+    from boundlib._copy import copy
     from boundlib._library import Library, open
     from boundlib._table import Table
     from boundlib._work import Work, work
@@ -41,6 +44,7 @@ _LAZY = {
     "Library": "_library",
     "Table": "_table",
     "Work": "_work",
+    "copy": "_copy",
     "open": "_library",
     "work": "_work",
 }
@@ -48,6 +52,7 @@ _LAZY = {
 __all__ = [
     "ClosedError",
     "CorruptError",
+    "DivergedError",
     "Error",
     "ExistsError",
     "FormatError",
@@ -67,7 +72,9 @@ __all__ = [
     "SnapshotExpiredError",
     "Table",
     "Work",
+    "TransferError",
     "__version__",
+    "copy",
     "open",
     "work",
 ]

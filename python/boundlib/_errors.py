@@ -86,6 +86,14 @@ class ExistsError(IoError, FileExistsError):
     """The file or member exists, and replacing it was not asked for."""
 
 
+class TransferError(IoError):
+    """A copy failed on its way, and retrying didn't help. Calling it again resumes it."""
+
+
+class DivergedError(Error):
+    """A library's copy is no longer a past state of its source, so it was left as it is."""
+
+
 class _FileNotFoundError(IoError, FileNotFoundError):
     pass
 

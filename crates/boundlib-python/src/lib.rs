@@ -10,6 +10,7 @@ mod errors;
 mod files;
 mod gil;
 mod library;
+mod mover;
 mod options;
 mod rows;
 mod snapshot;
@@ -34,6 +35,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(files::run_command, module)?)?;
     module.add_function(wrap_pyfunction!(library::open, module)?)?;
     module.add_function(wrap_pyfunction!(library::open_snapshot, module)?)?;
+    module.add_function(wrap_pyfunction!(mover::copy, module)?)?;
     module.add_function(wrap_pyfunction!(options::parse_size, module)?)?;
     module.add_function(wrap_pyfunction!(work::work, module)?)?;
     Ok(())

@@ -99,7 +99,7 @@ fn layout(value: &Bound<'_, PyAny>) -> PyResult<Layout> {
     value.extract().map(Layout::Groups).map_err(|_| refuse("layout", value, expected))
 }
 
-fn seconds(option: &str, value: &Bound<'_, PyAny>) -> PyResult<Duration> {
+pub fn seconds(option: &str, value: &Bound<'_, PyAny>) -> PyResult<Duration> {
     const CENTURY_SECONDS: f64 = 3.2e9;
     match value.extract::<f64>() {
         Ok(seconds) if seconds >= 0.0 => Ok(Duration::from_secs_f64(seconds.min(CENTURY_SECONDS))),
@@ -107,7 +107,7 @@ fn seconds(option: &str, value: &Bound<'_, PyAny>) -> PyResult<Duration> {
     }
 }
 
-fn parsed<T: FromStr<Err: Display>>(value: &Bound<'_, PyAny>) -> PyResult<T> {
+pub fn parsed<T: FromStr<Err: Display>>(value: &Bound<'_, PyAny>) -> PyResult<T> {
     value
         .str()?
         .to_str()?
