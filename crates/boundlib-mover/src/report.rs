@@ -58,11 +58,13 @@ pub struct Report {
 }
 
 /// How far a copy has come.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Progress {
     pub done_bytes: u64,
     /// Grows as a directory is walked.
     pub total_bytes: u64,
     pub retries: u32,
+    /// What led to the latest retry.
+    pub interruption: Option<crate::Error>,
 }

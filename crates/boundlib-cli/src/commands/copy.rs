@@ -116,8 +116,10 @@ impl Copy {
 
         let (bar, mut retries) = (progress::bytes("copying", 0), 0);
         let observe = |progress: Progress| {
-            if std::mem::replace(&mut retries, progress.retries) < progress.retries {
-                bar.suspend(|| output::message("note", &format!("interrupted; retry {retries} resumes")));
+            if std::mem::replace(&mut retries, progress.retries) < progress.retries
+                && let Some(cause) = &progress.interruption
+            {
+                bar.suspend(|| output::message("note", &format!("{cause}; trying again")));
             }
             // Until then ssh may be asking for a password.
             if progress.total_bytes > 0 {

@@ -232,10 +232,10 @@ impl Copy<'_> {
             if fruitless > self.options.retries {
                 return Err(error.and(". Run the copy again to resume"));
             }
+            self.account.count_retry(error);
             let backoff = BACKOFF_FIRST.saturating_mul(1 << (fruitless - 1).min(16)).min(BACKOFF_MAX);
             // Clients that were turned away together should not come back together.
             self.halt.sleep(backoff.mul_f64(0.75 + fastrand::f64() / 2.0))?;
-            self.account.retries.add(1);
         }
     }
 }

@@ -39,7 +39,14 @@ impl Stamp {
     }
 
     pub fn check(&self, file: &File) -> Result<()> {
-        if Stamp::of(file)? == *self { Ok(()) } else { Err(changed()) }
+        let has_hidden_data = self.size_bytes == 0 && file.read_at(&mut [0], 0).is_ok_and(|read| read > 0);
+        match Stamp::of(file)? == *self {
+            true if has_hidden_data => {
+                Err(Error::invalid("it has data but no size, as files in /proc do; use cat"))
+            }
+            true => Ok(()),
+            false => Err(changed()),
+        }
     }
 }
 

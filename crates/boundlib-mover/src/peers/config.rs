@@ -25,6 +25,8 @@ pub struct Config {
     pub listen: String,
     /// Where to serve Prometheus metrics, if anywhere.
     pub metrics: Option<String>,
+    /// Where the server's usage records go, in place of `$BOUNDLIB_USAGE_LOG`.
+    pub usage_log: Option<PathBuf>,
     pub max_connections: usize,
     pub max_transfers: usize,
     pub idle_seconds: u64,
@@ -38,6 +40,7 @@ impl Default for Config {
             identity: "identity.pem".into(),
             listen: format!("127.0.0.1:{DEFAULT_PORT}"),
             metrics: None,
+            usage_log: None,
             max_connections: 512,
             max_transfers: 64,
             idle_seconds: 60,
@@ -131,6 +134,7 @@ impl Config {
             }
         }
         config.identity = directory.join(&config.identity);
+        config.usage_log = config.usage_log.map(|path| directory.join(path));
         Ok(config)
     }
 

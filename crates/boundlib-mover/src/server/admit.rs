@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+use boundlib_usage::UsageLog;
+
 use super::session::{Permission, Session};
 use super::{Event, Server, Ticket};
 use crate::error::printable;
@@ -94,6 +96,9 @@ impl Server {
             lock(&self.transfers).remove(&key);
         }
         self.counters.add(&ended.record);
+        if let Some(usage) = config.usage_log.as_ref().map(UsageLog::new).or_else(UsageLog::from_env) {
+            usage.append(&ended.record);
+        }
         log(Event::Transfer {
             peer,
             is_push: open.direction == Direction::Push,

@@ -10,7 +10,7 @@ use crate::files::{Destination, Scope, SharedStorage};
 use crate::net::{Halt, Link, Terms, Wire};
 use crate::protocol::{Accept, Direction, Message, Name, Open};
 use crate::transfer::{self, Account, Job};
-use crate::{Error, Report, Result, Route};
+use crate::{Error, ErrorKind, Report, Result, Route};
 
 /// Long enough for the client's own timeout to come first.
 const STDIO_IDLE: Duration = Duration::from_secs(600);
@@ -51,14 +51,15 @@ impl<'a> Session<'a> {
     ) -> Ended {
         let meter = self.account.meter.clone();
         let charged = meter.attach();
-        let error = self.transfer(permission, accept).err();
+        let error = self.transfer(permission, accept).err().map(|error| match error.kind() {
+            ErrorKind::Cancelled => {
+                Error::new(error.kind(), "the server stopped, or a later attempt took over")
+            }
+            _ => error,
+        });
         drop((self.links, charged));
         let (report, record) =
             self.account.close(route, self.open.direction == Direction::Pull, error.as_ref());
-        // A local copy has one record, its client's.
-        if let Some(log) = UsageLog::from_env().filter(|_| route != Route::Local) {
-            log.append(&record);
-        }
         Ended { report, record, error }
     }
 
@@ -113,7 +114,12 @@ pub(crate) fn serve_own_user(wire: Wire, peer: &str, route: Route) -> Result<End
 
 /// Serves one transfer on standard input and output, as the far end of ssh. The client reports its errors.
 pub fn serve_stdio() -> Result<()> {
+    if std::io::IsTerminal::is_terminal(&std::io::stdin()) {
+        return Err(Error::usage("--stdio is for `boundlib copy` to run through ssh, without a terminal"));
+    }
     let client = std::env::var("SSH_CLIENT").unwrap_or_default();
     let wire = Wire::stdio(Terms::new(Halt::default(), STDIO_IDLE))?;
-    serve_own_user(wire, client.split(' ').next().unwrap_or_default(), Route::Ssh).map(drop)
+    let ended = serve_own_user(wire, client.split(' ').next().unwrap_or_default(), Route::Ssh)?;
+    UsageLog::from_env().inspect(|log| log.append(&ended.record));
+    Ok(())
 }

@@ -11,7 +11,7 @@ use super::workers::lock;
 use crate::error::printable;
 use crate::net::Traffic;
 use crate::protocol::{Carrier, Entry, EntryKind, Verdict};
-use crate::{Error, ErrorKind, Progress, Report, Result, Route};
+use crate::{Error, Progress, Report, Result, Route};
 
 const WARNINGS_KEPT: usize = 100;
 const FAILURES_KEPT: usize = 5;
@@ -56,6 +56,7 @@ struct Ledger {
     attempt: Attempt,
     /// CPU time of the other end of a local copy.
     absorbed_seconds: f64,
+    interruption: Option<Error>,
 }
 
 #[derive(Clone, Default)]
@@ -179,8 +180,17 @@ impl Account {
     }
 
     pub fn progress(&self) -> Progress {
-        let retries = self.retries.get() as u32;
-        Progress { done_bytes: self.done_bytes.get(), total_bytes: self.total_bytes.get(), retries }
+        Progress {
+            done_bytes: self.done_bytes.get(),
+            total_bytes: self.total_bytes.get(),
+            retries: self.retries.get() as u32,
+            interruption: lock(&self.ledger).interruption.clone(),
+        }
+    }
+
+    pub fn count_retry(&self, cause: Error) {
+        lock(&self.ledger).interruption = Some(cause);
+        self.retries.add(1);
     }
 
     /// Rises whenever something gets across.
@@ -218,12 +228,8 @@ impl Account {
             (transfer.wire_bytes_in, transfer.wire_bytes_out) = (received, sent);
             transfer.skipped_bytes = self.resumed_bytes.get().saturating_add(attempt.unchanged_bytes);
         }
-        let error = error.map(|error| match error.kind() {
-            ErrorKind::Cancelled => "stopped".to_owned(),
-            _ => error.to_string(),
-        });
         let cpu = self.meter.cpu();
-        record.finish(Cpu { seconds: cpu.seconds + absorbed_seconds, ..cpu }, error);
+        record.finish(Cpu { seconds: cpu.seconds + absorbed_seconds, ..cpu }, error.map(Error::to_string));
 
         let report = Report {
             route,

@@ -128,6 +128,7 @@ fn destinations_mean_what_they_do_to_cp() {
     assert_fails(hosts.copy("here/f", "@box/no/such"), ErrorKind::NotFound, "no");
     assert_fails(hosts.copy("here", "here/inside/"), ErrorKind::Usage, "into itself");
     assert_fails(hosts.copy("@shelf/f", "@box/"), ErrorKind::Usage, "both");
+    assert_fails(hosts.copy("/proc/version", "here/"), ErrorKind::Invalid, "no size");
     let twins = [hosts.location("here/f"), hosts.location("shelf/f")];
     assert_fails(copy(&twins, &hosts.location("vault"), &hosts.options), ErrorKind::Usage, "two sources");
 }
@@ -205,17 +206,17 @@ fn compression_shrinks_what_it_can() {
 
 #[test]
 fn the_limit_holds_at_either_end_and_outlasts_the_idle_time() {
-    let mut hosts = Hosts::with("idle_seconds = 1");
-    (hosts.options.limit, hosts.options.timeout) = (Some(200_000), std::time::Duration::from_secs(1));
+    let mut hosts = Hosts::with("idle_seconds = 2");
+    (hosts.options.limit, hosts.options.timeout) = (Some(120_000), std::time::Duration::from_secs(2));
     for (source, destination) in [("null:300000", "@null:"), ("@null:300000", "null:")] {
         let report = hosts.copy(source, destination).unwrap();
-        assert!(report.seconds > 1.4 && report.size_bytes == 300_000 && report.retries == 0, "{report:?}");
+        assert!(report.seconds > 2.4 && report.size_bytes == 300_000 && report.retries == 0, "{report:?}");
     }
 }
 
 #[test]
 fn many_clients_at_once_all_finish_and_are_counted() {
-    let hosts = Hosts::with("max_transfers = 12");
+    let hosts = Hosts::with("max_transfers = 12\nusage_log = 'usage.jsonl'");
     std::thread::scope(|scope| {
         for client in 0..32 {
             let hosts = &hosts;
@@ -225,6 +226,10 @@ fn many_clients_at_once_all_finish_and_are_counted() {
                 hosts.assert_holds(format!("box/{client}"), bytes);
             });
         }
+    });
+    eventually(|| {
+        let log = fs::read_to_string(hosts.path("server/usage.jsonl")).unwrap();
+        log.matches("\"outcome\":\"ok\"").count() == 32
     });
     let total = (0..32).map(|client| 100_000 + client).sum::<u32>().to_string();
     eventually(|| {

@@ -71,8 +71,10 @@ impl Hosts {
     }
 }
 
-/// Each member's name, and its rows or bytes.
-fn contents(library: &Library) -> Vec<(String, Result<Vec<RecordBatch>, Vec<u8>>)> {
+/// A table's rows, or a blob's bytes.
+type Content = Result<Vec<RecordBatch>, Vec<u8>>;
+
+fn contents(library: &Library) -> Vec<(String, Content)> {
     let read = |name: String| {
         let content = match library.table(&name) {
             Ok(table) => Ok(table.scan(None, ..).unwrap().map(Result::unwrap).collect()),

@@ -52,6 +52,9 @@ fn a_pinned_key_is_never_replaced_silently() {
 #[test]
 fn a_private_key_is_private() {
     let hosts = Hosts::new();
+    let everything = [Grant { share: "all".into(), path: Some(hosts.path("")), write: false }];
+    let shared = hosts.server.add_peer("client", hosts.client.public_key().unwrap(), None, &everything);
+    assert_fails(shared, ErrorKind::Invalid, "holds this host's private key");
     let key = hosts.path("client/identity.pem");
     assert_eq!(key.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     std::fs::set_permissions(key, std::fs::Permissions::from_mode(0o644)).unwrap();

@@ -16,6 +16,8 @@ mod apply;
 mod delta;
 mod manifest;
 mod stock;
+#[cfg(test)]
+mod tests;
 mod unit;
 
 pub use apply::{ReadAt, adopt, apply};
