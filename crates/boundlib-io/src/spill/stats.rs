@@ -124,7 +124,9 @@ impl Meters {
 impl SpillStats {
     /// A warning if the traffic took longer than all of it would have at the spill files' own rates.
     pub(super) fn costly_spill(&self) -> Option<String> {
-        if self.budget_bytes == 0 || self.spill_written_bytes < TELLING_BYTES_MIN {
+        // Unless most of the data spills, a slow job has some other cause.
+        let telling_bytes = TELLING_BYTES_MIN.max(self.written_bytes / 4 * 3);
+        if self.budget_bytes == 0 || self.spill_written_bytes < telling_bytes {
             return None;
         }
         let seconds = |write_rate: f64, read_rate: f64| {

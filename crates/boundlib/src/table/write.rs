@@ -16,13 +16,16 @@ use crate::library::Edit;
 use crate::limits::PAGE_BYTES_MAX;
 use crate::member::design::{LayoutKind, check_schema};
 use crate::member::{Design, Plan, TableState, types};
-use crate::options::{Layout, WriteOptions};
+use crate::options::{Compression, Layout, WriteOptions};
 
 /// In the row layout, a column of strings or bytes this large on average gets a group of its own.
 const APART_BYTES: usize = 2048;
 
 /// A batch that needs casting is cast in pieces of about this size.
 const CAST_BYTES: usize = 16 << 20;
+
+/// A temporary table is scanned more often than sampled, and from memory.
+const TEMPORARY_PAGE_BYTES: usize = 64 << 10;
 
 type Batches<'a> = dyn Iterator<Item = Result<RecordBatch>> + 'a;
 
@@ -39,7 +42,8 @@ pub(crate) fn build(
 ) -> Result<TableState> {
     let incoming = reader.schema();
     let schema = declared_schema(&incoming, options)?;
-    let page_bytes = page_bytes(options)?;
+    let is_scratch = edit.state.origin.is_temporary && options.compression == Compression::None;
+    let page_bytes = page_bytes(options)?.or(is_scratch.then_some(TEMPORARY_PAGE_BYTES));
     let mut batches = batches(reader);
     let mut head = Vec::new();
     // An empty batch may still bring a dictionary.
