@@ -11,6 +11,7 @@ use arrow_schema::DataType;
 
 use super::output::Output;
 use super::shape::{PageShape, Position};
+use super::unchecked::prefetch;
 use super::view::PageView;
 use crate::error::{Error, Result};
 use builder::{Builder, Validity};
@@ -87,7 +88,30 @@ impl<'a> Decoder<'a> {
     }
 
     pub fn append(&mut self, parts: &[Part]) -> Result<()> {
-        parts.chunks(SWEEP_PAGES).try_for_each(|sweep| self.sweep(sweep))
+        let mut sweeps = parts.chunks(SWEEP_PAGES).peekable();
+        while let Some(sweep) = sweeps.next() {
+            let singles = sweeps.peek().into_iter().copied().flatten().filter(|part| part.rows.len() == 1);
+            singles.for_each(|part| self.prefetch(part));
+            self.sweep(sweep)?;
+        }
+        Ok(())
+    }
+
+    /// Starts fetching one row. Where the columns are so close that it touches most lines, that is all of them.
+    fn prefetch(&self, Part { view, rows }: &Part) {
+        let fixed_bytes = view.rows * self.shape.fixed_row_bytes;
+        if fixed_bytes <= 64 * self.columns.len() {
+            prefetch(view.fixed, fixed_bytes);
+        } else {
+            for column in &self.columns {
+                if let Column::Fixed { before, width, .. } = column {
+                    prefetch(&view.fixed[view.rows * before + rows.start * width..], 1);
+                }
+            }
+        }
+        // Its strings are about as far through their section as it is through the page.
+        let variable_at = view.variable.len() * rows.start / view.rows.max(1);
+        prefetch(&view.variable[variable_at..], 128);
     }
 
     fn sweep(&mut self, parts: &[Part]) -> Result<()> {
@@ -106,6 +130,12 @@ impl<'a> Decoder<'a> {
                         (4, true) => copy_single::<4>(parts, *before, out),
                         (width, _) => copy_runs(parts, *before, width, out),
                     }
+                    // The processor follows only a few streams of writes by itself.
+                    let written_bytes = rows * *width;
+                    prefetch(
+                        &out[written_bytes..],
+                        if written_bytes <= 2048 { written_bytes + 64 } else { 0 },
+                    );
                     let mut at = self.rows;
                     for part in parts.iter().take_while(|_| has_nulls) {
                         validity.append(at, part.view.fixed_validity(*index), &part.rows);

@@ -15,6 +15,7 @@ pub(crate) mod schema;
 mod shape;
 mod source;
 mod streams;
+mod unchecked;
 mod view;
 
 pub(crate) use compress::{compress, decompress};

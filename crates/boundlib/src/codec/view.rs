@@ -3,6 +3,7 @@
 use super::PAGE_ROWS_MAX;
 use super::bits::{Ends, bit};
 use super::shape::{PageShape, Position, Shape};
+use super::unchecked::prefetch;
 use crate::error::{Error, Result};
 use crate::wire::Reader;
 
@@ -53,6 +54,26 @@ impl<'a> PageView<'a> {
             reader.require(view.null_bitmaps.len() == ones(view.null_mask) * rows.div_ceil(8))?;
         }
         Ok(view)
+    }
+
+    /// Starts fetching what `new` will read of a page of `rows` rows.
+    #[inline]
+    pub fn prefetch_layout(shape: &PageShape, page: &[u8], rows: u64) {
+        prefetch(page, 1);
+        let directory_at = HEADER_BYTES + (rows as usize).wrapping_mul(shape.fixed_row_bytes) % (1 << 32);
+        prefetch(page.get(directory_at..).unwrap_or_default(), 128);
+    }
+
+    /// Starts fetching the fixed-width values of a row.
+    #[inline]
+    pub fn prefetch_row(shape: &PageShape, page: &[u8], rows: u64, row: usize) {
+        let (rows, values) =
+            (rows.min(PAGE_ROWS_MAX as u64) as usize, page.get(HEADER_BYTES..).unwrap_or_default());
+        for slot in &shape.slots {
+            if let Position::Fixed { before, width, .. } = slot.position {
+                prefetch(values.get(rows * before + row.min(rows) * width..).unwrap_or_default(), 1);
+            }
+        }
     }
 
     /// The validity bitmap of the `index`th fixed-width column, if it has nulls here.

@@ -19,7 +19,7 @@ use crate::store::{Batch, Pager, Space, blocks_for, random};
 use crate::sync::lock;
 
 const LOG_BLOCKS_MIN: u64 = 16;
-const LOG_BLOCKS_MAX: u64 = 512;
+const LOG_BLOCKS_MAX: u64 = 256;
 
 /// These bound what a reader or a recovery must replay.
 const LOGGED_COMMITS_MAX: u64 = 4096;

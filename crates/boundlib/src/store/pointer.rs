@@ -46,7 +46,7 @@ impl Pointer {
         out.put_u64(self.checksum);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn decode_after(previous: &Pointer, reader: &mut Reader) -> Result<Pointer> {
         let block = previous.extent().end().wrapping_add_signed(reader.signed()?);
         let born = previous.born.wrapping_add_signed(reader.signed()?);

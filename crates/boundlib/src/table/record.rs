@@ -10,6 +10,7 @@ use crate::codec::{Encoder, PAGE_ROWS_MAX, PageShape, decode_page};
 use crate::error::{Error, Result};
 use crate::library::Edit;
 use crate::member::TableState;
+use crate::tree::Child;
 use crate::wire::{Put, Reader};
 
 const APPEND: u8 = 1;
@@ -59,8 +60,18 @@ fn read_values(reader: &mut Reader, table: &TableState, columns: &[usize], rows:
 }
 
 pub(super) fn log_append(edit: &mut Edit, name: &str, table: &TableState, chunk: &Chunk) -> Result<()> {
-    start(edit, APPEND, name, chunk.rows)
-        .map_or(Ok(()), |out| put_values(out, table, &all_columns(table), chunk))
+    // Rows that became one page of one group are already encoded as the record needs them.
+    let last = match &table.trees[..] {
+        [tree] => Some(tree.locate(edit.pager(), tree.rows - 1)?)
+            .filter(|page| page.row_count() == chunk.rows as u64),
+        _ => None,
+    };
+    let Some(out) = start(edit, APPEND, name, chunk.rows) else { return Ok(()) };
+    if let Some(Child::FreshPage(page)) = last.map(|last| last.child) {
+        out.put_bytes(&page);
+        return Ok(());
+    }
+    put_values(out, table, &all_columns(table), chunk)
 }
 
 pub(super) fn log_update(

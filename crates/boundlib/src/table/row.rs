@@ -67,6 +67,10 @@ impl Row {
             }
         };
         let pages = read().map_err(|error| table.locate(error))?;
+        for (group, page) in table.state.design.groups.iter().zip(&pages) {
+            PageView::prefetch_layout(&group.shape, &page.bytes, page.rows);
+            PageView::prefetch_row(&group.shape, &page.bytes, page.rows, page.index);
+        }
         Ok(Row { table, number, pages })
     }
 

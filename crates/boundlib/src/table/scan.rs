@@ -15,7 +15,7 @@ use crate::member::pages;
 use crate::tree::{self, Cursor, Located};
 use crate::workers::Pipeline;
 
-const BATCH_BYTES_MIN: usize = 8 << 20;
+const BATCH_BYTES_MIN: usize = 4 << 20;
 const BATCH_BYTES_MAX: usize = 48 << 20;
 
 /// Consumers pay for each column of each batch, so wide tables get larger batches.

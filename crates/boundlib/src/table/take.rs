@@ -21,6 +21,9 @@ const BATCH_BYTES_MAX: usize = 64 << 20;
 /// Gathering is shared among the cores when each would get this many values.
 const PARALLEL_VALUES_MIN: usize = 40_000;
 
+/// How far ahead a page is asked for from memory.
+const PREFETCH_ROWS: usize = 12;
+
 /// One group's pages for some rows.
 struct Found {
     list: Vec<Located>,
@@ -168,6 +171,9 @@ fn decode(
         let own = pages.split_off(..list.len()).unwrap_or_default();
         let mut plain_bytes = 0.0;
         let parts = span.clone().map(|position| {
+            if let Some(&ahead) = page_of.get(position + PREFETCH_ROWS) {
+                PageView::prefetch_layout(shape, &own[ahead as usize], list[ahead as usize].row_count());
+            }
             let page = page_of[position] as usize;
             let located = &list[page];
             plain_bytes += own[page].len() as f64 / located.row_count() as f64;

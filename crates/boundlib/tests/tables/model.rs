@@ -34,7 +34,10 @@ fn batch(random: &mut Rng, fields: &[FieldRef], rows: usize) -> RecordBatch {
 
 fn stream(random: &mut Rng, batch: &RecordBatch) -> impl RecordBatchReader + use<> {
     let cut = random.usize(..=batch.num_rows());
-    RecordBatchIterator::new([Ok(batch.slice(0, cut)), Ok(batch.slice(cut, batch.num_rows() - cut))], batch.schema())
+    RecordBatchIterator::new(
+        [Ok(batch.slice(0, cut)), Ok(batch.slice(cut, batch.num_rows() - cut))],
+        batch.schema(),
+    )
 }
 
 impl Model {
@@ -86,7 +89,10 @@ impl Model {
                 } else {
                     assert_eq!(table.append(stream(random, &more)).unwrap(), rows as u64);
                 }
-                self.columns.iter_mut().zip(more.columns()).for_each(|(model, array)| model.extend(print(array)));
+                self.columns
+                    .iter_mut()
+                    .zip(more.columns())
+                    .for_each(|(model, array)| model.extend(print(array)));
             }
             5..10 => {
                 let rows = self.pick(random);
@@ -95,7 +101,9 @@ impl Model {
                 let values = batch(random, &self.fields[first..], count);
                 table.update(&rows, &values).unwrap();
                 for (model, array) in self.columns[first..].iter_mut().zip(values.columns()) {
-                    rows.iter().zip(print(array).iter().cycle()).for_each(|(&row, value)| model[row as usize] = value.clone());
+                    rows.iter()
+                        .zip(print(array).iter().cycle())
+                        .for_each(|(&row, value)| model[row as usize] = value.clone());
                 }
             }
             10..13 => {
@@ -106,7 +114,9 @@ impl Model {
                 table.delete(&rows).unwrap();
                 rows.sort_unstable();
                 rows.dedup();
-                self.columns.iter_mut().for_each(|model| rows.iter().rev().for_each(|&row| _ = model.remove(row as usize)));
+                self.columns
+                    .iter_mut()
+                    .for_each(|model| rows.iter().rev().for_each(|&row| _ = model.remove(row as usize)));
             }
             13 if self.fields.len() > 1 => {
                 let column = random.usize(..self.fields.len());
@@ -136,7 +146,9 @@ fn run(seed: u64) {
     let random = &mut Rng::with_seed(seed);
     let fields: Vec<_> = (0..random.usize(1..5)).map(|_| new_field(random)).collect();
     let options = WriteOptions {
-        layout: [Layout::Rows, Layout::Columns, Layout::Groups(vec![vec![fields[0].name().clone()]])][random.usize(..3)].clone(),
+        layout: [Layout::Rows, Layout::Columns, Layout::Groups(vec![vec![fields[0].name().clone()]])]
+            [random.usize(..3)]
+        .clone(),
         compression: [Compression::None, Compression::Lz4, Compression::Zstd][random.usize(..3)],
         page_bytes: [None, Some(4096), Some(16_384)][random.usize(..3)],
         ..WriteOptions::default()
@@ -171,6 +183,8 @@ fn run(seed: u64) {
 fn random_edits_match_the_model_and_every_block_is_accounted_for() {
     let seeds = std::env::var("BOUNDLIB_MODEL_SEEDS").unwrap_or("0..60".into());
     let (first, end) = seeds.split_once("..").unwrap();
-    let failed: Vec<u64> = (first.parse().unwrap()..end.parse().unwrap()).filter(|&seed| std::panic::catch_unwind(|| run(seed)).is_err()).collect();
+    let failed: Vec<u64> = (first.parse().unwrap()..end.parse().unwrap())
+        .filter(|&seed| std::panic::catch_unwind(|| run(seed)).is_err())
+        .collect();
     assert!(failed.is_empty(), "seeds that failed: {failed:?}");
 }

@@ -14,7 +14,11 @@ use crate::{audit, open};
 /// Rows of about 1 KiB: four to a page.
 fn rows(ids: Range<i64>) -> RecordBatch {
     let padding = FixedSizeBinaryArray::new(1000, vec![7_u8; 1000 * ids.clone().count()].into(), None);
-    RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from_iter_values(ids)) as ArrayRef), ("padding", Arc::new(padding))]).unwrap()
+    RecordBatch::try_from_iter([
+        ("id", Arc::new(Int64Array::from_iter_values(ids)) as ArrayRef),
+        ("padding", Arc::new(padding)),
+    ])
+    .unwrap()
 }
 
 fn ids(table: &Table) -> Vec<i64> {
@@ -41,7 +45,10 @@ fn bulk_edits_across_many_nodes_then_compaction_restores_order_and_size() {
 
     let compaction = library.compact(false).unwrap();
     assert!(compaction.size_after_bytes < model.len() as u64 * 1024 * 21 / 20, "{compaction:?}");
-    assert!(library.block_map().unwrap().iter().filter(|span| span.owner == Owner::Member("t".into())).count() <= 2);
+    assert!(
+        library.block_map().unwrap().iter().filter(|span| span.owner == Owner::Member("t".into())).count()
+            <= 2
+    );
     assert_eq!(ids(&table), model);
     audit(&library);
 }
@@ -83,7 +90,9 @@ fn rows_appended_one_at_a_time_end_in_full_pages() {
 fn a_catalog_of_many_members_grows_and_empties() {
     let library = open(&SimDisk::new(), Mode::Append);
     let mut names: Vec<String> = (0..1500).map(|index| format!("{:0>300}", index * 7919 % 1500)).collect();
-    library.transaction(|| names.iter().try_for_each(|name| library.write_blob(name, name.as_bytes()).map(drop))).unwrap();
+    library
+        .transaction(|| names.iter().try_for_each(|name| library.write_blob(name, name.as_bytes()).map(drop)))
+        .unwrap();
     library.transaction(|| names.drain(..1400).try_for_each(|name| library.remove(&name))).unwrap();
     names.sort();
     assert_eq!(library.names().unwrap(), names);
@@ -97,7 +106,11 @@ fn erasing_leaves_no_trace_in_pages_logs_dictionaries_or_the_catalog() {
     let path = directory.path().join("people.blib");
     let people = |names: Vec<&str>| {
         let category: DictionaryArray<Int64Type> = names.iter().copied().collect();
-        RecordBatch::try_from_iter([("name", Arc::new(StringArray::from(names)) as ArrayRef), ("category", Arc::new(category))]).unwrap()
+        RecordBatch::try_from_iter([
+            ("name", Arc::new(StringArray::from(names)) as ArrayRef),
+            ("category", Arc::new(category)),
+        ])
+        .unwrap()
     };
     let library = boundlib::Library::open(&path, Mode::Append).unwrap();
     let table = library.write_batch("people", &people(vec!["secret one", "kept", "secret two"])).unwrap();
@@ -105,7 +118,9 @@ fn erasing_leaves_no_trace_in_pages_logs_dictionaries_or_the_catalog() {
     library.write_blob("secret blob", "secret bytes".as_bytes()).unwrap();
     library.remove("secret blob").unwrap();
     table.delete(&[0, 2, 3, 4, 5]).unwrap();
-    let has = |text: &str| std::fs::read(&path).unwrap().windows(text.len()).any(|window| window == text.as_bytes());
+    let has = |text: &str| {
+        std::fs::read(&path).unwrap().windows(text.len()).any(|window| window == text.as_bytes())
+    };
     assert!(has("secret"));
     library.compact(true).unwrap();
     assert!(!has("secret") && has("kept"));

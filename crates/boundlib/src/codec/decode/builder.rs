@@ -10,6 +10,7 @@ use super::build;
 use crate::codec::bits::Ends;
 use crate::codec::output::Output;
 use crate::codec::shape::Shape;
+use crate::codec::unchecked::ascii_strings;
 use crate::codec::view::{malformed, read_child, read_validity};
 use crate::error::{Error, Result};
 use crate::wire::Reader;
@@ -185,6 +186,7 @@ impl Builder {
     }
 
     pub fn finish(self, data_type: &DataType) -> Result<ArrayData> {
+        let nulls = self.validity.finish(self.length);
         let fields = crate::member::types::child_fields(data_type);
         let finish_all = |children: Vec<Builder>| -> Result<Vec<ArrayData>> {
             children.into_iter().zip(&fields).map(|(child, field)| child.finish(field.data_type())).collect()
@@ -193,7 +195,15 @@ impl Builder {
             Body::Null => (vec![], vec![]),
             Body::Bool(mut values) => (vec![values.finish().into_inner()], vec![]),
             Body::Fixed { values, .. } => (vec![values.finish()], vec![]),
-            Body::Bytes { offsets, values } => (vec![offsets.bytes.finish(), values.finish()], vec![]),
+            Body::Bytes { offsets, values } => {
+                let (offsets, values) = (offsets.bytes.finish(), values.finish());
+                if data_type == &DataType::Utf8
+                    && let Some(strings) = ascii_strings(&offsets, &values, nulls.clone())
+                {
+                    return Ok(strings);
+                }
+                (vec![offsets, values], vec![])
+            }
             Body::List { offsets, child } => (vec![offsets.bytes.finish()], finish_all(vec![*child])?),
             Body::FixedList { child, .. } => (vec![], finish_all(vec![*child])?),
             Body::Struct(children) => (vec![], finish_all(children)?),
@@ -208,7 +218,7 @@ impl Builder {
                 (vec![], vec![ends, child.finish(values_field.data_type())?])
             }
         };
-        build(data_type, self.length, self.validity.finish(self.length), buffers, children)
+        build(data_type, self.length, nulls, buffers, children)
     }
 }
 

@@ -1,0 +1,41 @@
+//! The crate's only `unsafe` code: a hint to the processor, and one check that is cheaper than Arrow's.
+#![allow(unsafe_code)]
+
+use arrow_data::{ArrayData, ArrayDataBuilder};
+
+const LINE_BYTES: usize = 64;
+
+/// Asks for the first `size_bytes` of `bytes` to be brought into the cache. Gathering rows is bound by the
+/// latency of memory, and this lets the misses overlap.
+#[inline]
+pub(super) fn prefetch(bytes: &[u8], size_bytes: usize) {
+    for _line in bytes[..size_bytes.min(bytes.len())].chunks(LINE_BYTES) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 has SSE, and a prefetch neither faults nor changes memory.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_line.as_ptr().cast());
+        }
+    }
+}
+
+/// The `Utf8` array of these parts if its text is all ASCII, where every offset is a character boundary.
+pub(super) fn ascii_strings(
+    offsets: &arrow_buffer::Buffer,
+    text: &arrow_buffer::Buffer,
+    nulls: Option<arrow_buffer::NullBuffer>,
+) -> Option<ArrayData> {
+    let ends: &[i32] = offsets.typed_data();
+    let length = ends.len().checked_sub(1)?;
+    let descents = ends.iter().zip(&ends[1..]).fold(false, |found, (a, b)| found | (a > b));
+    let is_valid = !descents
+        && ends[0] == 0
+        && ends[length] as usize == text.len()
+        && nulls.as_ref().is_none_or(|nulls| nulls.len() == length)
+        && text.is_ascii();
+    is_valid.then(|| {
+        let builder = ArrayDataBuilder::new(arrow_schema::DataType::Utf8).len(length).nulls(nulls);
+        // SAFETY: the offsets ascend from zero to the text's length, the nulls are as long as the array, and
+        // any slice of ASCII is UTF-8. That is all that Arrow asks of a `Utf8` array.
+        unsafe { builder.add_buffer(offsets.clone()).add_buffer(text.clone()).build_unchecked() }
+    })
+}
