@@ -200,7 +200,7 @@ fn print(calibration: &Calibration) -> Result {
     }));
     output::table(&rows, &[false, true, true, true, true, true])?;
     output::line(format!(
-        "\nCPU is for both ends, less the idle machine's {:.2} CPUs.",
+        "CPU is for both ends, less the idle machine's {:.2} CPUs.",
         calibration.idle_cpus
     ))?;
     calibration

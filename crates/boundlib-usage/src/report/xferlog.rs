@@ -12,6 +12,10 @@ use crate::{Kind, Outcome, RECORD_VERSION, Record, Role, Transfer};
 pub(super) const PATH: &str = "ftp";
 
 pub(super) fn parse(line: &str) -> Option<Record> {
+    // Entries that ended in a bare carriage return would pass for one with a long file name.
+    if line.contains('\r') {
+        return None;
+    }
     let fields: Vec<&str> = line.split_ascii_whitespace().collect();
     let [_weekday, month, day, time, year, seconds, peer, bytes, rest @ ..] = &fields[..] else {
         return None;

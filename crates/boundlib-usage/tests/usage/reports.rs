@@ -174,6 +174,8 @@ fn an_xferlog_is_priced() {
                Fri Mar  5 09:00:02 2004 1 ::1 2000000 /old b _ i r ann ftp 0 *\n\
                Fri Mar  5 09:00:03 2004 1 ::1 20";
     let options = Options { price_per_mb: Some(0.5), ftp_cpu_ms_per_mb: Some(250.0), ..Options::default() };
+    let run_together = log.lines().take(2).collect::<Vec<_>>().join("\r");
+    assert!(Reporter::new(options.clone()).read("log", run_together.as_bytes()).is_err());
     let report = report(log, options);
     let [ann, bob] = &report.chargeback.groups[..] else { panic!("{report:?}") };
     assert_eq!((ann.sent_bytes, ann.received_bytes, ann.cost), (3_000_000, 2_000_000, Some(2.5)));
