@@ -59,7 +59,11 @@ pub(super) fn is_library(file: &File) -> bool {
 
 /// By the open file, as its name could by now lead anywhere.
 fn device(file: &File, writable: bool) -> Result<std::sync::Arc<dyn Device>> {
-    boundlib_io::open(&path_of(file), writable, &IoOptions::default()).context("can't open it")
+    let path = path_of(file);
+    File::options().read(true).write(writable).open(&path).context("can't open it")?;
+    // A peer may have written the volume label, and must not learn what lies at the paths in it.
+    boundlib_io::open(&path, writable, &IoOptions::default())
+        .map_err(|_| Error::invalid("its volumes can't be opened; `boundlib info` on it says why"))
 }
 
 fn options() -> OpenOptions {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use boundlib::arrow_array::{
     ArrayRef, DictionaryArray, Int64Array, RecordBatch, RecordBatchIterator, types::Int32Type,
 };
-use boundlib::{Layout, Library, Mode, WriteOptions};
+use boundlib::{Layout, Library, Mode, OpenOptions, VolumeOptions, WriteOptions};
 use boundlib_mover::{CopyOptions, ErrorKind};
 
 use crate::proxy::{Fault, Proxy};
@@ -292,6 +292,22 @@ fn a_library_in_a_directory_resumes_after_a_cut() {
     assert!(report.retries == 1 && report.resumed_bytes >= MIB as u64, "{report:?}");
     assert_eq!(hosts.names("box/here"), ["a.blib", "z"]);
     assert_same(&source, &hosts.open("box/here/a.blib", Mode::Read));
+}
+
+#[test]
+fn a_library_on_volumes_is_a_source_and_a_destination_like_any_other() {
+    let hosts = Hosts::new();
+    let source = hosts.library();
+    let volumes = VolumeOptions { paths: vec![hosts.path("vault/second")], ..Default::default() };
+    let options = OpenOptions { volumes, ..Default::default() };
+    Library::open_with(hosts.path("box/a.blib"), Mode::Create, &options).unwrap().close().unwrap();
+    hosts.sync(&source);
+    hosts.copy("@box/a.blib", "here/back.blib").unwrap();
+
+    std::fs::remove_file(hosts.path("vault/second")).unwrap();
+    assert_same(&source, &hosts.open("here/back.blib", Mode::Read));
+    let error = hosts.copy("@box/a.blib", "here/again.blib").unwrap_err().to_string();
+    assert!(error.contains("its volumes") && !error.contains("vault"), "{error}");
 }
 
 #[test]
