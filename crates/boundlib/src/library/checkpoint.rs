@@ -5,7 +5,7 @@
 //! 3. Space is reused only under a horizon that a durable root records.
 //! 4. An error before the first flush undoes the commit. One after it poisons the handle.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 
 use boundlib_io::Extent;
 
@@ -13,7 +13,7 @@ use super::committer::Committer;
 use super::edit::{Effects, RECORD_BYTES_MAX};
 use super::snapshot::{Snapshot, State};
 use crate::error::Result;
-use crate::store::locks::{self, Pin};
+use crate::store::locks::{self, Pin, PinWatch};
 use crate::store::root::{ROOT_A, ROOT_B, Root};
 use crate::store::{Batch, Pager, Space, blocks_for, random};
 use crate::sync::lock;
@@ -39,7 +39,7 @@ pub(super) struct Store {
     /// The horizon that this writer's lock enforces, which is at least the root's.
     pub locked_horizon: u64,
     /// The checkpoints that this process may still be reading.
-    pub pins: Vec<Weak<Pin>>,
+    pub pins: Vec<PinWatch>,
     /// Blocks that the next checkpoint will free.
     pub freed: Vec<Extent>,
     pub freed_blocks: u64,
@@ -146,7 +146,7 @@ impl Store {
         // The commit stands whether or not the file can be cut down.
         let _ = space.shrink(end / 128 + if log.is_some() { 2048 } else { 64 });
         drop(space);
-        self.pins.extend(pin.iter().map(Arc::downgrade));
+        self.pins.extend(pin.iter().map(|pin| pin.watch()));
         self.head =
             Snapshot::new(State { root: Arc::new(root.clone()), pin, commit, log_position: 0, ..state });
         self.committer.publish(&self.head);
@@ -181,12 +181,8 @@ impl Store {
 
     /// The oldest checkpoint that this process still reads.
     pub fn oldest_own_pin(&mut self) -> u64 {
-        self.pins.retain(|pin| pin.strong_count() > 0);
-        self.pins
-            .iter()
-            .filter_map(Weak::upgrade)
-            .map(|pin| pin.checkpoint())
-            .fold(self.root.commit, u64::min)
+        self.pins.retain(PinWatch::is_held);
+        self.pins.iter().map(|pin| pin.checkpoint).fold(self.root.commit, u64::min)
     }
 
     fn raise_horizon(&mut self) -> Result<u64> {
@@ -204,6 +200,8 @@ impl Store {
         }
         let horizon = self.raise_horizon()?;
         if lock(&self.space).waiting_blocks(horizon) >= least {
+            // The kernel reports a lost write to one flush only, so a commit's must not race this one.
+            self.committer.wait(self.head.commit_number())?;
             self.root.horizon = horizon;
             if !self.is_temporary() {
                 self.committer.or_poison(self.root.store(&self.pager, ROOT_B))?;
@@ -216,10 +214,11 @@ impl Store {
 
     /// Folds the log into a checkpoint, so that the next reader has nothing to replay.
     pub fn close(&mut self) -> Result<()> {
-        self.committer.wait(self.head.commit_number())?;
+        // Whoever poisoned the handle has been told, and closing is the way out.
         if self.is_temporary() || self.committer.check().is_err() {
             return Ok(());
         }
+        self.committer.wait(self.head.commit_number())?;
         if self.root.log.is_some() {
             match self.checkpoint(self.head.state().clone(), Effects::default(), 0) {
                 // Every commit is safe in the log.

@@ -66,14 +66,17 @@ impl Level {
         }
     }
 
-    fn undo(self, store: &mut Store) {
-        let is_read = self.snapshot.is_shared() || self.lent.iter().any(Snapshot::is_shared);
-        if is_read {
+    /// Returns its states that are still being read, which reach the blocks of the levels around it too.
+    fn undo(mut self, store: &mut Store) -> Vec<Snapshot> {
+        self.lent.push(self.snapshot);
+        self.lent.retain(Snapshot::is_shared);
+        if self.lent.is_empty() {
+            lock(&store.space).roll_back(self.space_mark);
+        } else {
             let orphans = lock(&store.space).disown(self.space_mark);
             store.defer_free(orphans);
-        } else {
-            lock(&store.space).roll_back(self.space_mark);
         }
+        self.lent
     }
 }
 
@@ -93,7 +96,7 @@ impl Writer {
         let replayed = recover::replay_log(&mut state, u64::MAX)?;
         locks::hold_unflushed(pager, state.commit)?;
         let space = Arc::new(Mutex::new(Space::load(pager.clone(), &root)?));
-        let (pins, head) = (state.pin.iter().map(Arc::downgrade).collect(), Snapshot::new(state));
+        let (pins, head) = (state.pin.iter().map(|pin| pin.watch()).collect(), Snapshot::new(state));
         let published = Arc::new(SnapshotCell::new(head.clone()));
         let committer = Arc::new(Committer::new(pager.clone(), published.clone(), head.commit_number()));
         let mut store = Store {
@@ -172,10 +175,7 @@ impl Writer {
         let mut inner = lock(&self.inner);
         let Inner { store, levels, is_editing } = &mut *inner;
         let result = match store {
-            _ if *is_editing => Err(Error::Invalid(format!(
-                "{} can't be changed by the source of a write to it. Make the change before or after.",
-                self.pager.name()
-            ))),
+            _ if *is_editing => Err(self.is_being_written()),
             Some(store) => {
                 work(store, levels).inspect_err(|error| store.is_short_of_space |= error.is_out_of_space())
             }
@@ -227,8 +227,11 @@ impl Writer {
     }
 
     pub fn rollback(&self) -> Result<()> {
-        self.end(|store, level, _| {
-            level.undo(store);
+        self.end(|store, level, outer| {
+            let lent = level.undo(store);
+            if let Some(outer) = outer {
+                outer.lent.extend(lent);
+            }
             Ok(())
         })
     }
@@ -248,7 +251,7 @@ impl Writer {
             };
             match result {
                 Ok(()) => drop(level),
-                Err(_) if self.committer.check().is_ok() => level.undo(store),
+                Err(_) if self.committer.check().is_ok() => drop(level.undo(store)),
                 Err(_) => {}
             }
             result?;
@@ -325,17 +328,27 @@ impl Writer {
         if !is_last && !self.has_turn() {
             self.take_turn()?;
         }
-        let result = self.with(|store, levels| {
-            levels.drain(..).rev().for_each(|level| level.undo(store));
-            Ok(())
+        let mut inner = lock(&self.inner);
+        if inner.is_editing {
+            return Err(self.is_being_written());
+        }
+        // The store goes before the turn does, so that no other thread starts writing as the lock is given up.
+        let (store, levels) = (inner.store.take(), std::mem::take(&mut inner.levels));
+        drop(inner);
+        let result = store.map_or(Ok(()), |mut store| {
+            levels.into_iter().rev().for_each(|level| drop(level.undo(&mut store)));
+            let result = store.close();
+            locks::unlock_writer(&self.pager, store.locked_horizon);
+            result
         });
-        let store = match result {
-            Err(Error::Closed(_)) => None,
-            result => result.map(|()| lock(&self.inner).store.take())?,
-        };
-        let Some(mut store) = store else { return Ok(()) };
-        let result = store.close();
-        locks::unlock_writer(&self.pager, store.locked_horizon);
-        result
+        self.give_turn();
+        result.map_err(|error| error.in_library(self.pager.name()))
+    }
+
+    fn is_being_written(&self) -> Error {
+        Error::Invalid(format!(
+            "{} can't be changed by the source of a write to it. Make the change before or after.",
+            self.pager.name()
+        ))
     }
 }

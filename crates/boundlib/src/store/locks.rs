@@ -6,7 +6,7 @@
 
 use std::io;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use boundlib_io::{Device, LockKind, fork_generation};
@@ -49,6 +49,21 @@ pub(crate) struct Pin {
     device: Arc<dyn Device>,
     checkpoint: u64,
     generation: u64,
+    /// Outlives the lock, since fields are dropped after `drop` has run.
+    alive: Arc<()>,
+}
+
+/// Tells whether a pin's lock is still held. A writer that took that byte for its horizon any sooner would
+/// have it unlocked by the pin.
+pub(crate) struct PinWatch {
+    pub checkpoint: u64,
+    alive: Weak<()>,
+}
+
+impl PinWatch {
+    pub fn is_held(&self) -> bool {
+        self.alive.strong_count() > 0
+    }
 }
 
 impl Pin {
@@ -59,11 +74,12 @@ impl Pin {
             Err(error) if is_unsupported(&error) => true,
             result => result.map_err(|source| failed(pager, source))?,
         };
-        Ok(taken.then(|| Pin { device: pager.device().clone(), checkpoint, generation: fork_generation() }))
+        let (device, generation) = (pager.device().clone(), fork_generation());
+        Ok(taken.then(|| Pin { device, checkpoint, generation, alive: Arc::default() }))
     }
 
-    pub fn checkpoint(&self) -> u64 {
-        self.checkpoint
+    pub fn watch(&self) -> PinWatch {
+        PinWatch { checkpoint: self.checkpoint, alive: Arc::downgrade(&self.alive) }
     }
 
     fn range(checkpoint: u64) -> Range<u64> {
