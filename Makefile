@@ -3,6 +3,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BACK_ENDS ?= uring threads
+SOAK ?= 4000
+FUZZ_SECONDS ?= 300
 BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
@@ -12,13 +14,15 @@ export PYO3_PYTHON := $(BIN)/python
 export PYO3_BUILD_EXTENSION_MODULE := 1
 
 .PHONY: help demo test lint test-rust test-python test-wheel test-packages bench develop clean
-.PHONY: install-dev install-release
+.PHONY: install-dev install-release test-crashes soak fuzz
 
 help:
 	@echo "make demo           import real flight data, then scan, take, update and append"
 	@echo "make test           lint, and run the Rust and Python tests on both I/O back ends"
 	@echo "make bench          measure Boundlib beside its peers (ARGS=--help for the choices)"
 	@echo "make test-packages  install from an sdist, from git and with cargo, outside the checkout"
+	@echo "make soak           cut the simulated power two million times, and inject faults"
+	@echo "make fuzz           fuzz each parser for FUZZ_SECONDS (needs cargo-fuzz)"
 	@echo "make develop        install the package into $(VENV), editable"
 
 demo: $(VENV)/demo.group install-release
@@ -27,7 +31,7 @@ demo: $(VENV)/demo.group install-release
 # The Python packages download while Rust compiles.
 test: $(VENV)/build.group
 	$(MAKE) --no-print-directory --jobs=2 $(VENV)/test.group test-rust
-	$(MAKE) --no-print-directory test-python test-wheel lint
+	$(MAKE) --no-print-directory test-crashes test-python test-wheel lint
 
 lint: $(VENV)/lint.group
 	cargo fmt --all --check
@@ -38,6 +42,19 @@ lint: $(VENV)/lint.group
 
 test-rust: $(VENV)/build.group
 	for io in $(BACK_ENDS); do BOUNDLIB_IO=$$io cargo test --locked --workspace || exit; done
+
+# Each unit of BOUNDLIB_SOAK is 500 crash points. This reuses the build of test-rust.
+test-crashes: $(VENV)/build.group
+	BOUNDLIB_SOAK=40 cargo test --locked --workspace --test safety after_any_crash -- --nocapture
+
+soak:
+	BOUNDLIB_SOAK=$(SOAK) cargo test --locked --release -p boundlib --test safety -- --nocapture
+
+fuzz:
+	cargo run --manifest-path fuzz/Cargo.toml --example seed
+	for target in $$(cargo fuzz list); do \
+		cargo fuzz run --sanitizer none $$target -- -max_total_time=$(FUZZ_SECONDS) || exit; \
+	done
 
 test-python: $(VENV)/test.group install-dev
 	for io in $(BACK_ENDS); do BOUNDLIB_IO=$$io $(BIN)/pytest -m "not engines" || exit; done

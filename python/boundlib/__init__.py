@@ -31,7 +31,7 @@ from boundlib._errors import (
     SnapshotExpiredError,
     TransferError,
 )
-from boundlib._native import __version__
+from boundlib._native import __version__, salvage
 
 if TYPE_CHECKING:
     from boundlib._copy import copy
@@ -76,6 +76,7 @@ __all__ = [
     "__version__",
     "copy",
     "open",
+    "salvage",
     "work",
 ]
 

@@ -22,6 +22,9 @@ def copy(
     keywords: dict[str, Any],
     progress: Callable[[int, int], object] | None,
 ) -> str: ...
+def salvage(path: str | os.PathLike[str], new: str | os.PathLike[str]) -> dict[str, Any]:
+    """Copy all that is intact in a damaged library to a new one, and list what was lost."""
+
 def parse_size(size: int | str) -> int: ...
 def run_command(arguments: Sequence[str]) -> int: ...
 def import_file(
@@ -65,6 +68,8 @@ class Library:
         """The use of space in the library, or the description of one member."""
     def stats(self) -> dict[str, Any]:
         """What this handle has read and written since it was opened, and how."""
+    def verify(self) -> dict[str, Any]:
+        """Check every checksum and the block accounting. Damage goes in `problems`, not raised."""
     def compact(self, *, erase: bool = False) -> dict[str, Any]:
         """Restore scan order and shrink the file, in place. `erase` also wipes deleted values."""
     def _kind(self, name: str) -> str | None: ...

@@ -36,6 +36,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(library::open, module)?)?;
     module.add_function(wrap_pyfunction!(library::open_snapshot, module)?)?;
     module.add_function(wrap_pyfunction!(mover::copy, module)?)?;
+    module.add_function(wrap_pyfunction!(library::salvage, module)?)?;
     module.add_function(wrap_pyfunction!(options::parse_size, module)?)?;
     module.add_function(wrap_pyfunction!(work::work, module)?)?;
     Ok(())

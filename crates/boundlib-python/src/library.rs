@@ -21,6 +21,12 @@ pub fn open(path: PathBuf, mode: &Bound<'_, PyAny>, keywords: &Bound<'_, PyDict>
     released(keywords.py(), || boundlib::Library::open_with(&path, mode, &options)).map(Library::from)
 }
 
+/// Copy all that is intact in a damaged library to a new one, and list what was lost.
+#[pyfunction]
+pub fn salvage(py: Python<'_>, path: PathBuf, new: PathBuf) -> PyResult<Bound<'_, PyAny>> {
+    report(py, &released(py, || boundlib::Library::salvage(&path, &new))?)
+}
+
 #[pyfunction]
 pub fn open_snapshot(token: &[u8], keywords: &Bound<'_, PyDict>) -> PyResult<Library> {
     let options = options::open_options(keywords)?;
@@ -151,6 +157,11 @@ impl Library {
     /// What this handle has read and written since it was opened, and how.
     fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         report(py, &py.detach(|| self.inner.stats()))
+    }
+
+    /// Check every checksum and the block accounting. Damage is listed in `problems`, not raised.
+    fn verify<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        report(py, &released(py, || self.inner.verify())?)
     }
 
     /// Restore scan order and shrink the file, in place. `erase` also wipes deleted values.

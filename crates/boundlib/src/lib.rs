@@ -29,6 +29,9 @@
 mod catalog;
 mod codec;
 mod error;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod interrupt;
 mod library;
 pub mod limits;
@@ -49,6 +52,7 @@ pub use interrupt::set_interrupt_check;
 pub use library::{
     BlobReader, Compaction, Info, Library, MemberInfo, Owner, ReaderHold, Snapshot, Span, Stats, WorkOptions,
 };
+pub use library::{Problem, Remnant, Salvage, Verification};
 pub use member::MemberKind;
 pub use member::design::LayoutKind;
 pub use options::{Compression, IfExists, Layout, Mode, OpenOptions, WriteOptions, parse_size};

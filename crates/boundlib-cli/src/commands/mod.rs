@@ -18,9 +18,11 @@ mod rename;
 mod report;
 mod restripe;
 mod rm;
+mod salvage;
 mod serve;
 mod show;
 mod tune;
+mod verify;
 
 use crate::Result;
 
@@ -34,6 +36,8 @@ pub(crate) enum Command {
     Rm(rm::Rm),
     Rename(rename::Rename),
     Compact(compact::Compact),
+    Verify(verify::Verify),
+    Salvage(salvage::Salvage),
     Completions(completions::Completions),
     Copy(copy::Copy),
     Serve(serve::Serve),
@@ -57,6 +61,8 @@ impl Command {
             Self::Rm(command) => command.run(),
             Self::Rename(command) => command.run(),
             Self::Compact(command) => command.run(),
+            Self::Verify(command) => command.run(),
+            Self::Salvage(command) => command.run(),
             Self::Completions(command) => command.run(),
             Self::Copy(command) => command.run(),
             Self::Serve(command) => command.run(),

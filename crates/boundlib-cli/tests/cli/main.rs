@@ -1,5 +1,6 @@
 //! The command, run as a process.
 
+mod damage;
 mod export;
 mod import;
 mod members;

@@ -38,5 +38,6 @@ impl StreamHistory {
 }
 
 pub(crate) fn fits_easily(size_bytes: u64) -> bool {
-    size_bytes <= free_memory_bytes() / HEADROOM
+    // Asking costs more than reading a few blocks.
+    size_bytes <= 1 << 20 || size_bytes <= free_memory_bytes() / HEADROOM
 }

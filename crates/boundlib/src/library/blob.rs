@@ -59,11 +59,20 @@ pub struct BlobReader {
     position: u64,
     buffer: Vec<u8>,
     buffer_start: u64,
+    ahead_end: u64,
 }
 
 impl BlobReader {
     pub(super) fn new(snapshot: Snapshot, name: &str, tree: Tree) -> BlobReader {
-        BlobReader { snapshot, name: name.into(), tree, position: 0, buffer: Vec::new(), buffer_start: 0 }
+        BlobReader {
+            snapshot,
+            name: name.into(),
+            tree,
+            position: 0,
+            buffer: Vec::new(),
+            buffer_start: 0,
+            ahead_end: u64::MAX,
+        }
     }
 
     pub fn len(&self) -> u64 {
@@ -74,6 +83,11 @@ impl BlobReader {
         self.len() == 0
     }
 
+    /// Keeps a read of the bytes before `end` from meeting damage after it.
+    pub(super) fn read_ahead_no_further_than(&mut self, end: u64) {
+        self.ahead_end = end;
+    }
+
     /// Buffers the pages at the position: further ahead while reads follow one another.
     fn fill(&mut self, wanted_bytes: usize) -> Result<()> {
         interrupt::check()?;
@@ -82,7 +96,8 @@ impl BlobReader {
         let follows = self.position == self.buffer_start + self.buffer.len() as u64;
         let ahead =
             wanted_bytes.max(if follows { 2 * self.buffer.len() } else { 0 }).clamp(1, 4 * STEP_BYTES);
-        let mut cursor = Cursor::new(&self.tree, self.position..self.position + ahead as u64);
+        let mut cursor =
+            Cursor::new(&self.tree, self.position..self.ahead_end.min(self.position + ahead as u64));
         let list: Vec<_> = std::iter::from_fn(|| cursor.next(pager).transpose()).collect::<Result<_>>()?;
         let pointers = tree::stored(&list);
         let fetched = pager

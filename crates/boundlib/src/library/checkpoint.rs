@@ -11,7 +11,7 @@ use boundlib_io::Extent;
 
 use super::committer::Committer;
 use super::edit::{Effects, RECORD_BYTES_MAX};
-use super::snapshot::{Snapshot, State};
+use super::snapshot::{POSITION_UNKNOWN, Snapshot, State};
 use crate::error::Result;
 use crate::store::locks::{self, Pin, PinWatch};
 use crate::store::root::{ROOT_A, ROOT_B, Root};
@@ -72,7 +72,7 @@ impl Store {
         let is_small = !effects.needs_checkpoint && effects.record.len() <= RECORD_BYTES_MAX;
         let fresh_bytes = self.fresh_bytes + effects.fresh_bytes;
         if is_small && logged < LOGGED_COMMITS_MAX && fresh_bytes <= LOGGED_FRESH_BYTES_MAX {
-            state.commit += 1;
+            (state.commit, state.log_position) = (state.commit + 1, POSITION_UNKNOWN);
             let snapshot = Snapshot::new(state.clone());
             let is_queued = if self.is_temporary() {
                 self.committer.publish(&snapshot);

@@ -9,8 +9,11 @@ mod edit;
 mod info;
 mod open;
 pub(crate) mod recover;
+mod salvage;
 pub(crate) mod snapshot;
+mod survey;
 mod usage;
+mod verify;
 mod volumes;
 mod work;
 mod writer;
@@ -28,7 +31,10 @@ pub use compact::Compaction;
 pub(crate) use edit::{Edit, check_name};
 pub use info::{Info, MemberInfo, Owner, ReaderHold, Span, Stats};
 pub(crate) use open::format_around;
+pub use salvage::{Remnant, Salvage};
 pub use snapshot::Snapshot;
+pub use survey::Problem;
+pub use verify::Verification;
 pub use work::WorkOptions;
 
 use crate::error::{Error, Result};
@@ -124,15 +130,27 @@ impl Library {
     }
 
     fn handle(&self) -> Result<Arc<Handle>> {
+        self.handle_for(false).map(|(handle, _)| handle)
+    }
+
+    /// This process's handle, and whether it had to move to the newest commit: a forked child that is about to
+    /// refresh can do without its parent's snapshot.
+    fn handle_for(&self, is_refreshing: bool) -> Result<(Arc<Handle>, bool)> {
         let handle = self.shared.handle.load_full().ok_or_else(|| closed(self.name()))?;
         if handle.generation == fork_generation() {
-            return Ok(handle);
+            return Ok((handle, false));
         }
-        let snapshot = handle.published.get().ok_or_else(|| closed(self.name()))?.here()?;
+        let parents = handle.published.get().ok_or_else(|| closed(self.name()))?;
+        let (snapshot, has_moved) = match parents.here() {
+            Err(Error::SnapshotExpired(_)) if is_refreshing || handle.auto_refresh => {
+                (Snapshot::new(recover::inherit_newest(parents.state())?), true)
+            }
+            snapshot => (snapshot?, false),
+        };
         let own = Arc::new(Handle::reading(snapshot, handle.auto_refresh));
         self.shared.handle.store(Some(own.clone()));
         std::mem::forget(handle);
-        Ok(own)
+        Ok((own, has_moved))
     }
 
     fn writer_of<'a>(&self, handle: &'a Handle) -> Result<&'a Writer> {
@@ -179,7 +197,8 @@ impl Library {
 
     /// Moves a reader to the newest durable commit, and says whether there was a newer one.
     pub fn refresh(&self) -> Result<bool> {
-        self.handle()?.refresh()
+        let (handle, has_moved) = self.handle_for(true)?;
+        Ok(handle.refresh()? || has_moved)
     }
 
     /// What the calling thread sees now, its own transaction included.

@@ -39,7 +39,7 @@ pub(crate) fn format_around(device: &dyn Device, end: u64) -> io::Result<()> {
     device.write(&[(ROOT_A, &root), (ROOT_B, &root)])
 }
 
-fn open_device(path: &Path, mode: Mode, settings: &Settings) -> Result<Arc<dyn Device>> {
+pub(super) fn open_device(path: &Path, mode: Mode, settings: &Settings) -> Result<Arc<dyn Device>> {
     let failed = |verb: &str, source| Error::io(format!("can't {verb} {}", path.display()), source);
     let size_bytes = std::fs::metadata(path).ok().map(|metadata| metadata.len());
     if mode == Mode::Create || (mode != Mode::Read && size_bytes.is_none()) {

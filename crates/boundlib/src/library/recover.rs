@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::Edit;
 use super::edit::Effects;
-use super::snapshot::{Origin, State};
+use super::snapshot::{Origin, POSITION_UNKNOWN, State};
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::store::Pager;
@@ -72,7 +72,11 @@ pub(super) fn newest(
             None => &roots.newest,
         };
         if let Some(current) = current.filter(|current| current.root.commit >= root.commit) {
-            break current.clone();
+            if current.log_position != POSITION_UNKNOWN {
+                break current.clone();
+            }
+            let start = at_checkpoint(pager, origin, Root::clone(&current.root), None);
+            break State { pin: current.pin.clone(), ..start };
         }
         let (pin, size) = (Pin::take(pager, root.commit)?, check_size(pager, &roots.newest));
         let again = Roots::read(pager)?;
@@ -128,6 +132,8 @@ fn replay(state: &mut State, frames: Vec<crate::store::log::Frame>, last: u64) -
         }
         if commit + 1 == frame.first_commit + frame.records.len() as u64 {
             position = frame.end;
+        } else if commit >= frame.first_commit {
+            position = POSITION_UNKNOWN;
         }
     }
     let effects;
@@ -160,15 +166,26 @@ fn pin_again(pager: &Pager, root: &Root) -> Result<Pin> {
         .ok_or_else(|| expired(pager))
 }
 
-/// A parent's state, on a forked child's own device, pool and pin.
-pub(super) fn inherit(state: &State) -> Result<State> {
+/// A forked child's own device and pool.
+fn reopen(state: &State) -> Result<Arc<Pager>> {
     let name = state.pager.name();
     let device = state
         .pager
         .device()
         .reopen()
         .map_err(|source| Error::io(format!("{name}: can't open it after a fork"), source))?;
-    let pager = Pager::new(device, name, state.pager.capacity_bytes());
+    Ok(Pager::new(device, name, state.pager.capacity_bytes()))
+}
+
+/// The newest commit, for a forked child that has no more need of its parent's.
+pub(super) fn inherit_newest(state: &State) -> Result<State> {
+    let pager = reopen(state)?;
+    newest(&pager, &state.origin, None)?.ok_or_else(|| expired(&pager))
+}
+
+/// A parent's state, on a forked child's own device, pool and pin.
+pub(super) fn inherit(state: &State) -> Result<State> {
+    let pager = reopen(state)?;
     let pin =
         (!state.origin.is_temporary).then(|| pin_again(&pager, &state.root).map(Arc::new)).transpose()?;
     Ok(State { pager, pin, ..state.clone() })

@@ -17,6 +17,9 @@ use crate::store::root::Root;
 use crate::table::TableSnapshot;
 use crate::wire::Extensions;
 
+/// The log position of a commit that a writer made in memory, or that lies inside a frame.
+pub(super) const POSITION_UNKNOWN: u64 = u64::MAX;
+
 /// What never changes about an open library.
 pub(crate) struct Origin {
     pub path: Option<PathBuf>,
@@ -31,7 +34,7 @@ pub(crate) struct State {
     pub root: Arc<Root>,
     pub pin: Option<Arc<Pin>>,
     pub commit: u64,
-    /// For a reader, where the log's next frame would start.
+    /// Where the log's next frame would start, or `POSITION_UNKNOWN`.
     pub log_position: u64,
     pub catalog: Catalog,
     pub extensions: Extensions,

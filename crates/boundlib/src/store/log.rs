@@ -102,6 +102,24 @@ impl LogReader<'_> {
         }
     }
 
+    /// The frames before any damage, and that damage, of a log that may be cut short or partly unreadable.
+    pub fn intact_frames(&self) -> (Vec<Frame>, Option<Error>) {
+        let error = match self.frames(u64::MAX) {
+            Ok(frames) => return (frames, None),
+            Err(error) => error,
+        };
+        // The longest start of the log that can be read, by bisection.
+        let (mut frames, mut readable, mut unreadable) = (Vec::new(), 0, self.extent.blocks + 1);
+        while readable + 1 < unreadable {
+            let blocks = readable.midpoint(unreadable);
+            match self.read(blocks, Purpose::Recheck) {
+                Ok((found, _)) => (frames, readable) = (found, blocks),
+                Err(_) => unreadable = blocks,
+            }
+        }
+        (frames, Some(error))
+    }
+
     pub fn damaged(&self, position: u64) -> Error {
         let block = self.extent.start + position;
         Error::corrupt(format!("block {block} of the log, which holds a durable commit, fails its checksum"))

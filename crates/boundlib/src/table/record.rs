@@ -128,6 +128,27 @@ pub(crate) fn replay(edit: &mut Edit, record: &[u8]) -> Result<()> {
     Ok(())
 }
 
+/// One commit's changes, each with its table's name, so that salvage can replay some and not others.
+pub(crate) fn changes(record: &[u8]) -> Result<Vec<(&str, &[u8])>> {
+    let (mut reader, mut changes) = (Reader::new(record, "a log record"), Vec::new());
+    let skip = |reader: &mut Reader, numbers| (0..numbers).try_for_each(|_| reader.varint().map(drop));
+    while !reader.is_empty() {
+        let start = reader.rest();
+        let (kind, name, count) = (reader.u8()?, reader.str()?, reader.at_most(PAGE_ROWS_MAX as u64)?);
+        match kind {
+            APPEND => reader.bytes().map(drop),
+            UPDATE => {
+                let columns = skip(&mut reader, count).and_then(|()| reader.varint())?;
+                skip(&mut reader, columns).and_then(|()| reader.bytes().map(drop))
+            }
+            DELETE => skip(&mut reader, 2 * count),
+            _ => Err(reader.malformed()),
+        }?;
+        changes.push((name, &start[..start.len() - reader.rest().len()]));
+    }
+    Ok(changes)
+}
+
 fn replay_change(
     edit: &mut Edit,
     reader: &mut Reader,

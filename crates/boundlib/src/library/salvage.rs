@@ -1,0 +1,246 @@
+//! Copying what is intact out of a damaged library. Nothing is made up to fill a hole: what is left of a
+//! damaged row or blob goes to a member of its own.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow_array::{RecordBatch, RecordBatchIterator};
+use serde::Serialize;
+
+use super::snapshot::{Origin, Snapshot};
+use super::survey::{Problem, Survey, SurveyedMember, cause_of};
+use super::{Library, open, recover};
+use crate::error::{Error, Result};
+use crate::limits::MEMBER_NAME_BYTES_MAX;
+use crate::member::{Body, Member, TableState};
+use crate::options::{IfExists, Mode, OpenOptions, WriteOptions};
+use crate::store::Pager;
+use crate::store::locks::Pin;
+use crate::store::root::Roots;
+use crate::table::{TableSnapshot, write};
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Salvage {
+    /// The last commit that could be read.
+    pub commit: u64,
+    /// The members that were copied with nothing missing from them at that commit.
+    pub intact: Vec<String>,
+    /// The members made of what is left of the others.
+    pub remnants: Vec<Remnant>,
+    pub lost: Vec<Problem>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Remnant {
+    /// Its name in the new library.
+    pub name: String,
+    /// The damaged member that it came from.
+    pub member: String,
+    /// The rows or bytes of that member which it holds, in order.
+    pub ranges: Vec<Range<u64>>,
+}
+
+impl Library {
+    /// Copies all that is intact in the library at `from`, which need not open, to a new one at `to`, and lists
+    /// what was lost. `from` is only read.
+    pub fn salvage(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<Salvage> {
+        Library::salvage_with(from, to, &OpenOptions::default())
+    }
+
+    /// The same, reading `from` with these options.
+    pub fn salvage_with(
+        from: impl AsRef<Path>,
+        to: impl AsRef<Path>,
+        options: &OpenOptions,
+    ) -> Result<Salvage> {
+        let (from, to, settings) = (from.as_ref(), to.as_ref(), options.resolve()?);
+        let device = open::open_device(from, Mode::Read, &settings)?;
+        let pager = Pager::new(device, &from.display().to_string(), settings.cache_bytes);
+        let target = Library::open(to, Mode::Create)?;
+        let result = target.salvage_from(&pager).and_then(|salvage| target.close().map(|()| salvage));
+        if result.is_err() {
+            // An empty library must not pass for a rescued one.
+            let _ = std::fs::remove_file(to);
+        }
+        result
+    }
+
+    pub(crate) fn salvage_from(&self, pager: &Arc<Pager>) -> Result<Salvage> {
+        let newest = || match Roots::read(pager) {
+            Err(Error::Corrupt(damage)) => Err(Error::Format(format!(
+                "{}: {}, so nothing in it can be found. Restore a backup.",
+                pager.name(),
+                damage.cause
+            ))),
+            roots => roots.map(|roots| roots.newest),
+        };
+        let (root, pin) = loop {
+            let root = newest()?;
+            let pin = Pin::take(pager, root.commit)?;
+            if newest()?.commit == root.commit {
+                break (root, pin);
+            }
+        };
+        let origin = Arc::new(Origin { path: None, is_temporary: false });
+        let survey = Survey::of(recover::at_checkpoint(pager, &origin, root, pin), u64::MAX)?;
+        let mut rescue = Rescue {
+            target: self,
+            names: survey.members.iter().map(|member| member.name.clone()).collect(),
+            report: Salvage { commit: survey.state.commit, lost: survey.problems, ..Salvage::default() },
+            source: Snapshot::new(survey.state),
+        };
+        self.transaction(|| survey.members.iter().try_for_each(|member| rescue.member(member)))?;
+        Ok(rescue.report)
+    }
+}
+
+struct Rescue<'a> {
+    source: Snapshot,
+    target: &'a Library,
+    /// Those that a remnant can't have.
+    names: BTreeSet<String>,
+    report: Salvage,
+}
+
+impl Rescue<'_> {
+    fn member(&mut self, surveyed: &SurveyedMember) -> Result<()> {
+        let name = surveyed.name.as_str();
+        self.report.lost.extend(surveyed.problems());
+        if surveyed.holes.iter().all(Vec::is_empty) {
+            let copied = self.target.copy_member(name, &self.source, name, IfExists::Fail);
+            let is_whole = self.report.lost.iter().all(|problem| problem.member.as_deref() != Some(name));
+            if self.succeeded(name, copied)? && is_whole {
+                self.report.intact.push(name.to_owned());
+            }
+            return Ok(());
+        }
+        let length = match &surveyed.member.body {
+            Body::Blob(tree) => tree.rows,
+            Body::Table(table) => table.rows,
+        };
+        let mut stretches = stretches(surveyed, length);
+        let whole = stretches.remove(&Vec::new()).unwrap_or_default();
+        let Body::Table(table) = &surveyed.member.body else {
+            return whole.into_iter().try_for_each(|bytes| self.piece_of_blob(name, bytes));
+        };
+        let source = self.source.table(name)?;
+        let copied = self.target.edit(|edit| {
+            let empty = Body::Table(Arc::new(TableState::empty(table.design.clone())));
+            edit.replace(name, Some(Member::new(empty)))?;
+            let mut rows = RecordBatchIterator::new(batches(&source, None, &whole), source.schema().clone());
+            write::append(edit, name, &mut rows).map(drop)
+        });
+        self.keep(name.to_owned(), name, whole, copied)?;
+        for (number, (lost, ranges)) in (1..).zip(stretches) {
+            let kept: Vec<_> = (0..table.design.columns.len())
+                .filter(|column| lost.binary_search(column).is_err())
+                .collect();
+            if !kept.is_empty() {
+                let (schema, remnant) =
+                    (source.schema().project(&kept)?, self.unused_name(name, format!("remnant-{number}")));
+                let columns: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+                let rows = RecordBatchIterator::new(
+                    batches(&source, Some(&columns), &ranges),
+                    schema.clone().into(),
+                );
+                let options =
+                    WriteOptions { compression: table.design.plan.compression, ..WriteOptions::default() };
+                let copied = self.target.write(&remnant, rows, &options).map(drop);
+                self.keep(remnant, name, ranges, copied)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn piece_of_blob(&mut self, name: &str, bytes: Range<u64>) -> Result<()> {
+        let remnant = self.unused_name(name, format!("bytes-{}-{}", bytes.start, bytes.end - 1));
+        let mut reader = self.source.open_blob(name)?;
+        reader.seek(SeekFrom::Start(bytes.start)).map_err(|source| Error::io("can't seek", source))?;
+        reader.read_ahead_no_further_than(bytes.end);
+        let copied = self.target.write_blob(&remnant, reader.take(bytes.end - bytes.start)).map(drop);
+        self.keep(remnant, name, vec![bytes], copied)
+    }
+
+    fn keep(
+        &mut self,
+        name: String,
+        member: &str,
+        ranges: Vec<Range<u64>>,
+        copied: Result<()>,
+    ) -> Result<()> {
+        if self.succeeded(member, copied)? {
+            self.report.remnants.push(Remnant { name, member: member.to_owned(), ranges });
+        }
+        Ok(())
+    }
+
+    /// Damage that the survey didn't see costs one member. A failure to write ends the salvage.
+    fn succeeded(&mut self, member: &str, copied: Result<()>) -> Result<bool> {
+        let cause = match copied {
+            Ok(()) => return Ok(true),
+            Err(error @ Error::Corrupt(_)) => cause_of(error)?,
+            Err(
+                Error::Format(cause) | Error::Schema(cause) | Error::Invalid(cause) | Error::NoColumn(cause),
+            ) => cause,
+            Err(other) => return Err(other),
+        };
+        self.report.lost.push(Problem::new(Some(member), format!("it could not be copied: {cause}")));
+        Ok(false)
+    }
+
+    fn unused_name(&mut self, member: &str, suffix: String) -> String {
+        let short = member.char_indices().take_while(|(at, _)| *at < MEMBER_NAME_BYTES_MAX - 100);
+        let first = format!("{}.{suffix}", short.map(|(_, character)| character).collect::<String>());
+        let (mut name, mut number) = (first.clone(), 1);
+        while !self.names.insert(name.clone()) {
+            number += 1;
+            name = format!("{first}.{number}");
+        }
+        name
+    }
+}
+
+fn batches<'a>(
+    table: &'a TableSnapshot,
+    columns: Option<&'a [&str]>,
+    ranges: &'a [Range<u64>],
+) -> impl Iterator<Item = Result<RecordBatch, arrow_schema::ArrowError>> + 'a {
+    ranges.iter().flat_map(move |rows| {
+        let (scan, error) = match table.scan(columns, rows.clone()) {
+            Ok(scan) => (Some(scan), None),
+            Err(error) => (None, Some(Err(error.into()))),
+        };
+        scan.into_iter().flatten().chain(error)
+    })
+}
+
+/// Every row, by the columns that it has lost. A blob's lost bytes count as having lost column zero.
+fn stretches(surveyed: &SurveyedMember, length: u64) -> BTreeMap<Vec<usize>, Vec<Range<u64>>> {
+    let mut edges: BTreeMap<u64, Vec<(usize, isize)>> = BTreeMap::from([(length, Vec::new())]);
+    for (tree, holes) in surveyed.holes.iter().enumerate().filter(|(_, holes)| !holes.is_empty()) {
+        let (columns, is_dictionary) = surveyed.columns_of(tree);
+        let columns = if columns.is_empty() { vec![0] } else { columns };
+        for (rows, _) in holes {
+            let rows = if is_dictionary { 0..length } else { rows.clone() };
+            for (edge, step) in [(rows.start, 1), (rows.end, -1)] {
+                edges.entry(edge).or_default().extend(columns.iter().map(|&column| (column, step)));
+            }
+        }
+    }
+    let (mut stretches, mut holes_in, mut start) = (BTreeMap::new(), BTreeMap::new(), 0);
+    for (edge, steps) in edges {
+        if edge > start {
+            let ranges: &mut Vec<_> = stretches.entry(holes_in.keys().copied().collect()).or_default();
+            ranges.push(start..edge);
+        }
+        steps.into_iter().for_each(|(column, step)| *holes_in.entry(column).or_insert(0) += step);
+        holes_in.retain(|_, count| *count > 0);
+        start = edge;
+    }
+    stretches
+}

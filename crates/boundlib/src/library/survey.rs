@@ -1,0 +1,314 @@
+//! Reading a library that may be damaged: what can be read, and where the rest was.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use boundlib_io::Extent;
+use serde::Serialize;
+
+use super::edit::Edit;
+use super::snapshot::State;
+use crate::error::{Damage, Error, Result};
+use crate::member::{Body, Member};
+use crate::store::log::LogReader;
+use crate::store::{Pager, Pointer};
+use crate::table::record;
+use crate::tree::{Located, Tree, push_extent};
+use crate::workers::Pipeline;
+
+const JOB_BYTES: usize = 8 << 20;
+
+/// One stretch of damage.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Problem {
+    pub member: Option<String>,
+    /// The rows of a table that are affected, if it is not all of them.
+    pub rows: Option<Range<u64>>,
+    /// The same for the bytes of a blob.
+    pub bytes: Option<Range<u64>>,
+    /// The columns that are affected, if it is not all of them.
+    pub columns: Option<Vec<String>>,
+    pub cause: String,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(member) = &self.member {
+            write!(f, "member {member:?}")?;
+            for (unit, range) in [("rows", &self.rows), ("bytes", &self.bytes)] {
+                if let Some(range) = range {
+                    write!(f, ", {unit} {}-{}", range.start, range.end.saturating_sub(1))?;
+                }
+            }
+            if let Some(columns) = &self.columns {
+                write!(f, ", columns {}", crate::error::listing(columns.iter()))?;
+            }
+            f.write_str(": ")?;
+        }
+        f.write_str(&self.cause)
+    }
+}
+
+impl From<&Damage> for Problem {
+    fn from(damage: &Damage) -> Problem {
+        Problem { rows: damage.rows.clone(), ..Problem::new(damage.member.as_deref(), &damage.cause) }
+    }
+}
+
+impl Problem {
+    pub(super) fn new(member: Option<&str>, cause: impl Into<String>) -> Problem {
+        Problem { member: member.map(str::to_owned), cause: cause.into(), ..Problem::default() }
+    }
+}
+
+/// What is wrong with the stored bytes, a bad sector included. Any other error is passed on.
+pub(super) fn cause_of(error: Error) -> Result<String> {
+    const EIO: i32 = 5;
+    match error {
+        Error::Corrupt(damage) => Ok(damage.cause),
+        Error::Io { source, .. } if source.raw_os_error() == Some(EIO) => {
+            Ok(format!("the device can't read it ({source})"))
+        }
+        other => Err(other),
+    }
+}
+
+/// Rows of one tree that can't be read.
+pub(super) type Hole = (Range<u64>, String);
+
+pub(super) struct SurveyedMember {
+    pub name: String,
+    pub member: Arc<Member>,
+    /// For each of its trees, in ascending order.
+    pub holes: Vec<Vec<Hole>>,
+}
+
+impl SurveyedMember {
+    /// The columns that depend on a tree, and whether it is a dictionary's, on which all their rows do.
+    pub fn columns_of(&self, tree: usize) -> (Vec<usize>, bool) {
+        let Body::Table(table) = &self.member.body else { return (Vec::new(), false) };
+        let Some(dictionary) = tree.checked_sub(table.trees.len()) else {
+            return (table.design.groups[tree].columns.clone(), false);
+        };
+        let owner = table.design.columns.iter().position(|column| column.dictionaries.contains(&dictionary));
+        (owner.into_iter().collect(), true)
+    }
+
+    pub fn problems(&self) -> impl Iterator<Item = Problem> + '_ {
+        let holes = self
+            .holes
+            .iter()
+            .enumerate()
+            .flat_map(|(tree, holes)| holes.iter().map(move |hole| (tree, hole)));
+        holes.map(|(tree, (rows, cause))| {
+            let problem = Problem::new(Some(&self.name), cause);
+            let Body::Table(table) = &self.member.body else {
+                return Problem { bytes: Some(rows.clone()), ..problem };
+            };
+            let ((columns, is_dictionary), fields) = (self.columns_of(tree), table.design.schema().fields());
+            let names = columns.iter().map(|&column| fields[column].name().clone());
+            let columns = (columns.len() < fields.len()).then(|| names.collect());
+            Problem { rows: (!is_dictionary).then(|| rows.clone()), columns, ..problem }
+        })
+    }
+}
+
+pub(super) struct Survey {
+    pub state: State,
+    pub members: Vec<SurveyedMember>,
+    /// Damage to the log and the catalog.
+    pub problems: Vec<Problem>,
+    /// The blocks of the checkpoint's catalog and members, as far as they were found.
+    pub extents: Vec<Extent>,
+    pub checked_bytes: u64,
+}
+
+impl Survey {
+    /// Replays the log of `state` as far as commit `last`, and checks every page. Its pool must be new, or it
+    /// would answer for the disk.
+    pub fn of(state: State, last: u64) -> Result<Survey> {
+        let mut survey = Survey {
+            state,
+            members: Vec::new(),
+            problems: Vec::new(),
+            extents: Vec::new(),
+            checked_bytes: 0,
+        };
+        survey.replay(last)?;
+        survey.list_members()?;
+        let mut checker = Checker::new(survey.state.pager.clone());
+        for (index, surveyed) in survey.members.iter().enumerate() {
+            for (position, (tree, _)) in surveyed.member.trees().into_iter().enumerate() {
+                checker.add_tree((index, position), tree, &mut survey.extents)?;
+            }
+        }
+        let mut found;
+        (found, survey.checked_bytes) = checker.finish()?;
+        found.sort_by_key(|(place, (rows, _))| (*place, rows.start));
+        for ((member, tree), (rows, cause)) in found {
+            let holes = &mut survey.members[member].holes[tree];
+            match holes.last_mut() {
+                Some((last, _)) if last.end >= rows.start => last.end = last.end.max(rows.end),
+                _ => holes.push((rows, cause)),
+            }
+        }
+        Ok(survey)
+    }
+
+    /// Applies the frames before any damage. A member stops at the last commit that can be applied to it.
+    fn replay(&mut self, last: u64) -> Result<()> {
+        let (pager, root) = (self.state.pager.clone(), self.state.root.clone());
+        let Some(extent) = root.log.filter(|_| last > root.commit) else { return Ok(()) };
+        let log = LogReader {
+            pager: &pager,
+            extent,
+            salt: root.log_salt,
+            position: 0,
+            next_commit: root.commit + 1,
+        };
+        let (frames, damage) = log.intact_frames();
+        let (mut edit, mut stopped) = (Edit::new(self.state.clone(), None), BTreeSet::new());
+        for record in frames.iter().flat_map(|frame| &frame.records).take((last - root.commit) as usize) {
+            let before = edit.state.catalog.clone();
+            edit.state.commit += 1;
+            let commit = edit.state.commit;
+            let lost = |cause| format!("the changes from commit {commit} on can't be applied: {cause}");
+            let changes = record::changes(record).or_else(|error| {
+                cause_of(error)
+                    .map(|cause| self.problems.push(Problem::new(None, lost(cause))))
+                    .map(|()| Vec::new())
+            })?;
+            for (name, change) in changes {
+                if !stopped.contains(name)
+                    && let Err(error) = record::replay(&mut edit, change)
+                {
+                    self.problems.push(Problem::new(Some(name), lost(cause_of(error)?)));
+                    stopped.insert(name);
+                    if let Ok(Some(member)) = before.get(&pager, name) {
+                        edit.set(name, Some(Member::clone(&member)))?;
+                    }
+                }
+            }
+        }
+        let commit = edit.state.commit;
+        let is_short = last != u64::MAX && commit < last;
+        let end = frames.last().map_or(0, |frame| frame.end);
+        if let Some(error) = damage.filter(|_| commit < last).or_else(|| is_short.then(|| log.damaged(end))) {
+            let cause = format!("any commits after number {commit} can't be read: {}", cause_of(error)?);
+            self.problems.push(Problem::new(None, cause));
+        }
+        let effects;
+        (self.state, effects) = edit.finish();
+        self.extents = effects.freed;
+        Ok(())
+    }
+
+    fn list_members(&mut self) -> Result<()> {
+        let (Survey { state, members, problems, extents, .. }, mut names) = (self, Vec::new());
+        let mut unlisted = |error| {
+            let cause = format!(
+                "part of the catalog, with the members that it lists, can't be read: {}",
+                cause_of(error)?
+            );
+            problems.push(Problem::new(None, cause));
+            Ok(())
+        };
+        let mut stored = |pointer: &Pointer| extents.push(pointer.extent());
+        let walked = state.catalog.walk(
+            &state.pager,
+            &mut stored,
+            &mut |name| names.push(name.to_owned()),
+            &mut unlisted,
+        );
+        walked.or_else(unlisted)?;
+        for name in names {
+            match state.catalog.get(&state.pager, &name) {
+                Ok(Some(member)) => {
+                    let holes = vec![Vec::new(); member.trees().len()];
+                    members.push(SurveyedMember { name, member, holes });
+                }
+                Ok(None) => problems.push(Problem::new(Some(&name), "the catalog is malformed")),
+                Err(error) => problems.push(Problem::new(Some(&name), cause_of(error)?)),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A member's position in the survey, and a tree's in the member.
+type Place = (usize, usize);
+
+/// Checks pages and nodes in long request lists, on the worker threads.
+struct Checker {
+    pager: Arc<Pager>,
+    pending: Vec<(Place, Range<u64>, Pointer)>,
+    pending_bytes: usize,
+    pipeline: Pipeline<Vec<(Place, Hole)>>,
+    found: Vec<(Place, Hole)>,
+    checked_bytes: u64,
+}
+
+impl Checker {
+    fn new(pager: Arc<Pager>) -> Checker {
+        let (pending, found) = Default::default();
+        Checker { pager, pending, pending_bytes: 0, pipeline: Pipeline::new(), found, checked_bytes: 0 }
+    }
+
+    fn add_tree(&mut self, place: Place, tree: &Tree, extents: &mut Vec<Extent>) -> Result<()> {
+        let (pager, mut outcome, mut unreadable) = (self.pager.clone(), Ok(()), Vec::new());
+        let mut visit = |located: &Located, _| {
+            if let Some(pointer) = located.child.pointer().filter(|_| outcome.is_ok()) {
+                push_extent(extents, pointer.extent());
+                self.pending.push((place, located.rows.clone(), *pointer));
+                self.pending_bytes += pointer.extent().size_bytes();
+                if self.pending_bytes >= JOB_BYTES {
+                    outcome = self.submit();
+                }
+            }
+        };
+        tree.walk(&pager, &mut visit, &mut |located, error| {
+            cause_of(error).map(|cause| unreadable.push((place, (located.rows.clone(), cause))))
+        })?;
+        self.found.extend(unreadable);
+        outcome
+    }
+
+    fn submit(&mut self) -> Result<()> {
+        while self.pipeline.is_full() {
+            self.found.extend(self.pipeline.next()?.unwrap_or_default());
+        }
+        let (pager, list) = (self.pager.clone(), std::mem::take(&mut self.pending));
+        self.checked_bytes += self.pending_bytes as u64;
+        self.pipeline.submit(std::mem::take(&mut self.pending_bytes), move || check(&pager, &list));
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<(Vec<(Place, Hole)>, u64)> {
+        self.found.extend(check(&self.pager, &self.pending)?);
+        while let Some(holes) = self.pipeline.next()? {
+            self.found.extend(holes);
+        }
+        Ok((self.found, self.checked_bytes + self.pending_bytes as u64))
+    }
+}
+
+/// Reads past the kernel's cache where it can, since that may hold what the device has lost.
+fn check(pager: &Pager, list: &[(Place, Range<u64>, Pointer)]) -> Result<Vec<(Place, Hole)>> {
+    let pointers: Vec<Pointer> = list.iter().map(|item| item.2).collect();
+    let hole =
+        |index: usize, error| cause_of(error).map(|cause| (list[index].0, (list[index].1.clone(), cause)));
+    match pager.fetch(&pointers, false) {
+        Ok(fetched) => {
+            (0..list.len()).filter_map(|index| Some(hole(index, fetched.stored(index).err()?))).collect()
+        }
+        Err(error) if list.len() == 1 => Ok(vec![hole(0, error)?]),
+        Err(error) => {
+            cause_of(error)?;
+            let halves = list.chunks(list.len().div_ceil(2).max(1)).map(|half| check(pager, half));
+            Ok(halves.collect::<Result<Vec<_>>>()?.concat())
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Checking every checksum, and that every block has exactly one owner.
+
+use boundlib_io::{BLOCK_BYTES, Extent, Purpose, RESERVED_BLOCKS};
+use serde::Serialize;
+
+use super::snapshot::State;
+use super::survey::{Problem, Survey, cause_of};
+use super::writer::closed;
+use super::{Library, recover};
+use crate::error::Result;
+use crate::store::root::{ROOT_A, ROOT_B, Root};
+use crate::store::{Pager, free_list};
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Verification {
+    /// Whether there are no problems.
+    pub ok: bool,
+    pub commit: u64,
+    pub members: u64,
+    /// The size of the members' pages and nodes.
+    pub checked_bytes: u64,
+    pub problems: Vec<Problem>,
+}
+
+impl Library {
+    /// Reads the handle's latest commit back from the device, and lists all that is damaged. Damage is not an
+    /// error here. A writer can go on meanwhile.
+    pub fn verify(&self) -> Result<Verification> {
+        let handle = self.handle()?;
+        if handle.auto_refresh {
+            handle.refresh()?;
+        }
+        let snapshot = handle.published.get().ok_or_else(|| closed(self.name()))?;
+        let (pinned, root) = (snapshot.state(), &snapshot.state().root);
+        let pager = Pager::new(pinned.pager.device().clone(), self.name(), pinned.pager.capacity_bytes());
+        let is_stored = !pinned.origin.is_temporary;
+        let start = match is_stored {
+            true => recover::at_checkpoint(&pager, &pinned.origin, Root::clone(root), None),
+            false => State { pager: pager.clone(), ..pinned.clone() },
+        };
+        let mut survey = Survey::of(start, pinned.commit)?;
+        let mut problems = std::mem::take(&mut survey.problems);
+        problems.extend(survey.members.iter().flat_map(|member| member.problems()));
+        if is_stored {
+            let mut causes = match free_list::load(&pager, root) {
+                Err(error) => vec![format!("the free list can't be read: {}", cause_of(error)?)],
+                // Damage hides blocks, which would then seem to have no owner.
+                Ok(_) if !problems.is_empty() => Vec::new(),
+                Ok((directory, runs)) => {
+                    let own = directory.extents().chain(root.log).chain(runs.iter().map(|run| run.extent));
+                    survey.extents.extend(own.chain([Extent { start: 0, blocks: RESERVED_BLOCKS }]));
+                    audit(survey.extents, root.end)
+                }
+            };
+            for block in [ROOT_A, ROOT_B] {
+                causes.extend(check_root(&pager, block)?);
+            }
+            problems.extend(causes.into_iter().map(|cause| Problem::new(None, cause)));
+        }
+        let (members, checked_bytes) = (survey.members.len() as u64, survey.checked_bytes);
+        Ok(Verification { ok: problems.is_empty(), commit: pinned.commit, members, checked_bytes, problems })
+    }
+}
+
+fn check_root(pager: &Pager, block: u64) -> Result<Option<String>> {
+    let read = || {
+        let mut bytes = [0; BLOCK_BYTES];
+        pager.read(block, &mut bytes, Purpose::Recheck).and_then(|_| Root::decode(&bytes, pager.name()))
+    };
+    // A read that meets the writer's can be torn.
+    let Err(error) = read().or_else(|_| read()).or_else(|_| read()) else { return Ok(None) };
+    cause_of(error)?;
+    Ok(Some(format!(
+        "the root in block {block} is damaged. The other is in use, and opening the library for writing repairs it"
+    )))
+}
+
+/// What keeps `extents` from covering each block below `end` exactly once.
+fn audit(mut extents: Vec<Extent>, end: u64) -> Vec<String> {
+    extents.push(Extent { start: end, blocks: u64::MAX - end });
+    extents.sort_unstable();
+    let (mut covered, mut lost, mut shared) = (0, Vec::new(), Vec::new());
+    for extent in extents {
+        if extent.start > covered {
+            lost.push(covered..extent.start);
+        } else if extent.start < covered && extent.blocks > 0 {
+            shared.push(extent.start..covered.min(extent.end()));
+        }
+        covered = covered.max(extent.end());
+    }
+    let kinds = [
+        (lost, "are neither used nor free; `boundlib compact` gets them back"),
+        (shared, "have two owners, or lie past the end; salvage the library before writing to it"),
+    ];
+    let describe = |(runs, fault): (Vec<std::ops::Range<u64>>, &str)| {
+        let blocks = runs.iter().map(|run| run.end - run.start).fold(0, u64::saturating_add);
+        Some(format!("{blocks} blocks, from block {} on, {fault}", runs.first()?.start))
+    };
+    kinds.into_iter().filter_map(describe).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_audit_finds_gaps_and_overlaps() {
+        let audit = |runs: &[(u64, u64)]| {
+            audit(runs.iter().map(|&(start, blocks)| Extent { start, blocks }).collect(), 10)
+        };
+        assert!(audit(&[(4, 6), (0, 4)]).is_empty());
+        assert!(audit(&[(0, 4), (5, 3)])[0].starts_with("3 blocks, from block 4 on, are neither"));
+        assert!(audit(&[(0, 6), (4, 6)])[0].starts_with("2 blocks, from block 4 on, have two owners"));
+        assert!(audit(&[(0, 11)])[0].starts_with("1 blocks, from block 10 on, have two owners"));
+    }
+}

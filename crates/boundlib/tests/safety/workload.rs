@@ -1,0 +1,184 @@
+//! Random changes, applied alike to a library and to its model.
+
+use std::ops::Range;
+
+use boundlib::{Compression, Error, IfExists, Layout, Library, Result, WriteOptions};
+use fastrand::Rng;
+
+use crate::model::{Content, Model, TAGGED, batch, noise, stream};
+
+#[derive(Clone, Debug)]
+pub enum Change {
+    Write(String, Range<i64>, Layout, Compression),
+    Append(String, Range<i64>),
+    /// Gives these rows new ids, from the one given on.
+    Update(String, Vec<u64>, i64),
+    Delete(String, Range<u64>),
+    Blob(String, u64, usize),
+    Copy(String, String),
+    Rename(String, String),
+    Remove(String),
+    Compact {
+        erase: bool,
+    },
+    Transaction(Vec<Change>),
+    RolledBack(Vec<Change>),
+}
+
+pub struct Workload {
+    pub random: Rng,
+    next_id: i64,
+    /// In a hundred changes, how many are small enough for the log.
+    small_percent: u32,
+    /// Whether some writes are large enough to stream to the disk before their commit.
+    is_heavy: bool,
+}
+
+impl Workload {
+    pub fn new(seed: u64) -> Workload {
+        let mut random = Rng::with_seed(seed);
+        let small_percent = [20, 50, 75, 95][random.usize(..4)];
+        Workload { random, next_id: 0, small_percent, is_heavy: seed % 256 == 255 }
+    }
+
+    fn ids(&mut self, count_max: i64) -> Range<i64> {
+        let count =
+            if self.is_heavy && self.random.u8(..8) == 0 { 2500 } else { self.random.i64(1..=count_max) };
+        self.next_id += count;
+        self.next_id - count..self.next_id
+    }
+
+    pub fn next(&mut self, model: &Model) -> Change {
+        self.at_depth(model, 0)
+    }
+
+    fn at_depth(&mut self, model: &Model, depth: u8) -> Change {
+        let tables: Vec<_> = model
+            .iter()
+            .filter_map(|(name, content)| match content {
+                Content::Table(ids) => Some((name.clone(), ids.len() as u64)),
+                Content::Blob(_) => None,
+            })
+            .collect();
+        let Some((name, rows)) = self.random.choice(tables) else { return self.write() };
+        if self.random.u32(..100) < self.small_percent {
+            return self.small(name, rows);
+        }
+        let twin = if name.starts_with(TAGGED) { "tagged twin" } else { "plain" }.to_owned();
+        match self.random.u8(..16) {
+            0..=2 => self.write(),
+            3 | 4 => Change::Blob("blob".into(), self.random.u64(..), self.random.usize(..9000)),
+            5 if depth == 0 => Change::Copy(name, twin),
+            6 => Change::Rename(name, twin),
+            7..=9 => Change::Remove(self.random.choice(model.keys()).unwrap().clone()),
+            10 if depth == 0 => Change::Compact { erase: self.random.bool() },
+            11..=13 if depth < 2 => Change::Transaction(self.several(model, depth + 1)),
+            14 if depth < 2 => Change::RolledBack(self.several(model, depth + 1)),
+            _ => self.small(name, rows),
+        }
+    }
+
+    fn write(&mut self) -> Change {
+        let name = ["plain", "plain", "other", TAGGED][self.random.usize(..4)];
+        let layout = if self.random.u8(..3) == 0 { Layout::Columns } else { Layout::Rows };
+        let compression = if self.random.u8(..6) == 0 { Compression::Lz4 } else { Compression::None };
+        Change::Write(name.into(), self.ids(40), layout, compression)
+    }
+
+    fn small(&mut self, name: String, rows: u64) -> Change {
+        match self.random.u8(..3) {
+            0 if rows > 0 => {
+                let chosen = (0..self.random.u8(1..4)).map(|_| self.random.u64(..rows)).collect();
+                self.next_id += 3;
+                Change::Update(name, chosen, self.next_id - 3)
+            }
+            1 if rows > 0 => {
+                let start = self.random.u64(..rows);
+                Change::Delete(name, start..self.random.u64(start + 1..=rows))
+            }
+            _ => {
+                let count_max = if self.random.u8(..6) == 0 { 40 } else { 3 };
+                Change::Append(name, self.ids(count_max))
+            }
+        }
+    }
+
+    fn several(&mut self, model: &Model, depth: u8) -> Vec<Change> {
+        let mut model = model.clone();
+        (0..self.random.u8(1..5))
+            .map(|_| {
+                let change = self.at_depth(&model, depth);
+                change.predict(&mut model);
+                change
+            })
+            .collect()
+    }
+}
+
+fn rows_of<'a>(model: &'a mut Model, name: &str) -> &'a mut Vec<i64> {
+    match model.get_mut(name) {
+        Some(Content::Table(ids)) => ids,
+        _ => panic!("{name} is not a table"),
+    }
+}
+
+impl Change {
+    pub fn predict(&self, model: &mut Model) {
+        match self {
+            Change::Write(name, ids, ..) => {
+                _ = model.insert(name.clone(), Content::Table(ids.clone().collect()))
+            }
+            Change::Append(name, ids) => rows_of(model, name).extend(ids.clone()),
+            Change::Update(name, rows, first_id) => {
+                rows.iter().zip(*first_id..).for_each(|(&row, id)| rows_of(model, name)[row as usize] = id);
+            }
+            Change::Delete(name, rows) => {
+                _ = rows_of(model, name).drain(rows.start as usize..rows.end as usize)
+            }
+            Change::Blob(name, seed, length) => {
+                model.insert(name.clone(), Content::Blob(noise(*seed, *length).into()));
+            }
+            Change::Copy(from, to) => _ = model.insert(to.clone(), model[from].clone()),
+            Change::Rename(from, to) => {
+                let content = model.remove(from).unwrap();
+                model.insert(to.clone(), content);
+            }
+            Change::Remove(name) => _ = model.remove(name),
+            Change::Transaction(changes) => changes.iter().for_each(|change| change.predict(model)),
+            Change::Compact { .. } | Change::RolledBack(_) => {}
+        }
+    }
+
+    pub fn apply(&self, library: &Library) -> Result<()> {
+        let rows = |name: &str, ids: Range<i64>| batch(name, &ids.collect::<Vec<_>>());
+        let all = |changes: &[Change]| changes.iter().try_for_each(|change| change.apply(library));
+        match self {
+            Change::Write(name, ids, layout, compression) => {
+                let (layout, compression, page_bytes) = (layout.clone(), *compression, Some(4096));
+                let options = WriteOptions { layout, compression, page_bytes, ..WriteOptions::default() };
+                library.write(name, stream(rows(name, ids.clone())), &options).map(drop)
+            }
+            Change::Append(name, ids) => {
+                library.table(name)?.append_batch(&rows(name, ids.clone())).map(drop)
+            }
+            Change::Update(name, chosen, first_id) => {
+                library.table(name)?.update(chosen, &rows(name, *first_id..first_id + chosen.len() as i64))
+            }
+            Change::Delete(name, chosen) => library.table(name)?.delete_range(chosen.clone()).map(drop),
+            Change::Blob(name, seed, length) => library.write_blob(name, noise(*seed, *length)).map(drop),
+            Change::Copy(from, to) => library.copy_member(to, &library.snapshot()?, from, IfExists::Replace),
+            Change::Rename(from, to) => library.rename(from, to, true),
+            Change::Remove(name) => library.remove(name),
+            Change::Compact { erase } => match library.compact(*erase) {
+                // A reader's values can't be erased.
+                Err(Error::Locked(_)) if *erase => Ok(()),
+                result => result.map(drop),
+            },
+            Change::Transaction(changes) => library.transaction(|| all(changes)),
+            Change::RolledBack(changes) => {
+                library.begin()?;
+                all(changes).and(library.rollback())
+            }
+        }
+    }
+}
