@@ -17,4 +17,4 @@ with boundlib.open("shop.blib", "w") as lib:
     )
 
     by_city = lib["by_city"]
-    print("busiest:", duckdb.sql("SELECT * FROM by_city ORDER BY sales DESC").fetchone())
+    print("busiest:", duckdb.sql("SELECT * FROM by_city ORDER BY sales DESC").fetchall()[0])

@@ -28,6 +28,8 @@ def gather(table, rows):
 
 def as_stored(table, schema):
     """View types are stored as their plain kinds; nothing else may change."""
+    # pyarrow itself renames a map's entries whenever it imports one through the C interface.
+    table = pa.RecordBatchReader.from_stream(table).read_all()
     for index, (given, stored) in enumerate(zip(table.schema, schema, strict=True)):
         if "view" in str(given.type):
             values = pa.array(table.column(index).to_pylist(), stored.type)

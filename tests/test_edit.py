@@ -50,7 +50,7 @@ def test_in_a_column_of_lists_a_flat_list_is_a_scalar(lib):
 
 
 def test_update_by_key(orders):
-    fixes = [{"id": 3, "note": "fixed"}, {"id": 42, "note": "new"}]
+    fixes = [{"id": 3, "total": 4.5, "note": "fixed"}, {"id": 42, "total": None, "note": "new"}]
     with pytest.raises(KeyError, match="42"):
         orders.update_by("id", fixes)
     assert orders[3]["note"] == "d"

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -135,11 +136,24 @@ def _from_numpy(values: Any, target: pa.DataType | None) -> pa.Array | pa.Chunke
     return flat
 
 
+def _natural(values: Any) -> pa.Array | pa.ChunkedArray:
+    """The type that pyarrow infers, except where it would cut a time short."""
+    array = pa.array(values)
+    kind = array.type
+    if pa.types.is_date(kind) and any(isinstance(value, datetime) for value in values):
+        raise ValueError("it mixes dates and datetimes")
+    if pa.types.is_timestamp(kind) and any(getattr(value, "nanosecond", 0) > 0 for value in values):
+        return pa.array(values, pa.timestamp("ns", kind.tz))
+    if pa.types.is_duration(kind) and any(getattr(value, "nanoseconds", 0) > 0 for value in values):
+        return pa.array(values, pa.duration("ns"))
+    return array
+
+
 def _from_objects(values: Any, target: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
     if target is None:
-        return pa.array(values)
+        return _natural(values)
     try:
-        natural = pa.array(values)
+        natural = _natural(values)
     except CONVERSION_ERRORS:
         pass
     else:
