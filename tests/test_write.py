@@ -49,7 +49,12 @@ def test_what_is_not_a_table_is_refused(lib, data):
 
 
 def test_bad_columns_are_named(lib):
-    for data in ({"a": [1], "bad": [1, 2]}, {"bad": [1, "x"]}, {"bad": [object()]}, {"bad": [dt.date.min, dt.datetime.max]}):
+    for data in (
+        {"a": [1], "bad": [1, 2]},
+        {"bad": [1, "x"]},
+        {"bad": [object()]},
+        {"bad": [dt.date.min, dt.datetime.max]},
+    ):
         with pytest.raises(boundlib.SchemaError, match="bad"):
             lib["t"] = data
 

@@ -42,6 +42,8 @@ class Dataset(torch.utils.data.Dataset[Batch]):
         columns: The columns to read; all of them by default.
         output: "torch" for tensors, or "numpy" for arrays.
         transform: A function from one batch to another, which runs in the worker.
+        prefetch: Read the columns once now, in order, into the kernel's cache, which all workers
+            share. For a table that fits in memory, that is quicker than meeting it at random.
     """
 
     def __init__(
@@ -51,6 +53,7 @@ class Dataset(torch.utils.data.Dataset[Batch]):
         *,
         output: Literal["torch", "numpy"] = "torch",
         transform: Callable[[Batch], Batch] | None = None,
+        prefetch: bool = False,
     ) -> None:
         if output not in ("torch", "numpy"):
             raise boundlib.InvalidError(f'output must be "torch" or "numpy", not {output!r}')
@@ -60,6 +63,10 @@ class Dataset(torch.utils.data.Dataset[Batch]):
         self.transform = transform
         # A wrong name is better reported here than from inside a worker.
         table.take([], self.columns)
+        if prefetch and table.library.path is not None:
+            with boundlib.open(table.library.path, access="cached") as cached:
+                for _batch in cached[table.name].scan(self.columns):
+                    pass
 
     def __len__(self) -> int:
         return len(self.table)
