@@ -9,6 +9,8 @@ BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
 export PATH := $(BIN):$(PATH)
+# uv installs no bytecode, and compiling pandas or PyTorch afresh in every subprocess takes minutes.
+unexport PYTHONDONTWRITEBYTECODE
 # The same for cargo and maturin, or each would rebuild what the other just built.
 export PYO3_PYTHON := $(BIN)/python
 export PYO3_BUILD_EXTENSION_MODULE := 1

@@ -16,20 +16,30 @@ use crate::errors::{from_arrow, to_py};
 impl Plan {
     pub fn dict<'py>(&self, py: Python<'py>, row: &Row) -> PyResult<Bound<'py, PyDict>> {
         let dict = self.blank_row.bind(py).copy()?;
-        for (index, column) in self.columns.iter().enumerate() {
-            let value = match (&column.kind, row.get(index).map_err(|error| to_py(py, error))?) {
-                (Kind::Plain, Value::Float(number)) => PyFloat::new(py, number).into_any(),
-                (Kind::Plain, Value::Int(number)) => PyInt::new(py, number).into_any(),
-                (Kind::Plain, Value::UInt(number)) => PyInt::new(py, number).into_any(),
-                (Kind::Plain, Value::Str(text)) => PyString::new(py, text).into_any(),
-                (Kind::Plain, Value::Bytes(bytes)) => PyBytes::new(py, bytes).into_any(),
-                (Kind::Plain, Value::Bool(flag)) => PyBool::new(py, flag).to_owned().into_any(),
-                (_, Value::Null) => py.None().into_bound(py),
-                (kind, value) => self.object(py, kind, value, row, index)?,
-            };
-            dict.set_item(column.key.bind(py), value)?;
-        }
-        Ok(dict)
+        let mut failure = None;
+        row.for_each(|index, value| {
+            if let Err(error) = self.set(&dict, row, index, value) {
+                failure.get_or_insert(error);
+            }
+        })
+        .map_err(|error| to_py(py, error))?;
+        failure.map_or(Ok(dict), Err)
+    }
+
+    #[inline(always)]
+    fn set(&self, dict: &Bound<'_, PyDict>, row: &Row, index: usize, value: Value<'_>) -> PyResult<()> {
+        let (py, column) = (dict.py(), &self.columns[index]);
+        let object = match (&column.kind, value) {
+            (Kind::Plain, Value::Float(number)) => PyFloat::new(py, number).into_any(),
+            (Kind::Plain, Value::Int(number)) => PyInt::new(py, number).into_any(),
+            (Kind::Plain, Value::UInt(number)) => PyInt::new(py, number).into_any(),
+            (Kind::Plain, Value::Str(text)) => PyString::new(py, text).into_any(),
+            (Kind::Plain, Value::Bytes(bytes)) => PyBytes::new(py, bytes).into_any(),
+            (Kind::Plain, Value::Bool(flag)) => PyBool::new(py, flag).to_owned().into_any(),
+            (_, Value::Null) => py.None().into_bound(py),
+            (kind, value) => self.object(py, kind, value, row, index)?,
+        };
+        dict.set_item(column.key.bind(py), object)
     }
 
     #[inline(never)]

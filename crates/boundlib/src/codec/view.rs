@@ -94,6 +94,14 @@ impl<'a> PageView<'a> {
         self.variable.get(ends.start(index)..ends.start(index + 1)).ok_or_else(malformed)
     }
 
+    /// The value, if the column is eight bytes wide and has no nulls in this page.
+    #[inline]
+    pub fn word(&self, shape: &PageShape, slot: usize, row: usize) -> Option<u64> {
+        let Position::Fixed { index, before, width: 8, .. } = shape.slots[slot].position else { return None };
+        let bytes = self.fixed.get(self.rows * before + row * 8..)?.first_chunk()?;
+        (self.null_mask.is_empty() || !bit(self.null_mask, index)).then(|| u64::from_le_bytes(*bytes))
+    }
+
     /// `row` must be in the page.
     #[inline]
     pub fn cell(&self, shape: &PageShape, slot: usize, row: usize) -> Result<Cell<'a>> {

@@ -84,6 +84,27 @@ impl Row {
         self.value(column).map_err(|error| self.locate(error))
     }
 
+    /// Calls `visit` with each column's number and value, in order. For a wide row this is much quicker
+    /// than [`Row::get`], which checks the page's sections at every call.
+    #[inline]
+    pub fn for_each(&self, mut visit: impl FnMut(usize, Value<'_>)) -> Result<()> {
+        let columns = &self.table.state.design.columns;
+        let mut column = 0;
+        for run in columns.chunk_by(|a, b| a.group == b.group) {
+            let (shape, _, view, index) = self.find(column).map_err(|error| self.locate(error))?;
+            for place in run {
+                let value = match (&place.storage, view.word(shape, place.slot, index)) {
+                    (DataType::Float64, Some(bits)) => Value::Float(f64::from_bits(bits)),
+                    (DataType::Int64, Some(bits)) if place.dictionaries.is_empty() => Value::Int(bits as i64),
+                    _ => self.get(column)?,
+                };
+                visit(column, value);
+                column += 1;
+            }
+        }
+        Ok(())
+    }
+
     /// The value of the `column`th column, of any type, as an array of one.
     pub fn array(&self, column: usize) -> Result<ArrayRef> {
         let decode = || {
