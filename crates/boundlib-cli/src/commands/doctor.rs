@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
+use boundlib::{Library, Mode, VolumeInfo};
 use boundlib_io::doctor::{Diagnosis, diagnose};
-use boundlib_io::{IoOptions, VolumeInfo};
 
 use crate::{Error, Result, output};
 
@@ -12,7 +12,7 @@ use crate::{Error, Result, output};
   boundlib doctor /mnt/data
   boundlib doctor sales.blib
 
-The exit status is 1 only if a library could not be used safely: no locks, or a refused volume.")]
+The exit status is 1 only if a library could not be used safely: no locks, or it fails to open.")]
 pub(crate) struct Doctor {
     /// A directory, or a library, of which every volume is examined
     #[arg(default_value = ".")]
@@ -27,7 +27,7 @@ impl Doctor {
         let mut places = vec![diagnose(&self.path).map_err(Error::at(&self.path))?];
         let (volumes, refusal) = match self.volumes() {
             Ok(volumes) => (volumes, None),
-            Err(error) => (Vec::new(), Some(format!("{}: {error}", self.path.display()))),
+            Err(error) => (Vec::new(), Some(error.to_string())),
         };
         for path in volumes.iter().skip(1).map(|volume| Path::new(&volume.path)) {
             if !places.iter().any(|place| Path::new(&place.path).parent() == path.parent()) {
@@ -51,11 +51,11 @@ impl Doctor {
         refusal.or(unlocked).map_or(Ok(()), |problem| Err(Error::Failed(problem)))
     }
 
-    fn volumes(&self) -> std::io::Result<Vec<VolumeInfo>> {
-        if !self.path.is_file() {
-            return Ok(Vec::new());
+    fn volumes(&self) -> boundlib::Result<Vec<VolumeInfo>> {
+        match self.path.is_file().then(|| Library::open(&self.path, Mode::Read)) {
+            None | Some(Err(boundlib::Error::Format(_))) => Ok(Vec::new()),
+            Some(library) => library?.volumes(),
         }
-        boundlib_io::open(&self.path, false, &IoOptions::default())?.volumes()
     }
 }
 

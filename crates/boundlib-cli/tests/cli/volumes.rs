@@ -49,6 +49,11 @@ fn a_moved_volume_is_named_and_can_be_pointed_to() {
     let mut rename = shell.command("rename t.blib orders sales");
     assert!(rename.env("BOUNDLIB_VOLUME_PATH", "/absent:mount").output().unwrap().status.success());
     assert!(shell.ok("ls t.blib").contains("sales"));
+
+    shell.write("big.csv", many_rows(10_000));
+    shell.ok("import t.blib big.csv");
+    shell.write("mount/second", &shell.read("mount/second")[..65536]);
+    assert!(shell.run("doctor t.blib", 1).1.contains("second\" has 65536 bytes"));
 }
 
 #[test]

@@ -262,6 +262,13 @@ impl Volume for FileVolume {
         if new <= old {
             return if new == old { Ok(()) } else { self.cached.set_len(new) };
         }
+        // A `fallocate` that can't succeed takes all the free space first, from other programs too.
+        let is_hopeless = |space: rustix::fs::StatVfs| {
+            space.f_blocks > 0 && new - old > space.f_bfree.saturating_mul(space.f_frsize)
+        };
+        if rustix::fs::fstatvfs(&self.cached).is_ok_and(is_hopeless) {
+            return Err(Errno::NOSPC.into());
+        }
         match retry_on_intr(|| rustix::fs::fallocate(&self.cached, FallocateFlags::empty(), old, new - old)) {
             Ok(()) => Ok(()),
             // Such a file system can't promise space, so a later write may find it full.

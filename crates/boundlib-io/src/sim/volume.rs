@@ -183,23 +183,22 @@ impl SimVolume {
         Ok(())
     }
 
-    /// Does a transfer at once, and says when it should seem to end.
-    fn start(&self, request: &Request) -> (io::Result<usize>, Option<Instant>) {
-        let end = self.disk.state().schedule(request.len());
+    fn perform(&self, request: &Request) -> io::Result<usize> {
         match request.direction {
-            Direction::Read => (self.disk.state().read(request), end),
-            _ => (self.write(request), end),
+            Direction::Read => self.disk.state().read(request),
+            _ => self.write(request),
         }
     }
 }
 
 impl Volume for SimVolume {
     fn queue(volumes: &[Arc<Self>]) -> Box<dyn Queue + '_> {
-        Box::new(TimedQueue { volumes, pending: BTreeMap::new(), calls: 0 })
+        Box::new(TimedQueue { volumes, submitted: Vec::new(), pending: BTreeMap::new(), calls: 0 })
     }
 
     fn transfer(&self, request: &Request) -> io::Result<usize> {
-        let (outcome, end) = self.start(request);
+        let end = self.disk.state().schedule(request.len());
+        let outcome = self.perform(request);
         sleep_until(end);
         outcome
     }
@@ -320,18 +319,23 @@ impl Volume for SimVolume {
 /// Holds each completion back until its disk would have finished it.
 struct TimedQueue<'a> {
     volumes: &'a [Arc<SimVolume>],
+    /// Timed before any is copied: a real device does not wait for this thread to move the bytes.
+    submitted: Vec<(Option<Instant>, usize, Request)>,
     pending: BTreeMap<(Option<Instant>, usize), io::Result<usize>>,
     calls: u64,
 }
 
 impl Queue for TimedQueue<'_> {
     fn push(&mut self, slot: usize, request: &Request) {
-        let (outcome, end) = self.volumes[request.volume].start(request);
-        self.pending.insert((end, slot), outcome);
+        let end = self.volumes[request.volume].disk.state().schedule(request.len());
+        self.submitted.push((end, slot, request.clone()));
     }
 
     fn reap(&mut self, wanted: usize, completions: &mut Vec<Completion>) -> io::Result<()> {
         self.calls += 1;
+        for (end, slot, request) in self.submitted.drain(..) {
+            self.pending.insert((end, slot), self.volumes[request.volume].perform(&request));
+        }
         sleep_until(self.pending.keys().take(wanted).next_back().and_then(|(end, _)| *end));
         let now = Some(Instant::now());
         while let Some(first) = self.pending.first_entry().filter(|first| first.key().0 <= now) {

@@ -35,7 +35,15 @@ pub(crate) fn at_checkpoint(pager: &Arc<Pager>, origin: &Arc<Origin>, root: Root
 pub(super) fn check_size(pager: &Pager, root: &Root) -> Result<()> {
     match pager.size_blocks()? {
         size if size < root.end => {
-            Err(Error::corrupt(format!("the file is truncated: it has {size} of its {} blocks", root.end)))
+            let volumes = pager.device().volumes().unwrap_or_default();
+            let sizes: Vec<_> = volumes
+                .iter()
+                .map(|volume| format!("{:?} has {} bytes", volume.path, volume.size_bytes))
+                .collect();
+            Err(Error::corrupt(match sizes.len() {
+                0 | 1 => format!("the file is truncated: it has {size} of its {} blocks", root.end),
+                _ => format!("a volume is truncated: {}", sizes.join(", ")),
+            }))
         }
         _ => Ok(()),
     }
