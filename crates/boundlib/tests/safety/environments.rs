@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use boundlib::{Error, Library, Mode};
+use boundlib::{Backend, Error, Library, Mode, OpenOptions};
 
 use crate::child::fork;
 use crate::faults::is_full;
@@ -38,7 +38,10 @@ fn deny_io_uring() {
 }
 
 fn exercise(path: &Path) -> (Library, Model) {
-    let (library, mut model) = (Library::open(path, Mode::Create).unwrap(), Model::new());
+    // Whatever `BOUNDLIB_IO` says, since falling back is what is tested.
+    let options = OpenOptions { io: Some(Backend::Auto), ..OpenOptions::default() };
+    let open = |mode| Library::open_with(path, mode, &options).unwrap();
+    let (library, mut model) = (open(Mode::Create), Model::new());
     let mut workload = Workload::new(4);
     for _ in 0..25 {
         let change = workload.next(&model);
@@ -48,7 +51,7 @@ fn exercise(path: &Path) -> (Library, Model) {
     let ids = Vec::from_iter(0..5000);
     library.write_batch("large", &batch("large", &ids)).unwrap().take(&[1, 900, 2000, 4999], None).unwrap();
     model.insert("large".into(), Content::Table(ids));
-    identify(&Library::open(path, Mode::Read).unwrap(), &[&model]).unwrap();
+    identify(&open(Mode::Read), &[&model]).unwrap();
     assert_eq!(library.verify().unwrap().problems, []);
     (library, model)
 }
