@@ -55,7 +55,7 @@ soak:
 fuzz:
 	cargo run --manifest-path fuzz/Cargo.toml --example seed
 	for target in $$(cargo fuzz list); do \
-		cargo fuzz run --sanitizer none $$target -- -max_total_time=$(FUZZ_SECONDS) || exit; \
+		cargo fuzz run --sanitizer none --all-features $$target -- -max_total_time=$(FUZZ_SECONDS) || exit; \
 	done
 
 test-python: $(VENV)/test.group install-dev

@@ -1,0 +1,44 @@
+//! A copybook and its records, imported and exported again.
+//!
+//! An input is two bytes of options, the copybook, a `|`, and the records.
+#![no_main]
+
+use boundlib_formats::RecordFormat::{Fb, Lines, Stream, Vbs};
+use boundlib_formats::{BadValues, Error, ExportOptions, FloatFormat, ImportOptions, Source, export_to};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let [framing, flags, rest @ ..] = bytes else { return };
+    let mut parts = rest.splitn(2, |&byte| byte == b'|');
+    let [copybook, records] = [(); 2].map(|()| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, parts.next().unwrap_or_default()).unwrap();
+        file
+    });
+    let flag = |bit: u8| (flags >> bit) & 1 == 1;
+    let writing = ExportOptions {
+        copybook: Some(copybook.path().into()),
+        codepage: Some(if flag(0) { "ascii" } else { "1141" }.into()),
+        floats: flag(1).then_some(FloatFormat::Ieee),
+        fixed_occurs: flag(2),
+        segment_field: flag(3).then(|| "K".into()),
+        segment: if flag(3) { vec!["1=A".into(), "*=B".into()] } else { Vec::new() },
+        lrecl: (framing & 4 != 0).then_some(40),
+        ..Default::default()
+    };
+    let reading = ImportOptions {
+        copybook: writing.copybook.clone(),
+        codepage: writing.codepage.clone(),
+        floats: writing.floats,
+        fixed_occurs: writing.fixed_occurs,
+        segment_field: writing.segment_field.clone(),
+        segment: writing.segment.clone(),
+        lrecl: writing.lrecl,
+        recfm: Some([Fb, Vbs, Lines, Stream][usize::from(framing % 4)]),
+        trailer_records: u64::from(framing & 8 != 0),
+        bad_values: flag(4).then_some(BadValues::Null),
+        keep_filler: flag(5),
+        ..Default::default()
+    };
+    let _: Result<_, Error> = Source::open(&records, &reading)
+        .and_then(|source| source.read(|table| export_to(table, std::io::sink(), &writing)));
+});
