@@ -1,0 +1,197 @@
+"""WORK: a six-step job on each kind of scratch storage, and a table far larger than the budget."""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+from polars.testing import assert_frame_equal
+
+import boundlib
+
+from .. import data
+from ..harness import MIB, Bench, Case, Metrics, Results, Target, expect
+
+STORAGE = "storage_seconds"
+TARGETS = [
+    Target(
+        "job",
+        "WORK: 4x less storage time than on disk",
+        subject="memory",
+        against=["disk"],
+        metric=STORAGE,
+        speedup=4,
+    ),
+    Target(
+        "job",
+        "WORK: 4x less storage time than Parquet",
+        subject="memory",
+        against=["parquet"],
+        metric=STORAGE,
+        speedup=4,
+    ),
+    Target(
+        "job",
+        "WORK: no more storage time than IPC files",
+        subject="memory",
+        against=["ipc"],
+        metric=STORAGE,
+        speedup=1,
+    ),
+    Target(
+        "overflow",
+        "WORK: the process stays under its budget plus 200 MiB",
+        metric="over_budget_bytes",
+        at_most=200 * MIB,
+    ),
+]
+BUDGETS = {"disk": 0, "quarter": 25, "half": 50, "memory": 100}
+"""Each WORK contender's budget, in percent of the job's peak size. At 100 it has the default budget."""
+
+
+@dataclass
+class Scratch:
+    write: Callable[[str, pl.DataFrame], object]
+    read: Callable[[str], pl.DataFrame]
+    delete: Callable[[str], object]
+
+
+@contextmanager
+def _work(directory: Path, memory: int | None, peaks: list[int]) -> Iterator[Scratch]:
+    with boundlib.work(memory=memory, dir=directory) as work:
+        yield Scratch(work.write, lambda name: work[name].to_polars(), work.remove)
+        peaks.append(work.stats()["peak_resident_bytes"])
+
+
+@contextmanager
+def _files(
+    directory: Path,
+    write: Callable[[pl.DataFrame, Path], object],
+    read: Callable[[Path], pl.DataFrame],
+) -> Iterator[Scratch]:
+    """Polars's own defaults. Nothing is flushed, so the files are read from the kernel's cache."""
+    yield Scratch(
+        lambda name, frame: write(frame, directory / name),
+        lambda name: read(directory / name),
+        lambda name: (directory / name).unlink(),
+    )
+
+
+@contextmanager
+def _nowhere() -> Iterator[Scratch]:
+    frames: dict[str, pl.DataFrame] = {}
+    yield Scratch(frames.__setitem__, frames.__getitem__, frames.pop)
+
+
+def _steps(source: pl.DataFrame) -> dict[str, Callable[[pl.DataFrame], pl.DataFrame]]:
+    regions = pl.DataFrame({"code": pl.int_range(1000, dtype=pl.Int32, eager=True)}).with_columns(
+        region=pl.col("code") % 17, rate=pl.col("code") / 1000
+    )
+    late = source.tail(len(source) // 4)
+    sums = pl.len(), pl.col("id").sum(), pl.col("name").max(), pl.exclude("id", "name", "at").mean()
+    return {
+        "extract": lambda _: source.head(len(source) - len(late)),
+        "filter": lambda frame: frame.filter(pl.col("code") < 800),
+        "derive": lambda frame: frame.with_columns(
+            total=pl.col("x0") * pl.col("x1"), spread=pl.col("x2") - pl.col("x3")
+        ),
+        "merge": lambda frame: frame.join(regions, on="code"),
+        "append": lambda frame: pl.concat([frame, late], how="diagonal"),
+        "summarise": lambda frame: frame.group_by("region").agg(sums).sort("region"),
+    }
+
+
+def _job(
+    source: pl.DataFrame, opened: Callable[[], AbstractContextManager[Scratch]]
+) -> tuple[pl.DataFrame, float]:
+    """The summary, and the seconds spent on anything but computing.
+
+    Each step reads the last one's table, writes its own, and deletes the one that it read.
+    """
+    steps = _steps(source)
+    start, computing = time.perf_counter(), 0.0
+    with opened() as scratch:
+        last = ""
+        for name, step in steps.items():
+            frame = scratch.read(last) if last else source
+            began = time.perf_counter()
+            result = step(frame)
+            computing += time.perf_counter() - began
+            scratch.write(name, result)
+            del frame, result
+            if last:
+                scratch.delete(last)
+            last = name
+        summary = scratch.read(last)
+        scratch.delete(last)
+    return summary, time.perf_counter() - start - computing
+
+
+def _compare_jobs(bench: Bench, directory: Path) -> None:
+    source = pl.DataFrame(data.dataset("tall", bench.size_bytes // 2).table())
+    expected, _ = _job(source, _nowhere)
+    peaks: list[int] = []
+    _job(source, partial(_work, directory, None, peaks))
+    peak = peaks[0]
+
+    def check(outcome: tuple[pl.DataFrame, float]) -> Metrics:
+        assert_frame_equal(outcome[0], expected)
+        return Metrics({STORAGE: outcome[1]})
+
+    def case(opened: Callable[[], AbstractContextManager[Scratch]]) -> Case:
+        return Case(partial(_job, source, opened), check=check)
+
+    cases = {
+        name: case(partial(_work, directory, peak * percent // 100 if percent < 100 else None, []))
+        for name, percent in BUDGETS.items()
+    }
+    cases["parquet"] = case(partial(_files, directory, pl.DataFrame.write_parquet, pl.read_parquet))
+    cases["ipc"] = case(partial(_files, directory, pl.DataFrame.write_ipc, pl.read_ipc))
+    bench.compare("job", cases, note=f"WORK peaks at {peak // MIB} MiB")
+
+
+def _overflow(bench: Bench, directory: Path) -> None:
+    """In a process of its own, whose whole peak size is the figure."""
+    size, budget = 8 * bench.size_bytes, bench.size_bytes // 2
+    script = Path(__file__).with_name("_work_overflow.py")
+    command = [sys.executable, str(script), str(size), str(budget), str(directory)]
+    figures = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    expect(figures.pop("wrong_batches") == 0, "every row to come back as it was written")
+    figures["over_budget_bytes"] = figures["process_peak_bytes"] - budget
+    note = f"{size // MIB} MiB through a budget of {budget // MIB} MiB"
+    bench.record("overflow", {"boundlib": figures}, note=note)
+
+
+def run(bench: Bench) -> None:
+    with bench.scratch() as directory:
+        if bench.wants("job"):
+            _compare_jobs(bench, directory)
+        if bench.wants("overflow"):
+            _overflow(bench, directory)
+
+
+def plot(results: Results) -> None:
+    job = results.latest("work", "job", "")
+    if not BUDGETS.keys() <= job.keys():
+        return
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    panels = zip(figure.subplots(1, 2), ("seconds", STORAGE), ("Whole job", "In storage"), strict=True)
+    for axes, metric, title in panels:
+        medians = [job[name].median(name, metric) for name in BUDGETS]
+        axes.plot(list(BUDGETS.values()), medians, "o-", label="WORK")
+        for peer, label, colour in (("parquet", "Parquet files", "C1"), ("ipc", "IPC files", "C2")):
+            if peer in job:
+                axes.axhline(job[peer].median(peer, metric), ls="--", color=colour, label=label)
+        axes.set(title=title, xlabel="Budget (% of the job's peak size)", ylabel="Time (s)")
+        axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
+        axes.grid(alpha=0.3)
+    figure.axes[0].legend(loc="lower left")
+    figure.savefig(results.directory / "work-budget.png", dpi=100)
