@@ -28,7 +28,7 @@ def sales(lib):
         "id": numbers,
         "units": pa.array(numbers % 7, mask=numbers == ROWS - 1),
         "shop": pa.array(["north", "south"] * (ROWS // 2)).dictionary_encode(),
-        "note": ["text"] * ROWS,
+        "tags": [["a", "b"]] * ROWS,
     }
     return lib.write("sales", columns, layout="columns")
 

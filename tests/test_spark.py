@@ -65,9 +65,7 @@ def test_read_one_snapshot_and_append_it_elsewhere(spark, sales, tmp_path):
 
 def test_columns_are_pushed_down(spark, sales, path):
     # Were the damaged column read, the query would fail.
-    content = bytearray(path.read_bytes())
-    content[content.index(b"\xff" * ROWS) + 500] = 0
-    path.write_bytes(content)
+    path.write_bytes(path.read_bytes().replace(b"\xff" * ROWS, b"\x01" * ROWS))
     with pytest.raises(boundlib.CorruptError):
         boundlib.open(path)["sales"]["units"]
     frame = spark.read.format("boundlib").load(sales, table="sales", columns="shop, id")

@@ -7,6 +7,7 @@ transaction. Parts of failed or repeated attempts are never reported, and go wit
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 import uuid
@@ -54,11 +55,11 @@ class PartsWriter:
             info = table.info()
             layout = info["layout"] if info["layout"] in ("rows", "columns") else info["groups"]
             self._options = {"schema": table.schema, "layout": layout, "compression": info["compression"]}
-        self.schema = self._options.setdefault("schema", schema)
+        self._options.setdefault("schema", schema)
+        os.mkdir(self._directory)
 
     def write_part(self, data: Any) -> str:
         """On a worker: store some rows, and return the name by which to commit them."""
-        os.makedirs(self._directory, exist_ok=True)
         part = f"{uuid.uuid4().hex}.blib"
         with boundlib.open(os.path.join(self._directory, part), "x") as library:
             library.write(_MEMBER, data, **self._options)
@@ -73,4 +74,7 @@ class PartsWriter:
                     library.append(self._name, source[_MEMBER])
 
     def clean_up(self) -> None:
-        shutil.rmtree(self._directory, ignore_errors=True)
+        # Moved away first, so that a task still running after a failure can't add to it.
+        with contextlib.suppress(FileNotFoundError):
+            os.rename(self._directory, self._directory + "-done")
+        shutil.rmtree(self._directory + "-done", ignore_errors=True)

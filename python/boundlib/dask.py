@@ -15,12 +15,16 @@ from boundlib._optional import require
 from boundlib._table import Columns
 
 if TYPE_CHECKING:
+    import dask
     import dask.dataframe as dd
     import pandas as pd
 else:
+    dask = require("dask", "dask")
     dd = require("dask.dataframe", "dask")
 
 __all__ = ["read", "write"]
+
+_SAMPLE_ROWS = 1000
 
 
 def read(
@@ -37,14 +41,16 @@ def read(
     divisions = None
     if partitions.is_numbered and len(partitions.table):
         divisions = (*(start for start, _ in ranges), len(partitions.table) - 1)
-    frame: dd.DataFrame = dd.from_map(
-        partitions,
-        ranges,
-        meta=partitions((0, 0)),
-        divisions=divisions,
-        label="read-boundlib",
-        enforce_metadata=False,
-    )
+    # Dask would otherwise turn every column of objects (dates, lists, bytes) into text.
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame: dd.DataFrame = dd.from_map(
+            partitions,
+            ranges,
+            meta=partitions((0, 0)),
+            divisions=divisions,
+            label="read-boundlib",
+            enforce_metadata=False,
+        )
     return frame
 
 
@@ -63,19 +69,28 @@ def write(
     if isinstance(library, (str, os.PathLike)):
         with boundlib.open(library, "a") as opened:
             return write(frame, opened, name, if_exists=if_exists, **options)
-    import dask
-
-    schema = (
-        _pandas.to_arrow(frame._meta_nonempty, pa.schema([]), whole=False).schema
-        if options.get("schema") is None
-        else None
-    )
+    is_settled = options.get("schema") is not None or (if_exists == "append" and name in library)
+    schema = None if is_settled else _schema(frame)
     writer = _parts.PartsWriter(library, name, schema, if_exists, options)
     try:
         parts = dask.compute(*map(dask.delayed(writer.write_part, pure=False), frame.to_delayed()))
         writer.commit(library, parts)
     finally:
         writer.clean_up()
+
+
+def _schema(frame: dd.DataFrame) -> pa.Schema:
+    """One schema for every part. Only real rows can tell what a column of objects holds."""
+    has_objects = any(str(dtype) == "object" for dtype in frame.dtypes)
+    sample = frame.head(_SAMPLE_ROWS, npartitions=-1) if has_objects else frame._meta_nonempty
+    schema = _pandas.to_arrow(sample, pa.schema([]), whole=False).schema
+    for index, field in enumerate(schema):
+        if pa.types.is_dictionary(kind := field.type):
+            # The sample may have few of the categories.
+            schema = schema.set(
+                index, field.with_type(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
+            )
+    return schema
 
 
 class _Partitions:

@@ -9,14 +9,13 @@ from __future__ import annotations
 
 import os
 import pickle
-import threading
 from collections.abc import Iterator, MutableMapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 import boundlib
-from boundlib import _parts
+from boundlib import _leases, _parts
 from boundlib._optional import require
 
 require("pyspark.sql.datasource", "spark")
@@ -28,22 +27,29 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
     from pyspark.sql.types import StructType
 
-__all__ = ["BoundlibDataSource", "register"]
+__all__ = ["register"]
 
-_PIN_SECONDS = 3600
+_PIN_SECONDS = 86_400
 
 
 def register(spark: SparkSession) -> None:
     """Make `format("boundlib")` known to this session."""
-    spark.dataSource.register(BoundlibDataSource)
+
+    # Spark pickles a local class whole, so this is how its helpers learn of this process.
+    class Source(_Source):
+        _keeper = _leases.keeper()
+
+    spark.dataSource.register(Source)
 
 
-class BoundlibDataSource(datasource.DataSource):
+class _Source(datasource.DataSource):
     """Reads and writes the member that the `table` option names.
 
     Reading takes `columns` (separated by commas), `partition_rows` and `pin_seconds`. Writing takes
     `layout`, `compression`, `label` and `timeout`.
     """
+
+    _keeper: _leases.Keeper | None = None
 
     def __init__(self, options: MutableMapping[str, str]) -> None:
         super().__init__(options)
@@ -96,10 +102,7 @@ class BoundlibDataSource(datasource.DataSource):
             return table
         table = boundlib.open(self._path)[self.options["table"]]
         self._pickled_table = pickle.dumps(table)
-        # Spark never says that a frame is finished with, so the planning process holds a lease.
-        lease = threading.Timer(float(self.options.get("pin_seconds", _PIN_SECONDS)), lambda: table)
-        lease.daemon = True
-        lease.start()
+        _leases.lease(self._pickled_table, float(self.options.get("pin_seconds", _PIN_SECONDS)), self._keeper)
         return table
 
 
