@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -168,10 +167,10 @@ def epoch(dataset: Any, batches: int | None, collate: Any = None) -> Any:
     return torch.cat(list(seen), 1).numpy()
 
 
-def boundlib_epoch(path: Path, batches: int | None, **options: Any) -> Any:
+def boundlib_epoch(path: Path, batches: int | None, cache: str | None = None, **options: Any) -> Any:
     from boundlib.torch import Dataset
 
-    with boundlib.open(path) as lib:
+    with boundlib.open(path, cache=cache) as lib:
         return epoch(Dataset(lib["samples"], **options), batches)
 
 
@@ -198,19 +197,22 @@ def prepare(bench: Bench) -> dict[str, Path]:
 
 def compare_epochs(bench: Bench, operation: str) -> None:
     """A whole epoch ends with the table in memory. Its start shows the pace for one that never fits."""
-    import_module("boundlib.torch")
-    import_module("lance")
     paths, rows = prepare(bench), bench.size_bytes // RECORD.itemsize
     batches = None if operation == "epoch" else max(1, rows // BATCH_ROWS // 32)
     delivered = rows if batches is None else batches * BATCH_ROWS
     ways: dict[str, tuple[str, Callable[[Path, int | None], Any]]] = {
-        "boundlib": ("4k.blib", partial(boundlib_epoch, prefetch=batches is None)),
+        "boundlib": ("4k.blib", partial(boundlib_epoch, cache="16MiB", prefetch=batches is None)),
         "boundlib-defaults": ("blib", boundlib_epoch),
         "lmdb": ("lmdb", partial(peer_epoch, partial(open_lmdb, readahead=True), rows)),
         "lmdb-no-readahead": ("lmdb", partial(peer_epoch, partial(open_lmdb, readahead=False), rows)),
         "hdf5": ("hdf5", partial(peer_epoch, open_hdf5, rows)),
         "lance": ("lance", partial(peer_epoch, open_lance, rows)),
     }
+
+    # Each package imports modules on first use, which is no part of an epoch.
+    for name, (file, way) in ways.items():
+        if bench.wants(operation, None, name):
+            way(paths[file], 1)
 
     def check(seen: Any) -> None:
         expect(len(np.unique(seen[0])) == len(seen[0]) == delivered, "every row once")

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 import pyarrow as pa
 
 import boundlib
@@ -103,9 +104,17 @@ class Dataset(torch.utils.data.Dataset[Batch]):
         return self._wrap(values.to_numpy(zero_copy_only=False).reshape(shape))
 
     def _wrap(self, array: Any) -> Any:
-        # Arrow's memory is read-only, and training code writes to its batches.
-        array = array if array.flags.writeable else array.copy()
+        array = array if array.flags.writeable else np.asarray(_Writable(array))
         return torch.from_numpy(array) if self.output == "torch" else array
+
+
+class _Writable:
+    """Training code writes to its batches. Arrow forbids that, but nothing else shares a take's memory."""
+
+    def __init__(self, array: Any) -> None:
+        self._owner = array
+        interface = array.__array_interface__
+        self.__array_interface__ = {**interface, "data": (interface["data"][0], False)}
 
 
 class _Sample(Batch):
