@@ -81,7 +81,7 @@ fn print_curve(curve: &[Point]) -> Result {
             format!("{:7.1}", point.bytes_per_second / 1e6),
             output::count(point.bytes_per_second as u64 / point.request_bytes),
             output::size(point.memory_bytes),
-            "#".repeat((BAR_CELLS * point.bytes_per_second / best).ceil() as usize),
+            "#".repeat((BAR_CELLS * point.bytes_per_second / best).round() as usize),
         ]
     }));
     output::line(title)?;

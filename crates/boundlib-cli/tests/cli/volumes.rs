@@ -60,7 +60,7 @@ fn a_moved_volume_is_named_and_can_be_pointed_to() {
 fn doctor_and_tune_report_and_leave_nothing() {
     let shell = Shell::new();
     assert_eq!(shell.json("doctor")["places"][0]["checks"][0]["name"], "io_uring");
-    let report = shell.ok("tune . --seconds 1 --scratch 48MiB");
+    let report = shell.ok("tune . --seconds 1 --scratch 6MiB");
     assert!(
         ["Sequential reads", "memory", "queue_depth"].iter().all(|word| report.contains(word)),
         "{report}"

@@ -23,7 +23,7 @@ const ROUNDS: usize = 3;
 const NEAR_BEST: f64 = 0.95;
 /// Stripes and another back end must gain this much to be worth a change.
 const CLEAR_GAIN: f64 = 1.25;
-const SCRATCH_BYTES_MIN: u64 = 16 << 20;
+const SCRATCH_BYTES_MIN: u64 = 2 << 20;
 
 #[derive(Clone, Debug)]
 pub struct TuneOptions {

@@ -40,12 +40,13 @@ fn noise(blocks: u64) -> io::Result<IoBuffer> {
 
 /// Writes up to `blocks` for up to `time`, and returns how many it did.
 pub(super) fn fill(device: &dyn Device, blocks: u64, time: Duration) -> io::Result<u64> {
-    let (began, bytes) = (Instant::now(), noise(CALL_BLOCKS)?);
+    let call_blocks = CALL_BLOCKS.min(blocks);
+    let (began, bytes) = (Instant::now(), noise(call_blocks)?);
     let mut filled = 0;
     device.resize(blocks)?;
-    while filled == 0 || filled + CALL_BLOCKS <= blocks && began.elapsed() < time {
+    while filled == 0 || filled + call_blocks <= blocks && began.elapsed() < time {
         device.write(&[(filled, &bytes)])?;
-        filled += CALL_BLOCKS;
+        filled += call_blocks;
     }
     device.flush().map(|()| filled)
 }
@@ -116,7 +117,9 @@ impl Trial {
         match self.work {
             Work::RandomRead => (u64::from(queue_depth) * self.request_blocks * BLOCK_BYTES as u64)
                 .min(IN_FLIGHT_BYTES_MAX as u64),
-            Work::SequentialRead | Work::SequentialWrite => CALL_BLOCKS * BLOCK_BYTES as u64,
+            Work::SequentialRead | Work::SequentialWrite => {
+                CALL_BLOCKS.min(self.blocks.end - self.blocks.start) * BLOCK_BYTES as u64
+            }
         }
     }
 }

@@ -27,7 +27,7 @@ fn the_doctor_agrees_with_a_device_and_leaves_nothing() {
 fn tuning_measures_every_curve_and_leaves_nothing() {
     let directory = scratch();
     let directories = vec![directory.path().to_path_buf(); 3];
-    let options = TuneOptions { duration: Duration::from_millis(50), scratch_bytes: 64 << 20 };
+    let options = TuneOptions { duration: Duration::from_millis(50), scratch_bytes: 8 << 20 };
     let tuning = tune(&directories, &options, &mut |_, _| Ok(())).unwrap();
     assert!(tuning.points.iter().all(|point| point.bytes_per_second > 0.0 && point.memory_bytes > 0));
     let stripes =
