@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 import boundlib
 
-from ..harness import Bench, Case, Target, expect, remove
+from ..harness import MIB, Bench, Case, Target, expect, fio, remove
 
 TARGETS = [
     Target(
@@ -178,9 +178,18 @@ def compare_fb(bench: Bench, scratch: Path, layout: str) -> None:
                 found = pc.sum(column).as_py() * (100 if code[0] == "P" else 1)
                 expect(found == total, "the sum of each number")
 
-    cases = {"boundlib": importing(source, scratch / "fb.blib", check, copybook=book)}
-    size_bytes = source.stat().st_size
-    bench.compare("fb", cases, table=layout, size_bytes=size_bytes, note="source cached")
+    library = scratch / "fb.blib"
+    cases = {
+        "boundlib": importing(source, library, check, copybook=book),
+        "boundlib-lz4": importing(source, scratch / "lz4.blib", check, copybook=book, compression="lz4"),
+    }
+    # Decimals grow to 16 bytes each, so the device has more to write than the source holds.
+    remove(library)
+    cases["boundlib"].run()
+    library_mib = library.stat().st_size // MIB
+    cases["fio"] = fio.sequential_write(scratch / "fio", library_mib * MIB)
+    note = f"source cached; fio writes the library's {library_mib} MiB; all rates are of the source's bytes"
+    bench.compare("fb", cases, table=layout, size_bytes=source.stat().st_size, note=note)
 
 
 def run(bench: Bench) -> None:
