@@ -54,6 +54,8 @@ soak:
 
 fuzz:
 	cargo run --manifest-path fuzz/Cargo.toml --example seed
+	cp -R fuzz/seeds/. fuzz/corpus
+	-find $${BOUNDLIB_CORPUS:-../shared/corpus}/sas -name '*.sas7bdat' -size -10k -exec cp {} fuzz/corpus/sas \;
 	for target in $$(cargo fuzz list); do \
 		cargo fuzz run --sanitizer none --all-features $$target -- -max_total_time=$(FUZZ_SECONDS) || exit; \
 	done
