@@ -127,7 +127,7 @@ impl Sample {
             let compressed = batch_of(&repeated.slice(0, 100).columns()[..2])?;
             tables.push(write(&format!("kept {compression}"), &compressed, Layout::Rows, compression)?);
         }
-        let tall = write("tall", &repeated, Layout::Rows, Compression::None)?;
+        write("tall", &repeated, Layout::Rows, Compression::None)?;
         write("all", &all, Layout::Columns, Compression::None)?;
         library.write_blob("blob", &b"bytes"[..])?;
 
@@ -140,6 +140,7 @@ impl Sample {
         let (table, other) = (library.table("all")?, library.table("tall")?);
         other.delete(&[0])?;
         let (before_log, snapshot) = (disk.crash_losing_all(), library.snapshot()?);
+        let tall = snapshot.member("tall")?;
         table.append_batch(&all.slice(0, 3))?;
         table.update(&[1, 4], &all.slice(2, 2))?;
         other.update(&[7, 400], &pair.slice(1, 1).project(&[1])?)?;
@@ -336,4 +337,32 @@ pub fn seeds(target: Target) -> Result<Vec<Vec<u8>>> {
     };
     let thorough = seeds.iter().map(|seed| [&seed[..], &[255]].concat());
     Ok(seeds.iter().filter(|seed| seed.last() != Some(&255)).cloned().chain(thorough).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn seeds_are_sound_and_their_mutations_harmless() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for (_, target) in TARGETS {
+            let seeds = seeds(target).unwrap();
+            seeds.iter().for_each(|seed| assert!(run(target, seed), "{target:?}: {seed:?}"));
+            for _ in 0..20 {
+                let mut input = random.choice(&seeds).unwrap().clone();
+                let at = random.usize(..input.len());
+                input[at] = random.u8(..);
+                run(target, &input);
+            }
+        }
+    }
+
+    #[test]
+    fn a_free_list_that_names_live_blocks_is_refused() {
+        assert!(!run(
+            Target::FreeList,
+            &[16, 9, 21, 0, 1, 22, 0, 5, 21, 2, 22, 0, 0, 0, 22, 3, 3, 22, 15, 1, 21, 255]
+        ));
+    }
 }

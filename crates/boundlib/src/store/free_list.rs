@@ -70,17 +70,19 @@ impl Directory {
     }
 }
 
-/// Encodes a segment's runs, which are in ascending order.
-pub(super) fn encode_segment(segment: u64, runs: &[Run]) -> Vec<u8> {
+/// Encodes a segment's runs, which are in ascending order. They overlap only if a block that is being freed
+/// was on the list already, and then the checkpoint must not be made.
+pub(super) fn encode_segment(segment: u64, runs: &[Run]) -> Result<Vec<u8>> {
     let mut out = Vec::with_capacity(runs.len() * 4);
     let mut end = segment_range(segment).start;
     for run in runs {
-        out.put_varint(run.extent.start - end);
+        let twice = || Error::corrupt(format!("block {} is both in use and free", run.extent.start));
+        out.put_varint(run.extent.start.checked_sub(end).ok_or_else(twice)?);
         out.put_varint(run.extent.blocks);
         out.put_varint(run.freed_at);
         end = run.extent.end();
     }
-    out
+    Ok(out)
 }
 
 fn decode_segment(segment: u64, bytes: &[u8], root: &Root, runs: &mut Vec<Run>) -> Result<()> {

@@ -274,7 +274,7 @@ impl Space {
         for segment in rewritten {
             let runs = this.runs_of(segment, &staged.retired, commit);
             if !runs.is_empty() {
-                batch.push(&free_list::encode_segment(segment, &runs))?;
+                batch.push(&free_list::encode_segment(segment, &runs)?)?;
                 listed.push(segment);
             }
         }
