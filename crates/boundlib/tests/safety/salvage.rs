@@ -65,17 +65,26 @@ fn rot_in_a_member_costs_only_the_rows_and_columns_of_that_block() {
 
 #[test]
 fn a_truncated_file_keeps_what_lies_before_the_cut() {
-    let (sample, mut partial) = (Sample::new(false), 0);
+    let sample = Sample::new(false);
     for (blocks, _) in sample.blocks().filter(|(blocks, _)| !(3..16).contains(blocks)) {
         match salvage(&sample.truncated(blocks)) {
-            Ok((report, library)) => {
-                check(&report, &library, &sample.model);
-                partial += usize::from(!report.intact.is_empty() && !report.lost.is_empty());
-            }
+            Ok((report, library)) => check(&report, &library, &sample.model),
             Err(error) => assert!(blocks < 2 && matches!(error, Error::Format(_)), "{error}"),
         }
     }
-    assert!(partial > 0);
+
+    // The catalog reuses a hole before the cut, which the large blob's pages don't fit in.
+    let (disk, bytes) = (SimDisk::new(), noise(0, 3 << 18));
+    let library = open(&disk, Mode::Create).unwrap();
+    (0..4).for_each(|_| _ = library.write_blob("early", &bytes[..20_000]).unwrap());
+    library.write_blob("late", bytes).unwrap();
+    let spans = library.block_map().unwrap();
+    let last = spans.iter().rfind(|span| span.owner == Owner::Member("late".into())).unwrap();
+    disk.truncate(last.start + last.blocks - 1);
+    let (report, rescued) = salvage(&disk).unwrap();
+    assert_eq!(rescued.names().unwrap(), ["early", "late.bytes-0-524287"]);
+    let model = [("early", &bytes[..20_000]), ("late", bytes)];
+    check(&report, &rescued, &model.map(|(name, bytes)| (name.into(), Content::Blob(bytes.into()))).into());
 }
 
 #[test]
