@@ -82,7 +82,9 @@ fn rows_appended_one_at_a_time_end_in_full_pages() {
     library.close().unwrap();
     let library = open(&disk, Mode::Read);
     assert_eq!(ids(&library.table("t").unwrap()), (0..1500).collect::<Vec<_>>());
-    assert!(library.member_info("t").unwrap().blocks <= 1500 / 4 + 3);
+    // Four rows to a page, under a root and nodes that are at least half full.
+    let pages = 1500 / 4;
+    assert!(library.member_info("t").unwrap().blocks <= pages + pages / 112 + 1);
     audit(&library);
 }
 
