@@ -1,6 +1,11 @@
+import signal
+
 import pytest
 
 import boundlib
+
+# A job started in the background inherits an ignored SIGINT, and the Ctrl-C tests need one that raises.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
