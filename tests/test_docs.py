@@ -6,7 +6,13 @@ import pytest
 
 from support import ROOT, run_python
 
-PAGES = ["python.md", "pandas.md", "polars-duckdb.md", pytest.param("pytorch.md", marks=pytest.mark.engines)]
+PAGES = [
+    "../README.md",
+    "python.md",
+    "pandas.md",
+    "polars-duckdb.md",
+    pytest.param("pytorch.md", marks=pytest.mark.engines),
+]
 
 
 @pytest.mark.parametrize("page", PAGES)
