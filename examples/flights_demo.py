@@ -52,7 +52,7 @@ def main(path: Path, scratch: Path) -> None:
     with boundlib.open(path, "w") as lib:
         for file in data_files(scratch):
             with step(lib, f"import {file.name} ({file.stat().st_size / 1e6:.2f} MB)"):
-                lib.import_file(file)
+                lib.import_file(file, null_values=["NA"])
 
     with boundlib.open(path, "a") as lib:
         flights = lib["flights"]
