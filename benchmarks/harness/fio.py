@@ -7,7 +7,7 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-from .files import MIB, remove
+from .files import MIB, evict, remove
 from .measure import Case, Metrics, expect
 
 
@@ -45,8 +45,13 @@ def fill(path: Path, size_bytes: int) -> None:
             file.write(chunk)
 
 
+def _read(path: Path, **options: object) -> Case:
+    """fio would drop the file from the kernel's cache itself, but on its own clock."""
+    return Case(lambda: _queued(path, invalidate=0, **options), before=lambda: evict(path))
+
+
 def sequential_read(path: Path, size_bytes: int) -> Case:
-    return Case(lambda: _queued(path, rw="read", bs=MIB, iodepth=16, size=size_bytes))
+    return _read(path, rw="read", bs=MIB, iodepth=16, size=size_bytes)
 
 
 def sequential_write(path: Path, size_bytes: int) -> Case:
@@ -59,20 +64,17 @@ def sequential_write(path: Path, size_bytes: int) -> Case:
 
 
 def random_read(path: Path, count: int, block_bytes: int = 4096) -> Case:
-    size_bytes = path.stat().st_size
-    return Case(
-        lambda: _queued(
-            path,
-            rw="randread",
-            bs=block_bytes,
-            iodepth=255,
-            iodepth_batch_submit=32,
-            iodepth_batch_complete_max=255,
-            size=size_bytes,
-            io_size=count * block_bytes,
-            norandommap=1,
-            randrepeat=0,
-        )
+    return _read(
+        path,
+        rw="randread",
+        bs=block_bytes,
+        iodepth=255,
+        iodepth_batch_submit=32,
+        iodepth_batch_complete_max=255,
+        size=path.stat().st_size,
+        io_size=count * block_bytes,
+        norandommap=1,
+        randrepeat=0,
     )
 
 

@@ -1,27 +1,22 @@
 //! Block-aligned memory, recycled because the first touch of a fresh page costs far more than a copy.
 #![allow(unsafe_code)]
 
+mod recycler;
+
 use std::alloc::{self, Layout};
-use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
-use std::sync::Mutex;
 use std::{fmt, io, slice};
 
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
-use crate::fork::PerProcess;
-use crate::{BLOCK_BYTES, fork_generation, lock};
+use crate::{BLOCK_BYTES, fork_generation};
 
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 /// Arrow buffers below this come from the heap: a process may hold only so many mappings.
 const MAPPED_BYTES_MIN: usize = 128 << 10;
-const CACHE_BYTES_MAX: usize = 128 << 20;
-const CACHE_REGIONS_MAX: usize = 512;
 
-static CACHE: PerProcess<Mutex<Cache>> = PerProcess::new();
-
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
     Heap,
     Mapped,
@@ -69,12 +64,13 @@ fn map(capacity: usize, kind: Kind) -> Option<*mut u8> {
             mm::mmap_anonymous(ptr::null_mut(), capacity.checked_add(slack)?, protection, MapFlags::PRIVATE);
         let mut start = base.ok()?;
         if slack > 0 {
-            let head = start.addr().next_multiple_of(slack) - start.addr();
-            if head > 0 {
-                let _ = mm::munmap(start, head);
+            // Mappings grow downwards, so the highest place adjoins the last one, and the kernel merges them.
+            let tail = start.addr() % slack;
+            let _ = mm::munmap(start, slack - tail);
+            start = start.byte_add(slack - tail);
+            if tail > 0 {
+                let _ = mm::munmap(start.byte_add(capacity), tail);
             }
-            start = start.byte_add(head);
-            let _ = mm::munmap(start.byte_add(capacity), slack - head);
             let _ = mm::madvise(start, capacity, Advice::LinuxHugepage);
         }
         if kind == Kind::Unforked {
@@ -101,33 +97,6 @@ impl Drop for Region {
     }
 }
 
-/// Idle regions, oldest first.
-#[derive(Default)]
-struct Cache {
-    regions: VecDeque<Region>,
-    size_bytes: usize,
-}
-
-impl Cache {
-    fn take(&mut self, capacity: usize, kind: Kind) -> Option<Region> {
-        let fitting = capacity..=capacity.saturating_add(capacity / 2);
-        let found =
-            self.regions.iter().rposition(|idle| idle.kind == kind && fitting.contains(&idle.capacity))?;
-        self.regions.remove(found).inspect(|region| self.size_bytes -= region.capacity)
-    }
-
-    /// Returns what no longer fits, to be unmapped outside the lock.
-    fn put(&mut self, region: Region) -> Vec<Region> {
-        self.size_bytes += region.capacity;
-        self.regions.push_back(region);
-        let mut evicted = Vec::new();
-        while self.size_bytes > CACHE_BYTES_MAX || self.regions.len() > CACHE_REGIONS_MAX {
-            evicted.extend(self.regions.pop_front().inspect(|region| self.size_bytes -= region.capacity));
-        }
-        evicted
-    }
-}
-
 /// Initialised memory that starts on a block boundary. Its first contents are arbitrary.
 pub struct IoBuffer {
     region: Option<Region>,
@@ -151,11 +120,16 @@ impl IoBuffer {
         }
         // Eight sizes to each doubling, so that buffers of nearly one size serve for each other.
         let unit = if kind == Kind::Heap { BLOCK_BYTES } else { rustix::param::page_size() };
-        let step = ((1 << len.ilog2()) / 8).max(unit);
-        let region = len.checked_next_multiple_of(step).and_then(|capacity| {
-            let idle = lock(CACHE.get()).take(capacity, kind);
-            idle.or_else(|| Region::allocate(capacity, kind))
-        });
+        let mut step = ((1 << len.ilog2()) / 8).max(unit);
+        // A whole huge page is much quicker to touch than most of one in small pages.
+        if (HUGE_PAGE_BYTES * 2 / 3..2 * HUGE_PAGE_BYTES).contains(&len)
+            && len % HUGE_PAGE_BYTES > HUGE_PAGE_BYTES / 2
+        {
+            step = HUGE_PAGE_BYTES;
+        }
+        let region = len
+            .checked_next_multiple_of(step)
+            .and_then(|capacity| recycler::take(capacity, kind).or_else(|| Region::allocate(capacity, kind)));
         match region {
             Some(_) => Ok(Self { region, len }),
             None => Err(io::Error::new(
@@ -176,10 +150,8 @@ impl IoBuffer {
 
 impl Drop for IoBuffer {
     fn drop(&mut self) {
-        let worth_keeping = |region: &Region| region.is_present() && region.capacity <= CACHE_BYTES_MAX / 2;
-        if let Some(region) = self.region.take().filter(worth_keeping) {
-            let evicted = lock(CACHE.get()).put(region);
-            drop(evicted);
+        if let Some(region) = self.region.take().filter(Region::is_present) {
+            recycler::put(region);
         }
     }
 }

@@ -50,6 +50,8 @@ pub enum Purpose {
     Random,
     /// Part of a scan of data that `Device::is_cached` did not find in memory.
     Stream,
+    /// Scattered pages that are not in memory and won't be wanted again: past the kernel's cache.
+    Once,
     /// A second opinion after a bad checksum: past every cache.
     Recheck,
 }
@@ -79,6 +81,11 @@ pub trait Device: Send + Sync {
 
     /// Whether reading `extent` would probably not wait for the device.
     fn is_cached(&self, extent: Extent) -> bool;
+
+    /// How many unwanted blocks between two wanted ones are safe to read, and cheaper than a second request.
+    fn gap_blocks_max(&self) -> u64 {
+        0
+    }
 
     /// Writes a request list of buffers that don't overlap, below `size_blocks`.
     fn write(&self, requests: &[(u64, &[u8])]) -> io::Result<()>;

@@ -6,6 +6,7 @@ mod disk;
 pub mod doctor;
 mod file;
 mod fork;
+mod frames;
 mod lock_table;
 mod memory;
 mod options;
@@ -22,6 +23,7 @@ pub use device::{
 };
 pub use file::{create, create_set, open, open_set};
 pub use fork::fork_generation;
+pub use frames::SharedBytes;
 pub use lock_table::{LockTable, MemoryLocks};
 pub use memory::free_memory_bytes;
 pub use options::{Access, Backend, IoOptions, QUEUE_DEPTH_MAX};

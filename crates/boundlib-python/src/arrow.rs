@@ -31,15 +31,42 @@ pub fn import_batch(object: &Bound<'_, PyAny>) -> PyResult<RecordBatch> {
     let array = array.pointer_checked(Some(c"arrow_array"))?;
     // SAFETY: a capsule of this name holds an `ArrowArray`, which its consumer may move out, and the
     // protocol has the producer describe it by the schema that came with it.
-    let data = unsafe {
-        let array = FFI_ArrowArray::from_raw(array.as_ptr().cast());
-        from_ffi_and_data_type(array, DataType::Struct(schema.fields().clone()))
-    };
+    unsafe { batch_of(py, FFI_ArrowArray::from_raw(array.as_ptr().cast()), schema) }
+}
+
+/// Takes a `pyarrow.RecordBatch` that has just the columns of `schema`, and spares converting its own.
+/// `exported` is that schema from [`export_schema`].
+pub fn import_matching_batch(
+    object: &Bound<'_, PyAny>,
+    schema: &SchemaRef,
+    exported: &Bound<'_, PyAny>,
+) -> PyResult<Option<RecordBatch>> {
+    let py = object.py();
+    if !object.is_exact_instance(batch_class(py)?) || !object.getattr(intern!(py, "schema"))?.eq(exported)? {
+        return Ok(None);
+    }
+    let mut array = FFI_ArrowArray::empty();
+    object.call_method1(intern!(py, "_export_to_c"), ((&raw mut array).expose_provenance(),))?;
+    // SAFETY: pyarrow has filled in the array, and found that its types are the schema's.
+    unsafe { batch_of(py, array, schema.clone()) }.map(Some)
+}
+
+/// # Safety
+///
+/// `array` must be a struct of the schema's columns.
+unsafe fn batch_of(py: Python<'_>, array: FFI_ArrowArray, schema: SchemaRef) -> PyResult<RecordBatch> {
+    // SAFETY: the caller has promised it.
+    let data = unsafe { from_ffi_and_data_type(array, DataType::Struct(schema.fields().clone())) };
     data.and_then(|data| {
         let options = RecordBatchOptions::new().with_row_count(Some(data.len()));
         RecordBatch::try_new_with_options(schema, StructArray::from(data).into_parts().1, &options)
     })
     .map_err(|error| from_arrow(py, error))
+}
+
+fn batch_class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
+    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    CLASS.import(py, "pyarrow", "RecordBatch")
 }
 
 fn schema_in(capsule: &Bound<'_, PyCapsule>) -> PyResult<SchemaRef> {
@@ -72,12 +99,11 @@ pub fn export_schema<'py>(py: Python<'py>, schema: &Schema) -> PyResult<Bound<'p
 /// Makes a `pyarrow.RecordBatch`. `schema` is the batch's own, from [`export_schema`]: converting
 /// it again for each batch would cost more than the batch does.
 pub fn export_batch<'py>(batch: RecordBatch, schema: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     let py = schema.py();
     // pyarrow moves the array out; should it fail first, dropping this releases it.
     let mut array = FFI_ArrowArray::new(&StructArray::from(batch).into_data());
     let address = (&raw mut array).expose_provenance();
-    CLASS.import(py, "pyarrow", "RecordBatch")?.call_method1(intern!(py, "_import_from_c"), (address, schema))
+    batch_class(py)?.call_method1(intern!(py, "_import_from_c"), (address, schema))
 }
 
 /// Makes a stream capsule, which any thread can read without the GIL.

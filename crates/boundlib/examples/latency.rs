@@ -3,7 +3,6 @@
 //! The library must hold a table `t` whose first column is the row number.
 
 use std::hint::black_box;
-use std::sync::Barrier;
 use std::time::{Duration, Instant};
 
 use boundlib::{Library, Mode, Table, Value};
@@ -64,8 +63,10 @@ fn journal(library: &Library) -> Result<(Table, boundlib::arrow_array::RecordBat
 
 fn commits(library: &Library, threads: usize, duration: Duration) -> Result<Figures> {
     let (journal, entry) = journal(library)?;
-    let clocks = Clocks::start();
-    let times = on_threads(threads, duration, |_, _| Ok(journal.append_batch(&entry).map(drop)?))?.concat();
+    let clocks = Clocks::start_soon();
+    let times =
+        on_threads(threads, clocks.start, duration, |_, _| Ok(journal.append_batch(&entry).map(drop)?))?
+            .concat();
     if journal.len()? != times.len() as u64 + 1 {
         return Err("a commit is missing".into());
     }
@@ -76,8 +77,8 @@ fn readers_and_writer(library: &Library, readers: usize, duration: Duration) -> 
     let (table, (journal, entry)) = (library.table("t")?, journal(library)?);
     let length = table.len()?;
     (0..length).try_for_each(|n| read_row(&table, n))?;
-    let clocks = Clocks::start();
-    let times = on_threads(readers + 1, duration, |thread, random| match thread {
+    let clocks = Clocks::start_soon();
+    let times = on_threads(readers + 1, clocks.start, duration, |thread, random| match thread {
         0 => Ok(journal.append_batch(&entry).map(drop)?),
         _ => read_row(&table, random.u64(..length)),
     })?;
@@ -90,13 +91,14 @@ fn readers_and_writer(library: &Library, readers: usize, duration: Duration) -> 
 /// Repeats `step` on each thread until the time is up, and returns how long each step took.
 fn on_threads(
     threads: usize,
+    start: Instant,
     duration: Duration,
     step: impl Fn(usize, &mut fastrand::Rng) -> Result<()> + Sync,
 ) -> Result<Vec<Vec<Duration>>> {
-    let (ready, deadline) = (Barrier::new(threads), Instant::now() + duration);
+    let deadline = start + duration;
     let repeat = |thread: usize| {
         let (mut random, mut times) = (fastrand::Rng::with_seed(thread as u64), Vec::new());
-        ready.wait();
+        std::thread::sleep(start.saturating_duration_since(Instant::now()));
         let mut now = Instant::now();
         while now < deadline {
             step(thread, &mut random)?;
@@ -125,6 +127,11 @@ struct Clocks {
 impl Clocks {
     fn start() -> Clocks {
         Clocks { start: Instant::now(), cpu_start_seconds: cpu_seconds() }
+    }
+
+    /// Threads sleep until then. They would leave a barrier one by one, and the last would miss the run.
+    fn start_soon() -> Clocks {
+        Clocks { start: Instant::now() + Duration::from_millis(50), ..Clocks::start() }
     }
 
     fn per_operation(&self, rate_name: &'static str, count: usize) -> Figures {

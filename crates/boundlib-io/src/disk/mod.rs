@@ -35,6 +35,9 @@ use crate::{
 /// Under `Access::Auto`, shorter writes stay in the kernel's cache, where readers will find them.
 const DIRECT_WRITE_BYTES_MIN: usize = 1 << 20;
 
+/// A request costs about as much as moving this many more blocks.
+const GAP_BLOCKS_MAX: u64 = 3;
+
 pub(crate) struct Disk<V> {
     /// Holds the locks, and the label that counts.
     first: Arc<V>,
@@ -130,7 +133,8 @@ impl<V: Volume> Disk<V> {
                 Route::Direct
             }
             (_, Access::Direct) if layout.has_direct() => Route::Direct,
-            (Purpose::Random, _) => Route::Cached,
+            (Purpose::Once, Access::Auto) if aligned && layout.has_direct() => Route::Direct,
+            (Purpose::Random | Purpose::Once, _) => Route::Cached,
             (Purpose::Stream, Access::Auto) if aligned && layout.has_direct() => {
                 let repeated_bytes = lock(&self.history).note(extents);
                 if repeated_bytes.is_some_and(fits_easily) { Route::Sequential } else { Route::Direct }
@@ -218,6 +222,10 @@ impl<V: Volume> Device for Disk<V> {
         let (volume, run) = layout.locate(extent.start);
         self.counters.other_calls.add(1);
         layout.volumes[volume].is_cached(Extent { blocks: run.blocks.min(extent.blocks), ..run })
+    }
+
+    fn gap_blocks_max(&self) -> u64 {
+        GAP_BLOCKS_MAX
     }
 
     fn write(&self, requests: &[(u64, &[u8])]) -> io::Result<()> {

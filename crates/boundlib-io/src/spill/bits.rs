@@ -2,7 +2,7 @@
 
 use std::ops::{BitAnd, BitOr, Not, Range};
 
-use super::frame::FRAME_BYTES;
+use super::FRAME_BYTES;
 use crate::BLOCK_BYTES;
 
 /// A chunk is the run of blocks that one frame can hold.

@@ -8,14 +8,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::{Arc, RwLock};
 
+use super::FRAME_BYTES;
 use super::bits::{Bits, CHUNK_BLOCKS, by_chunk, in_device};
 use super::files::{Freed, Stored};
-use super::frame::{Arenas, Frame};
+use crate::IoBuffer;
 
-/// Empty frames kept for the next write, so that small commits don't fault in a huge page each.
-const SPARE_FRAMES_MAX: usize = 2;
-
-pub(super) type SharedFrame = Arc<RwLock<Frame>>;
+pub(super) type SharedFrame = Arc<RwLock<IoBuffer>>;
 
 struct Chunk {
     frame: SharedFrame,
@@ -41,8 +39,6 @@ pub(super) struct Map {
     /// The numbers of the chunks that have nothing dirty, then of those that have, by `used_at`.
     by_age: [BTreeMap<u64, u64>; 2],
     clock: u64,
-    arenas: Arenas,
-    spare: Vec<SharedFrame>,
     stored: BTreeMap<u64, Stored>,
     /// Blocks that were read from a file, by chunk, since one of the chunk's was last written or discarded.
     file_reads: HashMap<u64, u64>,
@@ -83,8 +79,7 @@ impl Map {
         if chunk.users > 0 || !chunk.held.is_empty() {
             self.by_age[usize::from(!chunk.dirty.is_empty())].insert(chunk.used_at, number);
         } else if let Some(Chunk { frame, .. }) = self.chunks.remove(&number) {
-            let is_kept = self.spare.len() < SPARE_FRAMES_MAX && Arc::strong_count(&frame) == 1;
-            if is_kept { self.spare.push(frame) } else { self.freed_frames.push(frame) }
+            self.freed_frames.push(frame);
         }
     }
 
@@ -99,7 +94,7 @@ impl Map {
     pub fn claim(&mut self, number: u64, frames_max: u64, may_evict: bool) -> Option<SharedFrame> {
         if !self.chunks.contains_key(&number) {
             let frame = if self.frames() < frames_max {
-                self.spare.pop().or_else(|| Some(Arc::new(RwLock::new(self.arenas.frame()?))))?
+                Arc::new(RwLock::new(IoBuffer::for_arrow(FRAME_BYTES).ok()?))
             } else {
                 may_evict.then(|| self.evict())??
             };

@@ -11,7 +11,6 @@ mod bits;
 mod budget;
 mod children;
 mod files;
-mod frame;
 mod map;
 mod stats;
 mod store;
@@ -29,7 +28,6 @@ use self::background::Background;
 use self::bits::in_bytes;
 use self::budget::{Budget, Gauge};
 use self::files::{Files, is_in_memory};
-use self::frame::FRAME_BYTES;
 use self::map::Source;
 pub use self::stats::SpillStats;
 use self::store::Store;
@@ -38,6 +36,8 @@ use crate::{
     Tier, Traffic, invalid_input,
 };
 
+/// Memory is taken a huge page at a time.
+const FRAME_BYTES: usize = 2 << 20;
 const BLOCK: u64 = BLOCK_BYTES as u64;
 /// `read_each` gathers this much at a time: a full queue of small pages, and little enough to stay cached.
 const GATHER_BYTES: usize = 1 << 20;

@@ -9,10 +9,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, PoisonError};
 
+use super::FRAME_BYTES;
 use super::bits::{by_chunk, in_bytes, in_device};
 use super::budget::Budget;
 use super::files::{Files, Stored};
-use super::frame::FRAME_BYTES;
 use super::map::{Map, SharedFrame};
 use super::stats::Meters;
 use crate::fork::ForkHold;

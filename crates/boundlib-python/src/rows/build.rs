@@ -15,6 +15,7 @@ use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString};
 
 use super::plan::{Kind, Plan};
 use super::temporal;
+use crate::arrow::import_matching_batch;
 
 /// Longer lists go to pyarrow, which is as quick by then.
 const ROWS_MAX: usize = 1024;
@@ -24,9 +25,10 @@ const VALUE_BYTES_MAX: usize = 1 << 20;
 /// One column's values; a missing key and Python's None are both `None`.
 type Cells<'a, 'py> = &'a [Option<Bound<'py, PyAny>>];
 
+/// A `pyarrow.RecordBatch` of the table's own types is taken too.
 pub fn small_batch(data: &Bound<'_, PyAny>, schema: &SchemaRef) -> PyResult<Option<RecordBatch>> {
     let Some(list) = data.cast::<PyList>().ok().filter(|list| (1..=ROWS_MAX).contains(&list.len())) else {
-        return Ok(None);
+        return import_matching_batch(data, schema, &Plan::of(data.py(), schema)?.pyarrow_schema(data.py())?);
     };
     let Ok(rows) = list.iter().map(Bound::cast_into_exact::<PyDict>).collect::<Result<Vec<_>, _>>() else {
         return Ok(None);

@@ -1,6 +1,7 @@
 //! Gathering rows of plain pages into Arrow arrays: whole pages for a scan, single rows for a take.
 
 mod builder;
+mod fixed;
 
 use std::ops::Range;
 
@@ -15,13 +16,11 @@ use super::unchecked::prefetch;
 use super::view::PageView;
 use crate::error::{Error, Result};
 use builder::{Builder, Validity};
+use fixed::FixedColumn;
 
 /// Pages whose columns are copied in one sweep. A column's writes then fill whole cache lines, while the
 /// pages' reads stay within the first-level cache.
 const SWEEP_PAGES: usize = 16;
-
-/// Copies up to this size are made at a fixed size, which beats a call to `memcpy`.
-const SHORT_COPY_BYTES: usize = 64;
 
 /// Some rows of a page.
 pub(crate) struct Part<'a> {
@@ -42,7 +41,7 @@ impl<'a> Part<'a> {
 }
 
 enum Column {
-    Fixed { index: usize, before: usize, width: usize, slab_at: usize, validity: Validity },
+    Fixed { index: usize, validity: Validity },
     Variable { index: usize, builder: Box<Builder> },
 }
 
@@ -50,6 +49,8 @@ pub(crate) struct Decoder<'a> {
     shape: &'a PageShape,
     slots: &'a [usize],
     columns: Vec<Column>,
+    /// The fixed-width ones among them.
+    fixed: Vec<FixedColumn>,
     /// The values of every fixed-width column: one allocation, however many there are.
     slab: Output,
     rows: usize,
@@ -67,14 +68,14 @@ impl<'a> Decoder<'a> {
         let fixed_bytes = rows_max.saturating_mul(shape.fixed_row_bytes);
         let share_bytes = plain_bytes.saturating_sub(fixed_bytes) / shape.variable_columns.max(1);
         let mut slab_bytes = 0_usize;
-        let mut columns = Vec::with_capacity(slots.len());
+        let (mut columns, mut fixed) = (Vec::with_capacity(slots.len()), Vec::with_capacity(slots.len()));
         for slot in slots.iter().map(|&slot| &shape.slots[slot]) {
             columns.push(match slot.position {
                 Position::Fixed { index, before, width } => {
-                    let slab_at = slab_bytes;
+                    fixed.push(FixedColumn { before, width, slab_at: slab_bytes });
                     // An odd number of cache lines keeps the columns from contending for the same cache sets.
                     slab_bytes += (((rows_max * width).div_ceil(64) + 1) | 1) * 64;
-                    Column::Fixed { index, before, width, slab_at, validity: Validity::default() }
+                    Column::Fixed { index, validity: Validity::default() }
                 }
                 Position::Variable { index } => Column::Variable {
                     index,
@@ -84,7 +85,7 @@ impl<'a> Decoder<'a> {
         }
         let mut slab = Output::with_capacity(slab_bytes)?;
         slab.extend(slab_bytes)?;
-        Ok(Decoder { shape, slots, columns, slab, rows: 0, rows_max })
+        Ok(Decoder { shape, slots, columns, fixed, slab, rows: 0, rows_max })
     }
 
     pub fn append(&mut self, parts: &[Part]) -> Result<()> {
@@ -92,21 +93,21 @@ impl<'a> Decoder<'a> {
         while let Some(sweep) = sweeps.next() {
             let singles = sweeps.peek().into_iter().copied().flatten().filter(|part| part.rows.len() == 1);
             singles.for_each(|part| self.prefetch(part));
-            self.sweep(sweep)?;
+            sweep
+                .chunk_by(|a, b| a.view.is_by_row == b.view.is_by_row)
+                .try_for_each(|alike| self.sweep(alike))?;
         }
         Ok(())
     }
 
-    /// Starts fetching one row. Where the columns are so close that it touches most lines, that is all of them.
+    /// Starts fetching one row.
     fn prefetch(&self, Part { view, rows }: &Part) {
-        let fixed_bytes = view.rows * self.shape.fixed_row_bytes;
-        if fixed_bytes <= 64 * self.columns.len() {
-            prefetch(view.fixed, fixed_bytes);
+        let row_bytes = self.shape.fixed_row_bytes;
+        if view.is_by_row && row_bytes <= 64 * self.fixed.len() {
+            prefetch(&view.fixed[rows.start * row_bytes..], row_bytes + 63);
         } else {
-            for column in &self.columns {
-                if let Column::Fixed { before, width, .. } = column {
-                    prefetch(&view.fixed[view.rows * before + rows.start * width..], 1);
-                }
+            for &FixedColumn { before, width, .. } in &self.fixed {
+                prefetch(&view.fixed[view.fixed_at(self.shape, before, width, rows.start)..], 1);
             }
         }
         // Its strings are about as far through their section as it is through the page.
@@ -119,25 +120,18 @@ impl<'a> Decoder<'a> {
         if self.rows + rows > self.rows_max {
             return Err(super::view::malformed());
         }
+        if parts.first().is_some_and(|part| part.view.is_by_row) {
+            fixed::from_rows(parts, self.shape.fixed_row_bytes, &self.fixed, self.slab.room(), self.rows);
+        } else {
+            fixed::from_columns(parts, rows, &self.fixed, self.slab.room(), self.rows);
+        }
         let has_nulls = parts.iter().any(|part| !part.view.null_mask.is_empty());
-        let slab = self.slab.room();
         for column in &mut self.columns {
             match column {
-                Column::Fixed { index, before, width, slab_at, validity } => {
-                    let out = &mut slab[*slab_at + self.rows * *width..];
-                    match (*width, rows == parts.len()) {
-                        (8, true) => copy_single::<8>(parts, *before, out),
-                        (4, true) => copy_single::<4>(parts, *before, out),
-                        (width, _) => copy_runs(parts, *before, width, out),
-                    }
-                    // The processor follows only a few streams of writes by itself.
-                    let written_bytes = rows * *width;
-                    prefetch(
-                        &out[written_bytes..],
-                        if written_bytes <= 2048 { written_bytes + 64 } else { 0 },
-                    );
+                Column::Fixed { .. } if !has_nulls => {}
+                Column::Fixed { index, validity } => {
                     let mut at = self.rows;
-                    for part in parts.iter().take_while(|_| has_nulls) {
+                    for part in parts {
                         validity.append(at, part.view.fixed_validity(*index), &part.rows);
                         at += part.rows.len();
                     }
@@ -157,39 +151,16 @@ impl<'a> Decoder<'a> {
     pub fn finish(self) -> Result<Vec<ArrayRef>> {
         let slab = self.slab.finish();
         let types = self.slots.iter().map(|&slot| &self.shape.slots[slot].data_type);
+        let mut fixed = self.fixed.iter();
         let arrays = self.columns.into_iter().zip(types).map(|(column, data_type)| match column {
-            Column::Fixed { width, slab_at, validity, .. } => {
+            Column::Fixed { validity, .. } => {
+                let &FixedColumn { width, slab_at, .. } = fixed.next().ok_or_else(super::view::malformed)?;
                 let values = slab.slice_with_length(slab_at, self.rows * width);
                 build(data_type, self.rows, validity.finish(self.rows), vec![values], Vec::new())
             }
             Column::Variable { builder, .. } => builder.finish(data_type),
         });
         arrays.map(|data| data.map(make_array)).collect()
-    }
-}
-
-#[inline]
-fn copy_single<const WIDTH: usize>(parts: &[Part], before: usize, out: &mut [u8]) {
-    for (slot, part) in out.as_chunks_mut::<WIDTH>().0.iter_mut().zip(parts) {
-        let at = part.view.rows * before + part.rows.start * WIDTH;
-        slot.copy_from_slice(&part.view.fixed[at..at + WIDTH]);
-    }
-}
-
-/// A short copy may spill into the next run's place, or the padding after the column.
-#[inline]
-fn copy_runs(parts: &[Part], before: usize, width: usize, out: &mut [u8]) {
-    let mut at = 0;
-    for part in parts {
-        let source = &part.view.fixed[part.view.rows * before + part.rows.start * width..];
-        let size_bytes = part.rows.len() * width;
-        match source.first_chunk::<SHORT_COPY_BYTES>() {
-            Some(short) if size_bytes <= SHORT_COPY_BYTES => {
-                out[at..at + SHORT_COPY_BYTES].copy_from_slice(short)
-            }
-            _ => out[at..at + size_bytes].copy_from_slice(&source[..size_bytes]),
-        }
-        at += size_bytes;
     }
 }
 

@@ -3,19 +3,25 @@
 use std::ops::Range;
 
 use arrow_array::ArrayRef;
+use arrow_buffer::Buffer;
 
 use super::bits::write_bits;
 use super::shape::PageShape;
 use super::source::{Body, Source, put, zero_nulls};
-use super::view::{HEADER_BYTES, PLAIN};
+use super::unchecked::prefetch;
+use super::view::{BY_COLUMN, BY_ROW, HEADER_BYTES};
 use crate::error::{Error, Result};
+
+/// How far ahead of its reads a column is asked for: the processor follows only a few streams by itself.
+const READ_AHEAD_BYTES: usize = 192;
 
 pub(crate) struct Encoder<'a> {
     pub(super) shape: &'a PageShape,
-    fixed: Vec<Source>,
+    /// The values and width of each fixed-width column.
+    fixed: Vec<(Buffer, usize)>,
     variable: Vec<Source>,
-    /// The fixed-width columns that have nulls: their index, and the bytes for each row before them.
-    nullable: Vec<(usize, usize)>,
+    /// The fixed-width columns that have nulls, each after its index and the bytes for each row before it.
+    nullable: Vec<(usize, usize, Source)>,
 }
 
 impl<'a> Encoder<'a> {
@@ -30,10 +36,13 @@ impl<'a> Encoder<'a> {
                 return Err(Error::Schema(format!("a column of {found} can't be stored as {wanted}")));
             }
             let source = Source::new(column, &slot.shape)?;
-            if let Body::Fixed { width, .. } = source.body {
-                encoder.nullable.extend(source.nulls.as_ref().map(|_| (encoder.fixed.len(), before)));
-                encoder.fixed.push(source);
+            if let Body::Fixed { bytes, width } = &source.body {
+                encoder.fixed.push((bytes.clone(), *width));
+                let at = before;
                 before += width;
+                if source.nulls.is_some() {
+                    encoder.nullable.push((encoder.fixed.len() - 1, at, source));
+                }
             } else {
                 encoder.variable.push(source);
             }
@@ -53,11 +62,16 @@ impl<'a> Encoder<'a> {
 
     /// Writes a page to the start of `out`, and returns its size.
     pub fn write(&self, rows: &Range<usize>, out: &mut [u8]) -> usize {
-        out[0] = PLAIN;
         let mut at = HEADER_BYTES;
-        for source in &self.fixed {
-            if let Body::Fixed { bytes, width } = &source.body {
-                at += put(&bytes[rows.start * width..rows.end * width], &mut out[at..]);
+        if self.shape.goes_by_row(rows.len()) {
+            out[0] = BY_ROW;
+            at += self.write_by_row(rows, &mut out[at..]);
+        } else {
+            out[0] = BY_COLUMN;
+            for (bytes, width) in &self.fixed {
+                let size_bytes = put(&bytes[rows.start * width..rows.end * width], &mut out[at..]);
+                prefetch(&bytes[rows.end * width..], if size_bytes <= 1024 { size_bytes } else { 0 });
+                at += size_bytes;
             }
         }
         let (directory_at, variable_at) = (at, at + 4 * self.variable.len());
@@ -70,13 +84,32 @@ impl<'a> Encoder<'a> {
         at + self.write_fixed_nulls(rows, &mut page[HEADER_BYTES..], nulls)
     }
 
+    fn write_by_row(&self, rows: &Range<usize>, out: &mut [u8]) -> usize {
+        #[inline(always)]
+        fn scatter(values: &[u8], width: usize, row_bytes: usize, out: &mut [u8]) {
+            for (row, value) in values.chunks_exact(width).enumerate() {
+                out[row * row_bytes..][..width].copy_from_slice(value);
+            }
+        }
+        let (row_bytes, mut before) = (self.shape.fixed_row_bytes, 0);
+        for &(ref bytes, width) in self.fixed.iter().filter(|_| !rows.is_empty()) {
+            let (values, out) = (&bytes[rows.start * width..rows.end * width], &mut out[before..]);
+            prefetch(bytes.get(rows.start * width + READ_AHEAD_BYTES..).unwrap_or_default(), values.len());
+            match width {
+                0 => {}
+                8 => scatter(values, 8, row_bytes, out),
+                4 => scatter(values, 4, row_bytes, out),
+                _ => scatter(values, width, row_bytes, out),
+            }
+            before += width;
+        }
+        rows.len() * row_bytes
+    }
+
     fn write_fixed_nulls(&self, rows: &Range<usize>, values: &mut [u8], out: &mut [u8]) -> usize {
         let mut at = 0;
-        for &(index, before) in &self.nullable {
-            let source = &self.fixed[index];
-            let (Some(valid), Body::Fixed { width, .. }) = (source.nulls_in(rows), &source.body) else {
-                continue;
-            };
+        for &(index, before, ref source) in &self.nullable {
+            let (Some(valid), width) = (source.nulls_in(rows), self.fixed[index].1) else { continue };
             if at == 0 {
                 at = self.fixed.len().div_ceil(8);
                 out[..at].fill(0);
@@ -84,7 +117,11 @@ impl<'a> Encoder<'a> {
             out[index / 8] |= 1 << (index % 8);
             let bitmap = &mut out[at..at + rows.len().div_ceil(8)];
             write_bits(valid, rows.clone(), bitmap);
-            zero_nulls(bitmap, *width, &mut values[rows.len() * before..][..rows.len() * width]);
+            let (start, stride) = match self.shape.goes_by_row(rows.len()) {
+                true => (before, self.shape.fixed_row_bytes),
+                false => (rows.len() * before, width),
+            };
+            zero_nulls(bitmap, rows.len(), width, stride, &mut values[start..]);
             at += bitmap.len();
         }
         at

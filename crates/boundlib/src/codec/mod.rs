@@ -1,8 +1,9 @@
-//! Pages: whole rows of one column group, column by column in Arrow's own encodings.
+//! Pages: whole rows of one column group, in Arrow's own encodings.
 //!
-//! A plain page is a zero byte; the values of each fixed-width column, whose positions follow from the
-//! schema and the row count; a directory of the other columns' ends; those columns; and, only if there
-//! are any, the fixed-width columns' nulls. The row count is in the tree. docs/format.md has the bytes.
+//! A plain page is a byte that gives the order of its fixed-width values; those values, whose positions
+//! follow from the schema and the row count; a directory of the other columns' ends; those columns; and,
+//! only if there are any, the fixed-width columns' nulls. The row count is in the tree. docs/format.md has
+//! the bytes.
 
 mod bits;
 mod compress;
@@ -11,6 +12,7 @@ mod encode;
 mod numbers;
 mod output;
 mod paginate;
+mod patch;
 pub(crate) mod schema;
 mod shape;
 mod source;
@@ -22,6 +24,7 @@ pub(crate) use compress::{compress, decompress};
 pub(crate) use decode::{Decoder, Part, decode_page};
 pub(crate) use encode::Encoder;
 pub(crate) use paginate::{PageSink, Paging};
+pub(crate) use patch::{Overwrite, Patcher};
 pub(crate) use shape::PageShape;
 pub(crate) use view::{Cell, PageView};
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use boundlib_io::BLOCK_BYTES;
 
-use super::{Encoder, PAGE_ROWS_MAX, PageShape, compress};
+use super::{Encoder, Overwrite, PAGE_ROWS_MAX, PageShape, compress, patch};
 use crate::error::{Error, Result};
 use crate::limits::ROW_BYTES_MAX;
 use crate::options::Compression;
@@ -34,6 +34,13 @@ pub(crate) enum PageSink {
 }
 
 impl PageSink {
+    /// Says near which block the next pages belong, if anywhere.
+    pub fn aim(&mut self, home: Option<u64>) {
+        if let PageSink::Stored(batch) = self {
+            batch.aim(home);
+        }
+    }
+
     /// The pages in the order they were added.
     pub fn finish(self) -> Result<Vec<Child>> {
         match self {
@@ -79,6 +86,27 @@ impl Paging {
             Some(compressed) => batch.push_compressed(&compressed, page.len()),
             None => batch.push(page),
         }
+    }
+
+    /// Adds a changed copy of a plain page to `sink`.
+    pub fn push_patched(
+        &self,
+        shape: &PageShape,
+        (page, rows): (&[u8], u64),
+        overwrites: &[Overwrite],
+        sink: &mut PageSink,
+    ) -> Result<()> {
+        if let (PageSink::Stored(batch), Compression::None) = (&mut *sink, self.compression) {
+            patch::apply(page, overwrites, &mut batch.room(page.len())?[..page.len()]);
+            return batch.seal(page.len());
+        }
+        let mut patched = vec![0; page.len()];
+        patch::apply(page, overwrites, &mut patched);
+        match sink {
+            PageSink::Fresh(pages) => pages.push(Child::FreshPage(patched.into())),
+            PageSink::Stored(batch) => self.push(shape, &patched, rows, batch)?,
+        }
+        Ok(())
     }
 
     /// Adds `rows` to `sink` as pages of `page_bytes`, and returns the rows of each. Rows that `replace`

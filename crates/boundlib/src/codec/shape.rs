@@ -4,6 +4,10 @@ use arrow_schema::{DataType, UnionMode};
 
 use crate::error::{Error, Result};
 
+/// With fewer rows than this, a column's run in a page is too short to speed a scan, and one row would touch
+/// most of the page's cache lines.
+const BY_COLUMN_ROWS_MIN: usize = 16;
+
 #[derive(Clone, Debug)]
 pub(super) enum Shape {
     Null,
@@ -121,6 +125,12 @@ impl PageShape {
     /// The most rows that one batch of these columns can hold.
     pub fn rows_max(&self) -> usize {
         self.rows_max
+    }
+
+    /// Whether a page of this many rows is written with its fixed-width values row by row.
+    #[inline]
+    pub(super) fn goes_by_row(&self, rows: usize) -> bool {
+        rows < BY_COLUMN_ROWS_MIN
     }
 
     pub fn all_slots(&self) -> Vec<usize> {

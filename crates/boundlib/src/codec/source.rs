@@ -10,6 +10,7 @@ use arrow_schema::DataType;
 
 use super::bits::{end_width, write_bits, write_ends};
 use super::shape::Shape;
+use super::view::Cell;
 use crate::error::{Error, Result};
 
 pub(super) struct Source {
@@ -180,6 +181,19 @@ impl Source {
             }
     }
 
+    /// One value, as a page would give it.
+    #[inline]
+    pub fn cell(&self, row: usize) -> Cell<'_> {
+        match &self.body {
+            _ if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => Cell::Null,
+            Body::Null => Cell::Null,
+            Body::Bool(values) => Cell::Bool(values.value(row)),
+            Body::Fixed { bytes, width } => Cell::Bytes(&bytes[row * width..][..*width]),
+            Body::Bytes { offsets, bytes } => Cell::Bytes(&bytes[offsets.span(&(row..row + 1))]),
+            _ => Cell::Nested,
+        }
+    }
+
     /// The nulls, if any lie in `rows`.
     pub fn nulls_in(&self, rows: &Range<usize>) -> Option<&BooleanBuffer> {
         let valid = self.nulls.as_ref()?.inner();
@@ -205,7 +219,7 @@ impl Source {
             Body::Fixed { bytes, width } => {
                 let size_bytes = put(&bytes[rows.start * width..rows.end * width], out);
                 if nulls.is_some() {
-                    zero_nulls(&head[1..], *width, &mut out[..size_bytes]);
+                    zero_nulls(&head[1..], count, *width, *width, &mut out[..size_bytes]);
                 }
                 size_bytes
             }
@@ -279,14 +293,15 @@ pub(super) fn put(bytes: &[u8], out: &mut [u8]) -> usize {
     bytes.len()
 }
 
-/// Clears the values that `validity` marks as null, so that nothing lingers under them.
-pub(super) fn zero_nulls(validity: &[u8], width: usize, values: &mut [u8]) {
+/// Clears those of `count` values, `stride` bytes apart, that `validity` marks as null, so that nothing
+/// lingers under them.
+pub(super) fn zero_nulls(validity: &[u8], count: usize, width: usize, stride: usize, values: &mut [u8]) {
     for (index, byte) in validity.iter().enumerate() {
         let mut nulls = !byte;
         while nulls != 0 {
-            let at = (index * 8 + nulls.trailing_zeros() as usize) * width;
-            if let Some(value) = values.get_mut(at..at + width) {
-                value.fill(0);
+            let row = index * 8 + nulls.trailing_zeros() as usize;
+            if row < count {
+                values[row * stride..][..width].fill(0);
             }
             nulls &= nulls - 1;
         }

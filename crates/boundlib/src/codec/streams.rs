@@ -43,7 +43,7 @@ struct Splitter<'a> {
 pub(super) fn encode(shape: &PageShape, page: &[u8], view: &PageView) -> Result<Streams> {
     let out = Streams { bytes: Vec::with_capacity(page.len() + 64), breaks: Vec::new() };
     let mut splitter = Splitter { page, done: 0, out };
-    for slot in &shape.slots {
+    for slot in shape.slots.iter().filter(|_| !view.is_by_row) {
         if let (Position::Fixed { before, width, .. }, Shape::Fixed { is_float, .. }) =
             (slot.position, &slot.shape)
         {

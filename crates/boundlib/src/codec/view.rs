@@ -7,7 +7,9 @@ use super::unchecked::prefetch;
 use crate::error::{Error, Result};
 use crate::wire::Reader;
 
-pub(super) const PLAIN: u8 = 0;
+/// The orders that a page's fixed-width values may be in.
+pub(super) const BY_COLUMN: u8 = 0;
+pub(super) const BY_ROW: u8 = 3;
 pub(super) const HEADER_BYTES: usize = 1;
 
 #[cold]
@@ -19,6 +21,7 @@ pub(super) fn malformed() -> Error {
 #[derive(Clone, Copy)]
 pub(crate) struct PageView<'a> {
     pub(super) rows: usize,
+    pub(super) is_by_row: bool,
     /// From the first fixed-width column to the end of the page.
     pub(super) fixed: &'a [u8],
     pub(super) directory: &'a [u8],
@@ -41,13 +44,15 @@ impl<'a> PageView<'a> {
     #[inline]
     pub fn new(shape: &PageShape, page: &'a [u8], rows: u64) -> Result<PageView<'a>> {
         let mut reader = Reader::new(page, "a page");
-        let encoding = reader.u8()?;
-        reader.require(encoding == PLAIN && rows <= PAGE_ROWS_MAX as u64)?;
+        let order = reader.u8()?;
+        let is_by_row = order == BY_ROW;
+        reader.require((is_by_row || order == BY_COLUMN) && rows <= PAGE_ROWS_MAX as u64)?;
         let (rows, fixed) = (rows as usize, reader.rest());
         reader.take(rows.saturating_mul(shape.fixed_row_bytes))?;
         let directory = reader.take(4 * shape.variable_columns)?;
         let variable = reader.take(Ends { width: 4, bytes: directory }.start(shape.variable_columns))?;
-        let mut view = PageView { rows, fixed, directory, variable, null_mask: &[], null_bitmaps: &[] };
+        let mut view =
+            PageView { rows, is_by_row, fixed, directory, variable, null_mask: &[], null_bitmaps: &[] };
         if !reader.is_empty() {
             view.null_mask = reader.take(shape.fixed_columns.div_ceil(8))?;
             view.null_bitmaps = reader.rest();
@@ -64,16 +69,26 @@ impl<'a> PageView<'a> {
         prefetch(page.get(directory_at..).unwrap_or_default(), 128);
     }
 
-    /// Starts fetching the fixed-width values of a row.
+    /// Starts fetching the fixed-width values of a row. It guesses their order, so as not to wait for the header.
     #[inline]
     pub fn prefetch_row(shape: &PageShape, page: &[u8], rows: u64, row: usize) {
         let (rows, values) =
             (rows.min(PAGE_ROWS_MAX as u64) as usize, page.get(HEADER_BYTES..).unwrap_or_default());
+        let (row, row_bytes) = (row.min(rows), shape.fixed_row_bytes);
+        if shape.goes_by_row(rows) {
+            return prefetch(values.get(row * row_bytes..).unwrap_or_default(), row_bytes + 63);
+        }
         for slot in &shape.slots {
             if let Position::Fixed { before, width, .. } = slot.position {
-                prefetch(values.get(rows * before + row.min(rows) * width..).unwrap_or_default(), 1);
+                prefetch(values.get(rows * before + row * width..).unwrap_or_default(), 1);
             }
         }
+    }
+
+    /// Where a fixed-width value is, in `fixed`.
+    #[inline]
+    pub(super) fn fixed_at(&self, shape: &PageShape, before: usize, width: usize, row: usize) -> usize {
+        if self.is_by_row { row * shape.fixed_row_bytes + before } else { self.rows * before + row * width }
     }
 
     /// The validity bitmap of the `index`th fixed-width column, if it has nulls here.
@@ -98,7 +113,7 @@ impl<'a> PageView<'a> {
     #[inline]
     pub fn word(&self, shape: &PageShape, slot: usize, row: usize) -> Option<u64> {
         let Position::Fixed { index, before, width: 8, .. } = shape.slots[slot].position else { return None };
-        let bytes = self.fixed.get(self.rows * before + row * 8..)?.first_chunk()?;
+        let bytes = self.fixed.get(self.fixed_at(shape, before, 8, row)..)?.first_chunk()?;
         (self.null_mask.is_empty() || !bit(self.null_mask, index)).then(|| u64::from_le_bytes(*bytes))
     }
 
@@ -113,7 +128,7 @@ impl<'a> PageView<'a> {
                 return Ok(Cell::Null);
             }
             Position::Fixed { before, width, .. } => {
-                return Ok(Cell::Bytes(&self.fixed[self.rows * before + row * width..][..width]));
+                return Ok(Cell::Bytes(&self.fixed[self.fixed_at(shape, before, width, row)..][..width]));
             }
             Position::Variable { index } => index,
         };

@@ -13,9 +13,9 @@ use super::snapshot::State;
 use crate::error::{Damage, Error, Result};
 use crate::member::{Body, Member};
 use crate::store::log::LogReader;
-use crate::store::{Pager, Pointer};
+use crate::store::{Pager, Pointer, push_extent};
 use crate::table::record;
-use crate::tree::{Located, Tree, push_extent};
+use crate::tree::{Located, Tree};
 use crate::workers::Pipeline;
 
 const JOB_BYTES: usize = 8 << 20;

@@ -7,8 +7,8 @@ use foldhash::HashMap;
 
 use super::manifest::{MemberDelta, Piece, Run};
 use super::unit::{Page, Unit, digest_pages};
-use crate::store::Pointer;
-use crate::tree::{Tree, push_extent};
+use crate::store::{Pointer, push_extent};
+use crate::tree::Tree;
 
 pub(super) struct Stock<'a> {
     /// Those of every tree, one tree after another.

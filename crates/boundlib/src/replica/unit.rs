@@ -10,8 +10,8 @@ use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::member::Member;
 use crate::store::root::unknown_features;
-use crate::store::{Pager, Pointer, checksum};
-use crate::tree::{Child, Located, Tree, push_extent};
+use crate::store::{Pager, Pointer, checksum, push_extent};
+use crate::tree::{Child, Located, Tree};
 use crate::wire::{Put, Reader};
 use crate::{Library, interrupt};
 

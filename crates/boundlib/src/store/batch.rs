@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use boundlib_io::{BLOCK_BYTES, Extent, IoBuffer};
 
-use super::{Pager, Pointer, Space, blocks_for, checksum};
+use super::{Pager, Pointer, Space, blocks_for, checksum, push_extent};
 use crate::error::{Error, Result};
 use crate::sync::lock;
 
@@ -20,20 +20,32 @@ pub(crate) struct Batch {
     buffer: Option<IoBuffer>,
     expected_bytes: usize,
     used_bytes: usize,
-    unplaced: Vec<Pointer>,
+    /// Each item with the block that it belongs near, if any.
+    unplaced: Vec<(Pointer, Option<u64>)>,
+    home: Option<u64>,
     /// Where the start of the buffer goes, run by run.
     runs: Vec<Extent>,
 }
 
 impl Batch {
     pub fn new(pager: Arc<Pager>, space: Arc<Mutex<Space>>, born: u64) -> Batch {
-        let (unplaced, runs) = Default::default();
-        Batch { pager, space, born, buffer: None, expected_bytes: 0, used_bytes: 0, unplaced, runs }
+        let (unplaced, home, runs) = Default::default();
+        Batch { pager, space, born, buffer: None, expected_bytes: 0, used_bytes: 0, unplaced, home, runs }
     }
 
     /// Another batch of the same transaction, with room for about `expected_bytes`.
     pub fn sibling(&self, expected_bytes: usize) -> Batch {
         Batch { expected_bytes, ..Batch::new(self.pager.clone(), self.space.clone(), self.born) }
+    }
+
+    /// Whether pages should go to holes near their neighbours, and not together to a new place.
+    pub fn fills_holes(&self) -> bool {
+        lock(&self.space).is_sparse()
+    }
+
+    /// Says near which block the next items belong, until they are placed.
+    pub fn aim(&mut self, home: Option<u64>) {
+        self.home = home;
     }
 
     /// Room for an item of up to `size_bytes`, to be followed by `seal`.
@@ -66,13 +78,14 @@ impl Batch {
         padding.fill(0);
         let checksum = known_checksum.unwrap_or_else(|| checksum(item));
         self.used_bytes += room.len();
-        self.unplaced.push(Pointer {
+        let pointer = Pointer {
             block: 0,
             checksum,
             born: self.born,
             stored_bytes: stored_bytes as u32,
             plain_bytes: plain_bytes as u32,
-        });
+        };
+        self.unplaced.push((pointer, self.home));
         Ok(())
     }
 
@@ -101,13 +114,21 @@ impl Batch {
         Ok(self.place()?.pop().unwrap_or_default())
     }
 
-    /// Finds blocks for all that was pushed since the last call, in as few runs as it can.
+    /// Finds blocks for all that was pushed since the last call: near their homes, or in as few runs as it can.
     pub fn place(&mut self) -> Result<Vec<Pointer>> {
-        let mut pointers = std::mem::take(&mut self.unplaced);
+        let (mut pointers, homes): (Vec<_>, Vec<_>) = std::mem::take(&mut self.unplaced).into_iter().unzip();
+        self.home = None;
         let size = |pointer: &Pointer| blocks_for(pointer.stored_bytes as usize);
-        let mut left: u64 = pointers.iter().map(size).sum();
         let mut space = lock(&self.space);
-        let mut rest = pointers.iter_mut().peekable();
+        let mut homeless = Vec::new();
+        for (pointer, home) in pointers.iter_mut().zip(homes) {
+            match home.and_then(|home| space.allocate_near(home, size(pointer))) {
+                Some(hole) => pointer.block = hole.start,
+                None => homeless.push(pointer),
+            }
+        }
+        let mut left: u64 = homeless.iter().map(|pointer| size(pointer)).sum();
+        let mut rest = homeless.into_iter().peekable();
         while let Some(first) = rest.peek() {
             let room = space.allocate(size(first), left)?;
             let mut run = Extent { start: room.start, blocks: 0 };
@@ -117,12 +138,9 @@ impl Batch {
             }
             space.shorten_latest(run.blocks);
             left -= run.blocks;
-            match self.runs.last_mut() {
-                Some(last) if last.end() == run.start => last.blocks += run.blocks,
-                _ => self.runs.push(run),
-            }
         }
         drop(space);
+        pointers.iter().for_each(|pointer| push_extent(&mut self.runs, pointer.extent()));
         if self.used_bytes >= WRITE_BYTES {
             self.finish()?;
         }

@@ -18,6 +18,14 @@ pub(super) fn clip(extent: Extent, range: &Range<u64>) -> Option<Extent> {
     (start < end).then(|| Extent { start, blocks: end - start })
 }
 
+/// Adds an extent, as part of the last one if it follows it.
+pub(crate) fn push_extent(extents: &mut Vec<Extent>, extent: Extent) {
+    match extents.last_mut() {
+        Some(last) if last.end() == extent.start => last.blocks += extent.blocks,
+        _ => extents.push(extent),
+    }
+}
+
 impl ExtentSet {
     pub fn blocks(&self) -> u64 {
         self.blocks
@@ -66,6 +74,18 @@ impl ExtentSet {
     /// The smallest run of at least `blocks`.
     pub fn best_fit(&self, blocks: u64) -> Option<Extent> {
         self.by_size.range((blocks, 0)..).next().map(|&(blocks, start)| Extent { start, blocks })
+    }
+
+    /// The `blocks` in a row that are nearest to `home`, if there are any within `reach` of it.
+    pub fn nearest(&self, home: u64, blocks: u64, reach: u64) -> Option<Extent> {
+        let fits = |(&start, &size): (&u64, &u64)| {
+            (size >= blocks).then(|| Extent { start: home.clamp(start, start + size - blocks), blocks })
+        };
+        let first = self.before(home.saturating_sub(reach)).map_or(0, |run| run.start);
+        let below = self.by_start.range(first..home).rev().find_map(fits);
+        let above = self.by_start.range(home..=home + reach).find_map(fits);
+        let distance = |extent: &Extent| extent.start.abs_diff(home);
+        below.into_iter().chain(above).min_by_key(distance).filter(|found| distance(found) <= reach)
     }
 
     pub fn largest(&self) -> Option<Extent> {

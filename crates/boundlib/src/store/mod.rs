@@ -4,6 +4,7 @@
 
 mod batch;
 mod extents;
+mod fetch;
 pub(crate) mod free_list;
 pub(crate) mod locks;
 pub(crate) mod log;
@@ -14,8 +15,10 @@ pub(crate) mod root;
 mod space;
 
 pub(crate) use batch::Batch;
+pub(crate) use extents::push_extent;
+pub(crate) use fetch::Fetched;
 pub use meter::{PoolStats, TierStats, Tiers};
-pub(crate) use pager::{Fetched, Pager, Parsed};
+pub(crate) use pager::{Pager, Parsed};
 pub(crate) use pointer::{Pointer, blocks_for, checksum};
 pub(crate) use space::{Placement, Space};
 

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use boundlib_io::{BLOCK_BYTES, Device, Extent, IoBuffer, Purpose, Tier};
+use boundlib_io::{BLOCK_BYTES, Device, Extent, IoBuffer, Purpose, SharedBytes, Tier};
 use quick_cache::Weighter;
 use quick_cache::sync::{Cache, DefaultLifecycle, GuardResult};
 
@@ -35,13 +35,13 @@ pub(crate) trait Parsed: Any + Send + Sync + Sized {
 
 #[derive(Clone)]
 enum Entry {
-    Page(Arc<[u8]>),
+    Page(SharedBytes),
     Parsed(Arc<dyn Any + Send + Sync>, usize),
 }
 
 impl Entry {
     fn page(pointer: &Pointer, stored: &[u8]) -> Result<Entry> {
-        Ok(Entry::Page(plain(pointer, Cow::Borrowed(stored))?.as_ref().into()))
+        Ok(Entry::Page(SharedBytes::copy_of(&plain(pointer, Cow::Borrowed(stored))?)))
     }
 
     fn parsed<T: Parsed>(_: &Pointer, stored: &[u8]) -> Result<Entry> {
@@ -50,7 +50,7 @@ impl Entry {
         Ok(Entry::Parsed(Arc::new(parsed), size_bytes))
     }
 
-    fn into_page(self) -> Result<Arc<[u8]>> {
+    fn into_page(self) -> Result<SharedBytes> {
         match self {
             Entry::Page(page) => Ok(page),
             Entry::Parsed(..) => Err(wrong_kind()),
@@ -69,7 +69,7 @@ fn wrong_kind() -> Error {
     Error::corrupt("two pointers disagree about what a block holds")
 }
 
-fn plain<'a>(pointer: &Pointer, stored: Cow<'a, [u8]>) -> Result<Cow<'a, [u8]>> {
+pub(super) fn plain<'a>(pointer: &Pointer, stored: Cow<'a, [u8]>) -> Result<Cow<'a, [u8]>> {
     match pointer.is_compressed() {
         true => decompress(&stored, pointer.plain_bytes as usize).map(Cow::Owned),
         false => Ok(stored),
@@ -90,7 +90,7 @@ impl Weighter<Key, Entry> for BySize {
     fn weight(&self, _: &Key, entry: &Entry) -> u64 {
         ENTRY_BYTES
             + match entry {
-                Entry::Page(page) => page.len() as u64,
+                Entry::Page(page) => page.held_bytes() as u64,
                 Entry::Parsed(_, size_bytes) => *size_bytes as u64,
             }
     }
@@ -135,7 +135,7 @@ impl Pager {
         self.meter.rechecks.load(Relaxed)
     }
 
-    fn failed(&self, verb: &str, source: io::Error) -> Error {
+    pub(super) fn failed(&self, verb: &str, source: io::Error) -> Error {
         if source.kind() == io::ErrorKind::UnexpectedEof {
             return Error::corrupt("the file is truncated").in_library(&self.name);
         }
@@ -187,7 +187,7 @@ impl Pager {
 
     /// The pointer's bytes out of the blocks read for it. Blocks are reused and processes mix cached and
     /// direct I/O, so a mismatch is read once more, past the cache, before it counts as damage.
-    fn verify<'a>(&self, pointer: &Pointer, blocks: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+    pub(super) fn verify<'a>(&self, pointer: &Pointer, blocks: &'a [u8]) -> Result<Cow<'a, [u8]>> {
         let length = pointer.stored_bytes as usize;
         if checksum(&blocks[..length]) == pointer.checksum {
             return Ok(Cow::Borrowed(&blocks[..length]));
@@ -201,7 +201,7 @@ impl Pager {
         Err(Error::corrupt(format!("block {} fails its checksum", pointer.block)).in_library(&self.name))
     }
 
-    fn check_size(&self, size_bytes: usize) -> Result<()> {
+    pub(super) fn check_size(&self, size_bytes: usize) -> Result<()> {
         if size_bytes > TRUSTED_BYTES && (size_bytes / BLOCK_BYTES) as u64 > self.size_blocks()? {
             return Err(self.failed("read", io::ErrorKind::UnexpectedEof.into()));
         }
@@ -221,7 +221,7 @@ impl Pager {
     }
 
     /// One page, plain: from the pool, else the kernel's cache, else the device.
-    pub fn page(&self, pointer: &Pointer) -> Result<Arc<[u8]>> {
+    pub fn page(&self, pointer: &Pointer) -> Result<SharedBytes> {
         let sample = self.meter.start_single().then(Instant::now);
         if let Some(entry) = self.pool.get(&key(pointer)) {
             if let Some(start) = sample {
@@ -263,7 +263,7 @@ impl Pager {
     }
 
     /// Many pages, plain: the pool's hits at once, and all the misses as one request list.
-    pub fn pages(&self, pointers: &[Pointer]) -> Result<Vec<Arc<[u8]>>, ListError> {
+    pub fn pages(&self, pointers: &[Pointer]) -> Result<Vec<SharedBytes>, ListError> {
         if let [pointer] = pointers {
             return self.page(pointer).map(|page| vec![page]).map_err(|error| (0, error));
         }
@@ -347,85 +347,8 @@ impl Pager {
         });
         Ok((entries.collect::<Result<_, _>>()?, missed))
     }
-
-    /// Whether the pages are probably in memory, judging by the middle one.
-    pub fn is_cached(&self, pointers: &[Pointer]) -> bool {
-        pointers.get(pointers.len() / 2).is_none_or(|pointer| self.device.is_cached(pointer.extent()))
-    }
-
-    /// Reads into one buffer, bypassing the pool. `cached` data is read on the calling thread.
-    pub fn fetch<'a>(&'a self, pointers: &'a [Pointer], cached: bool) -> Result<Fetched<'a>> {
-        self.fetch_for(pointers, cached, Purpose::Stream)
-    }
-
-    /// The same for pages that lie far apart.
-    pub fn fetch_scattered<'a>(&'a self, pointers: &'a [Pointer]) -> Result<Fetched<'a>> {
-        self.fetch_for(pointers, false, Purpose::Random)
-    }
-
-    fn fetch_for<'a>(
-        &'a self,
-        pointers: &'a [Pointer],
-        cached: bool,
-        purpose: Purpose,
-    ) -> Result<Fetched<'a>> {
-        let mut order: Vec<usize> = (0..pointers.len()).collect();
-        order.sort_by_key(|&index| pointers[index].block);
-        let mut offsets = vec![0; pointers.len()];
-        let mut runs: Vec<Extent> = Vec::new();
-        let mut size_bytes = 0;
-        for index in order {
-            let extent = pointers[index].extent();
-            offsets[index] = size_bytes;
-            size_bytes += extent.size_bytes();
-            match runs.last_mut() {
-                Some(run) if run.end() == extent.start => run.blocks += extent.blocks,
-                _ => runs.push(extent),
-            }
-        }
-        self.check_size(size_bytes)?;
-        let mut bytes = buffer(size_bytes.max(BLOCK_BYTES))?;
-        let mut rest = &mut bytes[..];
-        let mut requests: Vec<(u64, &mut [u8])> = runs
-            .iter()
-            .filter_map(|run| rest.split_off_mut(..run.size_bytes()).map(|part| (run.start, part)))
-            .collect();
-        let mut done = 0;
-        while cached && let Some((block, part)) = requests.get_mut(done) {
-            done += 1;
-            if self.read(*block, part, Purpose::Random)? == Tier::Device {
-                break;
-            }
-        }
-        if done < requests.len() {
-            self.device
-                .read_into(&mut requests[done..], purpose)
-                .map_err(|source| self.failed("read", source))?;
-        }
-        Ok(Fetched { pager: self, pointers, offsets, bytes })
-    }
 }
 
-fn buffer(size_bytes: usize) -> Result<IoBuffer> {
+pub(super) fn buffer(size_bytes: usize) -> Result<IoBuffer> {
     IoBuffer::for_io(size_bytes).map_err(|source| Error::out_of_memory(size_bytes, source))
-}
-
-/// Blocks read for a list of pointers. Each item is verified as it is asked for, while it is in the
-/// processor's cache.
-pub(crate) struct Fetched<'a> {
-    pager: &'a Pager,
-    pointers: &'a [Pointer],
-    offsets: Vec<usize>,
-    bytes: IoBuffer,
-}
-
-impl Fetched<'_> {
-    pub fn stored(&self, index: usize) -> Result<Cow<'_, [u8]>> {
-        let pointer = &self.pointers[index];
-        self.pager.verify(pointer, &self.bytes[self.offsets[index]..][..pointer.extent().size_bytes()])
-    }
-
-    pub fn plain(&self, index: usize) -> Result<Cow<'_, [u8]>> {
-        plain(&self.pointers[index], self.stored(index)?)
-    }
 }

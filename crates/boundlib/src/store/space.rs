@@ -18,6 +18,8 @@ use crate::sync::lock;
 
 /// Holes of this size cost a scan nothing, so they are always reused.
 const GOOD_RUN_BLOCKS: u64 = 64;
+/// How far from its neighbours a page may lie and still be read with them.
+const HOME_REACH_BLOCKS: u64 = 96;
 const GROWTH_BLOCKS_MIN: u64 = 64;
 const GROWTH_BLOCKS_MAX: u64 = 65_536;
 
@@ -95,10 +97,9 @@ impl Space {
     pub fn allocate(&mut self, least: u64, wanted: u64) -> Result<Extent> {
         let hole = match self.placement {
             Placement::Together => self.free.best_fit(wanted).or_else(|| {
-                let is_sparse = self.free.blocks() > self.end / 4;
                 self.free
                     .largest()
-                    .filter(|run| run.blocks >= least && (is_sparse || run.blocks >= GOOD_RUN_BLOCKS))
+                    .filter(|run| run.blocks >= least && (self.is_sparse() || run.blocks >= GOOD_RUN_BLOCKS))
             }),
             Placement::Ascending(from) => self.free.within(from..self.end).find(|run| run.blocks >= least),
         };
@@ -117,7 +118,20 @@ impl Space {
                 }
             },
         };
-        let extent = Extent { start: hole.start, blocks: hole.blocks.min(wanted) };
+        Ok(self.take(Extent { start: hole.start, blocks: hole.blocks.min(wanted) }))
+    }
+
+    /// Whether so much is free that small holes are filled, though scattered writes are slower.
+    pub fn is_sparse(&self) -> bool {
+        self.placement == Placement::Together && self.free.blocks() > self.end / 5
+    }
+
+    /// A hole for a page close to `home`, so that filling holes keeps a table in scan order.
+    pub fn allocate_near(&mut self, home: u64, blocks: u64) -> Option<Extent> {
+        self.free.nearest(home, blocks, HOME_REACH_BLOCKS).map(|hole| self.take(hole))
+    }
+
+    fn take(&mut self, extent: Extent) -> Extent {
         self.free.remove(extent);
         if extent.start < self.end {
             self.changed.extend(segments_of(extent));
@@ -128,7 +142,7 @@ impl Space {
         if let Placement::Ascending(from) = &mut self.placement {
             *from = extent.start;
         }
-        Ok(extent)
+        extent
     }
 
     /// Keeps only the first `blocks` of the latest allocation.

@@ -1,5 +1,6 @@
 //! Updates and deletes: read the pages touched, change their rows, and put new pages in their place.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use boundlib_io::BLOCK_BYTES;
 
 use super::conform::Chunk;
 use super::loader::FRESH_BYTES_MAX;
-use crate::codec::{Encoder, PageSink};
+use crate::codec::{Encoder, Overwrite, PageSink, Patcher};
 use crate::error::Result;
 use crate::library::Edit;
 use crate::member::{Group, TableState, pages};
@@ -34,6 +35,14 @@ pub(super) struct Update {
     pub values: Chunk,
 }
 
+impl Update {
+    /// The positions of the rows that lie in `page`.
+    fn within(&self, page: &Located) -> Range<usize> {
+        let position = |bound: u64| self.rows.partition_point(|&row| row < bound);
+        position(page.rows.start)..position(page.rows.end)
+    }
+}
+
 #[derive(Clone)]
 enum Change {
     Update(Arc<Update>),
@@ -45,6 +54,8 @@ enum Change {
 struct Job {
     group: usize,
     list: Vec<Located>,
+    /// Where each page belongs, if the new ones are to go there.
+    homes: Vec<Option<u64>>,
     sink: PageSink,
 }
 
@@ -132,17 +143,20 @@ fn rewrite(
                 rows += page.row_count();
                 list.push(page);
             }
-            let sink = if stays_fresh {
-                PageSink::Fresh(Vec::new())
-            } else {
-                PageSink::Stored(edit.batch(size_bytes + size_bytes / 8)?)
-            };
-            jobs.push((3 * size_bytes, Job { group, list, sink }));
+            let (mut sink, mut homes) = (PageSink::Fresh(Vec::new()), vec![None; list.len()]);
+            if !stays_fresh {
+                let batch = edit.batch(size_bytes + size_bytes / 8)?;
+                if batch.fills_holes() {
+                    let home = |page: &Located| table.trees[group].home(edit.pager(), page.rows.start);
+                    homes = list.iter().map(home).collect::<Result<_>>()?;
+                }
+                sink = PageSink::Stored(batch);
+            }
+            jobs.push((3 * size_bytes, Job { group, list, homes, sink }));
         }
     }
     let (pager, groups) = (edit.pager().clone(), table.design.groups.clone());
-    let work =
-        move |job: Job| Ok((job.group, run(&pager, &groups[job.group], &job.list, &change, job.sink)?));
+    let work = move |job: Job| Ok((job.group, run(&pager, &groups[job.group], &change, job)?));
     let results = match stays_fresh {
         true => jobs.into_iter().map(|(_, job)| work(job)).collect::<Result<_>>()?,
         false => workers::map(jobs, work)?,
@@ -154,54 +168,91 @@ fn rewrite(
     Ok(replacements)
 }
 
-fn run(
-    pager: &Pager,
-    group: &Group,
-    list: &[Located],
-    change: &Change,
-    mut sink: PageSink,
-) -> Result<Vec<Replacement>> {
-    let mut columns = if let PageSink::Fresh(_) = sink {
-        pages::decode_all(pager, &group.shape, list)?
+fn run(pager: &Pager, group: &Group, change: &Change, job: Job) -> Result<Vec<Replacement>> {
+    let (list, pointers) = (&job.list, tree::stored(&job.list));
+    let (pooled, fetched);
+    let plain: Vec<Cow<[u8]>> = if let PageSink::Fresh(_) = job.sink {
+        pooled = tree::load_pages(pager, list)?;
+        pooled.iter().map(|page| Cow::Borrowed(&page[..])).collect()
     } else {
-        let pointers = tree::stored(list);
-        let fetched = pager.fetch_scattered(&pointers).map_err(|error| pages::in_pages(error, list))?;
-        pages::decode(&group.shape, list, &pages::from_fetched(list, &fetched, &mut 0)?)?
+        fetched = pager.fetch_replaced(&pointers).map_err(|error| pages::in_pages(error, list))?;
+        pages::from_fetched(list, &fetched, &mut 0)?
     };
-    // Each span is some pages, and how many rows they have after the change.
-    let spans: Vec<(&[Located], usize)> = match change {
-        Change::Update(update) => {
-            apply_update(&mut columns, group, list, update)?;
-            list.chunks(1).map(|page| (page, page[0].row_count() as usize)).collect()
-        }
-        Change::Delete(ranges) => {
-            let mut kept = apply_delete(&mut columns, list, ranges)?.into_iter();
-            list.chunk_by(|a, b| a.rows.end == b.rows.start)
-                .map(|run| (run, kept.by_ref().take(run.len()).sum()))
-                .collect()
-        }
-    };
+    let patcher =
+        if let Change::Update(update) = change { Some((update, patcher(group, update)?)) } else { None };
+    let patches = list.iter().zip(&plain).map(|(page, bytes)| {
+        let Some((update, patcher)) = &patcher else { return Ok(None) };
+        let changes = update.within(page).map(|at| ((update.rows[at] - page.rows.start) as usize, at));
+        patcher.overwrites(bytes, page.row_count(), changes).map_err(|error| error.in_rows(page.rows.clone()))
+    });
+    let patches: Vec<Option<Vec<Overwrite>>> = patches.collect::<Result<_>>()?;
+
+    // The pages that can't be patched are decoded, changed and cut again.
+    let (rest, rest_plain): (Vec<Located>, Vec<&[u8]>) = (0..list.len())
+        .filter(|&index| patches[index].is_none())
+        .map(|index| (list[index].clone(), &plain[index][..]))
+        .unzip();
+    let (columns, kept) = changed(group, &rest, &rest_plain, change)?;
     let encoder = Encoder::new(&group.shape, &columns)?;
-    let page_bytes = group.paging.page_bytes_of(&encoder, &(0..spans.iter().map(|span| span.1).sum()));
-    let (mut start, mut counts) = (0, Vec::with_capacity(spans.len()));
-    for (run, rows) in &spans {
-        let page_bytes =
-            page_bytes.max(run[0].child.plain_bytes().next_multiple_of(BLOCK_BYTES).min(2 * page_bytes));
-        counts.push(group.paging.cut(
-            &encoder,
-            start..start + rows,
-            page_bytes,
-            run.len() == 1,
-            &mut sink,
-        )?);
-        start += rows;
+    let page_bytes = group.paging.page_bytes_of(&encoder, &(0..kept.iter().sum()));
+
+    let (mut sink, mut kept, mut spans) = (job.sink, kept.into_iter(), Vec::new());
+    let (mut index, mut start) = (0, 0);
+    let is_delete = matches!(change, Change::Delete(_));
+    for run in list.chunk_by(|a, b| is_delete && a.rows.end == b.rows.start) {
+        sink.aim(job.homes[index]);
+        let counts = if let Some(overwrites) = &patches[index] {
+            group.paging.push_patched(
+                &group.shape,
+                (&plain[index], run[0].row_count()),
+                overwrites,
+                &mut sink,
+            )?;
+            vec![run[0].row_count()]
+        } else {
+            let rows = start..start + kept.by_ref().take(run.len()).sum::<usize>();
+            let old_bytes = run[0].child.plain_bytes().next_multiple_of(BLOCK_BYTES);
+            start = rows.end;
+            let page_bytes = old_bytes.clamp(page_bytes, 2 * page_bytes);
+            group.paging.cut(&encoder, rows, page_bytes, run.len() == 1, &mut sink)?
+        };
+        spans.push((run[0].rows.start..run[run.len() - 1].rows.end, counts));
+        index += run.len();
     }
     let mut children = sink.finish()?.into_iter();
-    let replacements = spans.iter().zip(counts).map(|((run, _), counts)| Replacement {
-        rows: run[0].rows.start..run[run.len() - 1].rows.end,
+    let replacements = spans.into_iter().map(|(rows, counts)| Replacement {
+        rows,
         pages: counts.into_iter().zip(children.by_ref()).collect(),
     });
     Ok(replacements.collect())
+}
+
+fn patcher<'a>(group: &'a Group, update: &Update) -> Result<Patcher<'a>> {
+    let columns = group.columns.iter().enumerate().filter_map(|(slot, column)| {
+        update.columns.binary_search(column).ok().map(|position| (slot, &update.values.columns[position]))
+    });
+    Patcher::new(&group.shape, columns)
+}
+
+/// The pages' rows after the change, and how many of them come from each page.
+fn changed(
+    group: &Group,
+    list: &[Located],
+    plain: &[&[u8]],
+    change: &Change,
+) -> Result<(Vec<ArrayRef>, Vec<usize>)> {
+    if list.is_empty() {
+        return Ok(Default::default());
+    }
+    let mut columns = pages::decode(&group.shape, list, plain)?;
+    let kept = match change {
+        Change::Update(update) => {
+            apply_update(&mut columns, group, list, update)?;
+            list.iter().map(|page| page.row_count() as usize).collect()
+        }
+        Change::Delete(ranges) => apply_delete(&mut columns, list, ranges)?,
+    };
+    Ok((columns, kept))
 }
 
 /// The given ranges of the given sources, one after another.
@@ -218,16 +269,15 @@ fn assemble(sources: &[&ArrayRef], pieces: &[(usize, Range<usize>)]) -> Result<A
 fn apply_update(columns: &mut [ArrayRef], group: &Group, list: &[Located], update: &Update) -> Result<()> {
     let (old, new) = (0, 1);
     let mut pieces: Vec<(usize, Range<usize>)> = Vec::new();
-    let mut next = update.rows.partition_point(|&row| row < list[0].rows.start);
     let (mut page_at, mut done) = (0, 0);
     for page in list {
-        while let Some(row) = update.rows.get(next).filter(|row| page.rows.contains(row)) {
-            let at = page_at + (row - page.rows.start) as usize;
+        for next in update.within(page) {
+            let at = page_at + (update.rows[next] - page.rows.start) as usize;
             match pieces.last_mut() {
-                Some((_, last)) if at == done => last.end += 1,
+                Some((_, last)) if at == done && last.end == next => last.end += 1,
                 _ => pieces.extend([(old, done..at), (new, next..next + 1)]),
             }
-            (done, next) = (at + 1, next + 1);
+            done = at + 1;
         }
         page_at += page.row_count() as usize;
     }

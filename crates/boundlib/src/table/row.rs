@@ -1,11 +1,10 @@
 //! One row, read straight from its pages.
 
-use std::sync::Arc;
-
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float16Type, Float32Type, Float64Type, Int32Type, Int64Type};
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType};
 use arrow_schema::{DataType, SchemaRef};
+use boundlib_io::SharedBytes;
 
 use super::{TableSnapshot, out_of_range};
 use crate::codec::{Cell, Decoder, PageView, Part};
@@ -28,7 +27,7 @@ pub enum Value<'a> {
 }
 
 struct RowPage {
-    bytes: Arc<[u8]>,
+    bytes: SharedBytes,
     rows: u64,
     /// The row's position in the page.
     index: usize,

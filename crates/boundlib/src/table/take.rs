@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
+use boundlib_io::SharedBytes;
 
 use super::out_of_range;
 use super::projection::Projection;
@@ -161,7 +162,7 @@ fn gather(
 fn decode(
     projection: &Projection,
     found: &[Found],
-    mut pages: &[Arc<[u8]>],
+    mut pages: &[SharedBytes],
     rows: &[u64],
     span: Range<usize>,
 ) -> Result<RecordBatch> {

@@ -15,6 +15,20 @@ impl Tree {
         Ok(located)
     }
 
+    /// Where the page that holds `row` would lie in scan order.
+    pub fn home(&self, pager: &Pager, row: u64) -> Result<Option<u64>> {
+        let mut located = self.top().filter(|top| top.rows.contains(&row)).ok_or_else(misshapen)?;
+        for height in (1..=self.height).rev() {
+            let node = located.node(pager, height)?;
+            let index = node.find(row - located.rows.start);
+            if height == 1 {
+                return Ok(node.home(index));
+            }
+            located = node.child(index, located.rows.start);
+        }
+        Ok(None)
+    }
+
     /// The pages that hold `rows`, which are in ascending order and in range. Each page comes once, and
     /// each level of the tree is one request list.
     pub fn locate_all(&self, pager: &Pager, rows: &[u64]) -> Result<Vec<Located>> {

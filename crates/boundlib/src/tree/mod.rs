@@ -14,7 +14,7 @@ mod splice;
 use std::ops::Range;
 use std::sync::Arc;
 
-use boundlib_io::Extent;
+use boundlib_io::{Extent, SharedBytes};
 
 pub(crate) use cursor::Cursor;
 pub(crate) use node::Node;
@@ -22,7 +22,7 @@ pub(crate) use splice::Replacement;
 
 use crate::error::{Error, Result};
 use crate::limits::ROWS_MAX;
-use crate::store::{Pager, Pointer};
+use crate::store::{Pager, Pointer, push_extent};
 use crate::wire::{Put, Reader};
 
 const HEIGHT_MAX: u8 = 16;
@@ -66,10 +66,10 @@ impl Located {
     }
 
     /// The page, plain, through the pool.
-    pub fn page(&self, pager: &Pager) -> Result<Arc<[u8]>> {
+    pub fn page(&self, pager: &Pager) -> Result<SharedBytes> {
         match &self.child {
             Child::Stored(pointer) => pager.page(pointer).map_err(|error| error.in_rows(self.rows.clone())),
-            Child::FreshPage(page) => Ok(page.clone()),
+            Child::FreshPage(page) => Ok(page.clone().into()),
             Child::FreshNode(_) => Err(misshapen()),
         }
     }
@@ -106,7 +106,7 @@ fn blame(list: &[Located], (position, error): (usize, Error)) -> Error {
 }
 
 /// The pages, plain, with all the pool's misses read as one list.
-pub(crate) fn load_pages(pager: &Pager, list: &[Located]) -> Result<Vec<Arc<[u8]>>> {
+pub(crate) fn load_pages(pager: &Pager, list: &[Located]) -> Result<Vec<SharedBytes>> {
     let mut read = pager.pages(&stored(list)).map_err(|failure| blame(list, failure))?.into_iter();
     list.iter()
         .map(|located| match &located.child {
@@ -187,14 +187,6 @@ impl Tree {
         self.walk(pager, &mut visit, &mut |_, error| {
             if let Error::Corrupt(_) = error { Ok(()) } else { Err(error) }
         })
-    }
-}
-
-/// Adds an extent, as part of the last one if it follows it.
-pub(crate) fn push_extent(extents: &mut Vec<Extent>, extent: Extent) {
-    match extents.last_mut() {
-        Some(last) if last.end() == extent.start => last.blocks += extent.blocks,
-        _ => extents.push(extent),
     }
 }
 

@@ -9,6 +9,9 @@ use crate::wire::{Extensions, Put, Reader};
 /// As many entries as fit in one block when their pages are scattered.
 pub(super) const FANOUT: usize = 224;
 
+/// The neighbours on each side that say where a page belongs.
+const HOME_NEIGHBOURS: usize = 4;
+
 const KIND: u8 = b'N';
 
 #[derive(Clone)]
@@ -61,6 +64,21 @@ impl Node {
 
     pub fn located(&self, first_row: u64) -> impl ExactSizeIterator<Item = Located> + '_ {
         (0..self.children.len()).map(move |index| self.child(index, first_row))
+    }
+
+    /// The block where the `index`th child would lie in scan order. Some of its neighbours have been
+    /// moved away, so this is the median of where each would put it.
+    pub(super) fn home(&self, index: usize) -> Option<u64> {
+        let around =
+            index.saturating_sub(HOME_NEIGHBOURS)..self.children.len().min(index + HOME_NEIGHBOURS + 1);
+        let mut votes: Vec<u64> = around
+            .filter_map(|other| {
+                let extent = self.children[other].pointer()?.extent();
+                extent.start.checked_add_signed((index as i64 - other as i64) * extent.blocks as i64)
+            })
+            .collect();
+        votes.sort_unstable();
+        votes.get(votes.len() / 2).copied()
     }
 
     /// Only for a node whose children are all stored.

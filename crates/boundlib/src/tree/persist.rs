@@ -51,12 +51,24 @@ impl Tree {
 
     /// Stores all that is fresh, level by level, so that pages lie together and so do nodes.
     pub fn persist(&mut self, pager: &Pager, batch: &mut Batch, push_page: &mut PushPage) -> Result<()> {
+        let mut homes = Vec::new();
+        if self.has_fresh() && batch.fills_holes() {
+            let home = |page: &Located| self.home(pager, page.rows.start);
+            homes = self.fresh_pages().iter().map(home).collect::<Result<_>>()?;
+        }
+        let ends_fresh = self.has_fresh()
+            && self.locate(pager, self.rows - 1).is_ok_and(|last| last.child.pointer().is_none());
         let Some(root) = self.root.as_mut().filter(|root| root.pointer().is_none()) else { return Ok(()) };
-        let mut bytes = Vec::new();
+        let (mut bytes, mut homes) = (Vec::new(), homes.into_iter());
         for height in 0..=self.height {
-            let mut fresh = Vec::new();
+            let (mut fresh, mut pointers) = (Vec::new(), Vec::<Pointer>::new());
             collect_fresh(root, self.rows, self.height - height, &mut fresh);
-            for (rows, child) in &fresh {
+            for (position, (rows, child)) in fresh.iter().enumerate() {
+                batch.aim(homes.next().flatten());
+                if height == 0 && ends_fresh && position + 1 == fresh.len() {
+                    // The next append replaces the last page, which would leave a hole among the others.
+                    pointers = batch.place()?;
+                }
                 match child {
                     Child::FreshPage(page) => push_page(batch, page, *rows)?,
                     Child::FreshNode(node) => {
@@ -68,7 +80,7 @@ impl Tree {
                 }
             }
             let remember = fresh.len() <= REMEMBERED_NODES_MAX;
-            let pointers: Vec<Pointer> = batch.place()?;
+            pointers.extend(batch.place()?);
             for ((_, child), pointer) in fresh.into_iter().zip(pointers) {
                 self.blocks += pointer.extent().blocks;
                 if let Child::FreshNode(node) = std::mem::replace(child, Child::Stored(pointer))

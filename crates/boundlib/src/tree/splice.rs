@@ -8,10 +8,10 @@ use std::vec::IntoIter;
 use boundlib_io::Extent;
 
 use super::node::FANOUT;
-use super::{Child, Located, Node, Tree, load_nodes, push_extent};
+use super::{Child, Located, Node, Tree, load_nodes};
 use crate::error::{Error, Result};
 use crate::limits::ROWS_MAX;
-use crate::store::Pager;
+use crate::store::{Pager, push_extent};
 
 /// A child and the number of rows below it.
 type Entry = (u64, Child);
@@ -105,10 +105,11 @@ impl Splice<'_> {
                 }
             }
             let node = located.node(self.pager, height)?;
+            let reaches_end = is_last || next.end == self.total_rows;
             self.free(&located.child);
             let mut children = Vec::with_capacity(node.children.len() + 1);
             self.rebuild(node.located(located.rows.start), height - 1, &mut children)?;
-            group(children, height, is_last, out);
+            group(children, height, reaches_end, out);
         }
         Ok(())
     }
