@@ -31,12 +31,13 @@ fn main() -> Result<()> {
 
 /// Reads row `n` and every value in it.
 fn read_row(table: &Table, n: u64) -> Result<()> {
-    let row = table.row(n)?;
-    for column in 1..row.schema().fields().len() {
-        black_box(row.get(column)?);
-    }
-    match row.get(0)? {
-        Value::Int(id) if id as u64 == n => Ok(()),
+    let mut id = None;
+    table.row(n)?.for_each(|column, value| match (column, black_box(value)) {
+        (0, Value::Int(number)) => id = Some(number as u64),
+        _ => {}
+    })?;
+    match id {
+        Some(id) if id == n => Ok(()),
         _ => Err(format!("row {n} has the wrong id").into()),
     }
 }

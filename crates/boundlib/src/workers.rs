@@ -164,14 +164,15 @@ impl<T> Drop for Pipeline<T> {
     }
 }
 
-/// Runs `work` on each job, given with its size in bytes, and returns the results in order. A lone
-/// job runs on the calling thread.
+/// Runs `work` on each job, given with its size in bytes, and returns the results in order. The last job
+/// runs on the calling thread, which would otherwise only wait.
 pub(crate) fn map<J: Send + 'static, T: Send + 'static>(
-    jobs: Vec<(usize, J)>,
+    mut jobs: Vec<(usize, J)>,
     work: impl Fn(J) -> Result<T> + Send + Sync + 'static,
 ) -> Result<Vec<T>> {
-    if jobs.len() <= 1 {
-        return jobs.into_iter().map(|(_, job)| work(job)).collect();
+    let Some((_, last)) = jobs.pop() else { return Ok(Vec::new()) };
+    if jobs.is_empty() {
+        return Ok(vec![work(last)?]);
     }
     let work = Arc::new(work);
     let mut results = Vec::with_capacity(jobs.len());
@@ -183,8 +184,10 @@ pub(crate) fn map<J: Send + 'static, T: Send + 'static>(
         let work = work.clone();
         pipeline.submit(size_bytes, move || work(job));
     }
+    let last = work(last);
     while let Some(result) = pipeline.next()? {
         results.push(result);
     }
+    results.push(last?);
     Ok(results)
 }

@@ -22,6 +22,9 @@ use fixed::FixedColumn;
 /// pages' reads stay within the first-level cache.
 const SWEEP_PAGES: usize = 16;
 
+/// A sweep of small pages takes about this many rows, so that each column's writes make a long run.
+const SWEEP_ROWS: usize = 256;
+
 /// Some rows of a page.
 pub(crate) struct Part<'a> {
     view: PageView<'a>,
@@ -89,7 +92,11 @@ impl<'a> Decoder<'a> {
     }
 
     pub fn append(&mut self, parts: &[Part]) -> Result<()> {
-        let mut sweeps = parts.chunks(SWEEP_PAGES).peekable();
+        let sweep_pages = match parts.get(parts.len() / 2).map_or(1, |part| part.rows.len()) {
+            0 | 1 => SWEEP_PAGES,
+            rows => (SWEEP_ROWS / rows).max(if parts[0].view.is_by_row { 1 } else { SWEEP_PAGES }),
+        };
+        let mut sweeps = parts.chunks(sweep_pages).peekable();
         while let Some(sweep) = sweeps.next() {
             let singles = sweeps.peek().into_iter().copied().flatten().filter(|part| part.rows.len() == 1);
             singles.for_each(|part| self.prefetch(part));

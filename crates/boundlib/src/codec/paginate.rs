@@ -11,8 +11,10 @@ use crate::options::Compression;
 use crate::store::Batch;
 use crate::tree::Child;
 
-/// The share of a page that the chosen size may leave empty.
-const WASTE_MAX: f64 = 0.055;
+/// The share of a page that the chosen size may leave empty, and how much more for each block that it grows by:
+/// a larger page makes every random read slower.
+const WASTE_MAX: f64 = 0.05;
+const WASTE_MAX_PER_BLOCK: f64 = 0.004;
 const COLUMN_PAGE_BYTES: usize = 32 << 10;
 const LZ4_PAGE_BYTES: usize = 64 << 10;
 const ZSTD_PAGE_BYTES: usize = 256 << 10;
@@ -70,7 +72,11 @@ impl Paging {
             1.0 - (((size - overhead_bytes) as f64 / row_bytes).floor() * row_bytes) / size as f64
         };
         let mut sizes = (0..32).map(|step| first + step * BLOCK_BYTES);
-        sizes.find(|&size| waste(size) <= WASTE_MAX).unwrap_or(first)
+        sizes
+            .find(|&size| {
+                waste(size) <= WASTE_MAX + WASTE_MAX_PER_BLOCK * ((size - first) / BLOCK_BYTES + 1) as f64
+            })
+            .unwrap_or(first)
     }
 
     /// The page size that suits `rows` of the encoder's columns.

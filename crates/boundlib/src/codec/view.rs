@@ -75,6 +75,9 @@ impl<'a> PageView<'a> {
         let (rows, values) =
             (rows.min(PAGE_ROWS_MAX as u64) as usize, page.get(HEADER_BYTES..).unwrap_or_default());
         let (row, row_bytes) = (row.min(rows), shape.fixed_row_bytes);
+        // Its strings are about as far through their section as it is through the page.
+        let variable = values.get(rows * row_bytes..).unwrap_or_default();
+        prefetch(&variable[(variable.len() * row / rows.max(1)).saturating_sub(64)..], 192);
         if shape.goes_by_row(rows) {
             return prefetch(values.get(row * row_bytes..).unwrap_or_default(), row_bytes + 63);
         }

@@ -1,6 +1,8 @@
 //! Group commit: small commits queue up, and whichever thread finds the log idle writes them all.
 
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, Thread};
 
 use boundlib_io::Extent;
 
@@ -21,7 +23,8 @@ struct Queue {
     /// The first queued commit, and the state after the last.
     queued: Option<(u64, Snapshot)>,
     is_flushing: bool,
-    durable: u64,
+    /// Each sleeping thread, with the commit that it waits for.
+    sleepers: Vec<(u64, Thread)>,
     /// Why nothing more can be written.
     poison: Option<String>,
 }
@@ -30,17 +33,13 @@ pub(super) struct Committer {
     pager: Arc<Pager>,
     published: Arc<SnapshotCell>,
     queue: Mutex<Queue>,
-    flushed: Condvar,
+    /// Changed only under the queue's lock.
+    durable: AtomicU64,
 }
 
 impl Committer {
     pub fn new(pager: Arc<Pager>, published: Arc<SnapshotCell>, durable: u64) -> Committer {
-        Committer {
-            pager,
-            published,
-            queue: Mutex::new(Queue { durable, ..Queue::default() }),
-            flushed: Condvar::new(),
-        }
+        Committer { pager, published, queue: Mutex::default(), durable: AtomicU64::new(durable) }
     }
 
     fn poisoned(&self, cause: &str) -> Error {
@@ -57,7 +56,11 @@ impl Committer {
 
     /// After a failed flush the kernel may have dropped the data, and a retry would lie.
     pub fn or_poison<T>(&self, result: Result<T>) -> Result<T> {
-        result.inspect_err(|error| lock(&self.queue).poison = Some(error.to_string()))
+        result.inspect_err(|error| {
+            let mut queue = lock(&self.queue);
+            queue.poison = Some(error.to_string());
+            queue.sleepers.drain(..).for_each(|(_, thread)| thread.unpark());
+        })
     }
 
     /// Queues the commit that led to `snapshot`, unless the log has no room for it.
@@ -75,14 +78,23 @@ impl Committer {
 
     /// Returns once `commit` is durable and published.
     pub fn wait(&self, commit: u64) -> Result<()> {
-        let mut queue = lock(&self.queue);
-        while queue.durable < commit {
+        let is_durable = || self.durable.load(Ordering::Acquire) >= commit;
+        while !is_durable() {
+            let mut queue = lock(&self.queue);
+            // A thread that woke for some other reason is still listed.
+            let this = thread::current();
+            queue.sleepers.retain(|(_, sleeper)| sleeper.id() != this.id());
+            if is_durable() {
+                break;
+            }
             if let Some(cause) = &queue.poison {
                 return Err(self.poisoned(cause));
             }
             let work = if queue.is_flushing { None } else { queue.extent.zip(queue.queued.take()) };
             let Some((extent, (first, snapshot))) = work else {
-                queue = self.flushed.wait(queue).unwrap_or_else(PoisonError::into_inner);
+                queue.sleepers.push((commit, this));
+                drop(queue);
+                thread::park();
                 continue;
             };
             let (records, salt, position) = (std::mem::take(&mut queue.records), queue.salt, queue.position);
@@ -96,19 +108,31 @@ impl Committer {
             if result.is_ok() {
                 self.published.set(Some(snapshot));
             }
-            queue = lock(&self.queue);
-            queue.is_flushing = false;
-            queue.durable = if result.is_ok() { last } else { queue.durable };
-            self.flushed.notify_all();
+            self.end_flush(result.is_ok().then_some(last));
             result?;
         }
         Ok(())
+    }
+
+    /// Wakes one thread to write what was queued meanwhile, and those whose commits are now durable. Waking
+    /// the rest would cost more than their commits did.
+    fn end_flush(&self, durable: Option<u64>) {
+        let mut queue = lock(&self.queue);
+        queue.is_flushing = false;
+        self.durable.fetch_max(durable.unwrap_or(0), Ordering::Release);
+        let is_done = |(commit, _): &mut (u64, Thread)| Some(*commit) <= durable;
+        let done: Vec<_> = queue.sleepers.extract_if(.., is_done).collect();
+        let next = queue.sleepers.pop();
+        drop(queue);
+        next.into_iter().chain(done).for_each(|(_, thread)| thread.unpark());
     }
 
     /// Publishes a commit that is already as durable as it will be. Nothing may be queued.
     pub fn publish(&self, snapshot: &Snapshot) {
         self.published.set(Some(snapshot.clone()));
         let (root, durable) = (&snapshot.state().root, snapshot.commit_number());
-        *lock(&self.queue) = Queue { extent: root.log, salt: root.log_salt, durable, ..Queue::default() };
+        let mut queue = lock(&self.queue);
+        *queue = Queue { extent: root.log, salt: root.log_salt, ..Queue::default() };
+        self.durable.store(durable, Ordering::Release);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::checkpoint::Store;
 use super::committer::Committer;
@@ -18,6 +18,9 @@ use crate::sync::{lock, thread_number};
 
 /// A transaction that holds more fresh pages than this stores them early.
 const FRESH_BYTES_MAX: usize = 32 << 20;
+
+/// A small change gives up the turn within this time, and sleeping for it would take longer.
+const TURN_SPIN: Duration = Duration::from_micros(50);
 
 /// A transaction, or one nested in another.
 struct Level {
@@ -146,7 +149,12 @@ impl Writer {
     fn take_turn(&self) -> Result<()> {
         let take =
             || self.owner.compare_exchange(0, thread_number(), Ordering::AcqRel, Ordering::Acquire).is_ok();
+        let mut began = None;
         while !take() {
+            if began.get_or_insert_with(Instant::now).elapsed() < TURN_SPIN {
+                std::thread::yield_now();
+                continue;
+            }
             let mut waiting = lock(&self.waiting);
             if take() {
                 break;

@@ -1,6 +1,7 @@
 //! Work on one column group's pages that reads, edits and checkpoints share.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use arrow_array::ArrayRef;
 use boundlib_io::Extent;
@@ -17,16 +18,26 @@ pub(crate) fn append(
     shape: &PageShape,
     list: &[Located],
     pages: &[impl AsRef<[u8]>],
-    rows: &std::ops::Range<u64>,
+    rows: &Range<u64>,
 ) -> Result<()> {
-    let parts = list.iter().zip(pages).map(|(located, page)| {
+    decoder.append(&parts(shape, list, pages, rows)?).map_err(|error| in_pages(error, list))
+}
+
+fn parts<'a>(
+    shape: &PageShape,
+    list: &[Located],
+    pages: &'a [impl AsRef<[u8]>],
+    rows: &Range<u64>,
+) -> Result<Vec<Part<'a>>> {
+    let mut parts = Vec::with_capacity(list.len());
+    for (located, page) in list.iter().zip(pages) {
         let view = PageView::new(shape, page.as_ref(), located.row_count())
             .map_err(|error| error.in_rows(located.rows.clone()))?;
         let within =
             |row: u64| (row.clamp(located.rows.start, located.rows.end) - located.rows.start) as usize;
-        Ok(Part::new(view, within(rows.start)..within(rows.end)))
-    });
-    decoder.append(&parts.collect::<Result<Vec<_>>>()?).map_err(|error| in_pages(error, list))
+        parts.push(Part::new(view, within(rows.start)..within(rows.end)));
+    }
+    Ok(parts)
 }
 
 pub(crate) fn in_pages(error: Error, list: &[Located]) -> Error {
@@ -46,15 +57,17 @@ pub(crate) fn from_fetched<'a>(
     fetched: &'a Fetched,
     next: &mut usize,
 ) -> Result<Vec<Cow<'a, [u8]>>> {
-    list.iter()
-        .map(|located| match &located.child {
-            Child::FreshPage(page) => Ok(Cow::Borrowed(&page[..])),
+    let mut pages = Vec::with_capacity(list.len());
+    for located in list {
+        pages.push(match &located.child {
+            Child::FreshPage(page) => Cow::Borrowed(&page[..]),
             _ => {
                 *next += 1;
-                fetched.plain(*next - 1).map_err(|error| error.in_rows(located.rows.clone()))
+                fetched.plain(*next - 1).map_err(|error| error.in_rows(located.rows.clone()))?
             }
-        })
-        .collect()
+        });
+    }
+    Ok(pages)
 }
 
 /// Every row and column of the pages given.
@@ -63,16 +76,11 @@ pub(crate) fn decode(
     list: &[Located],
     pages: &[impl AsRef<[u8]>],
 ) -> Result<Vec<ArrayRef>> {
-    let mut rows = 0;
-    for (located, page) in list.iter().zip(pages) {
-        PageView::new(shape, page.as_ref(), located.row_count())
-            .map_err(|error| error.in_rows(located.rows.clone()))?;
-        rows += located.row_count() as usize;
-    }
-    let slots = shape.all_slots();
+    // The pages are checked first, since their rows bound the allocation.
+    let (parts, slots) = (parts(shape, list, pages, &(0..u64::MAX))?, shape.all_slots());
+    let rows = list.iter().map(|located| located.row_count() as usize).sum();
     let mut decoder = Decoder::new(shape, &slots, rows, plain_bytes(list))?;
-    append(&mut decoder, shape, list, pages, &(0..u64::MAX))?;
-    decoder.finish().map_err(|error| in_pages(error, list))
+    decoder.append(&parts).and_then(|()| decoder.finish()).map_err(|error| in_pages(error, list))
 }
 
 /// The same, read through the pool.

@@ -101,6 +101,7 @@ pub(crate) struct Pager {
     name: Arc<str>,
     pool: Cache<Key, Entry, BySize, foldhash::fast::RandomState>,
     capacity_bytes: u64,
+    is_queued: bool,
     meter: Meter,
 }
 
@@ -112,7 +113,15 @@ impl Pager {
         let items = (capacity_bytes / BLOCK_BYTES as u64).clamp(1, 1 << 24) as usize;
         let pool =
             Cache::with(items, capacity_bytes, BySize, Default::default(), DefaultLifecycle::default());
-        Arc::new(Pager { device, name: name.into(), pool, capacity_bytes, meter: Meter::default() })
+        let is_queued = device.stats().queue_depth != 1;
+        Arc::new(Pager {
+            device,
+            name: name.into(),
+            pool,
+            capacity_bytes,
+            is_queued,
+            meter: Meter::default(),
+        })
     }
 
     pub fn device(&self) -> &Arc<dyn Device> {
@@ -125,6 +134,15 @@ impl Pager {
 
     pub fn capacity_bytes(&self) -> u64 {
         self.capacity_bytes
+    }
+
+    /// Whether the device may be given more than one request at a time.
+    pub fn is_queued(&self) -> bool {
+        self.is_queued
+    }
+
+    pub fn is_pooled(&self, pointer: &Pointer) -> bool {
+        self.pool.contains_key(&key(pointer))
     }
 
     pub fn report(&self) -> (PoolStats, Tiers, Vec<String>) {

@@ -7,7 +7,7 @@ use arrow_schema::{DataType, SchemaRef};
 use boundlib_io::SharedBytes;
 
 use super::{TableSnapshot, out_of_range};
-use crate::codec::{Cell, Decoder, PageView, Part};
+use crate::codec::{Cell, Decoder, PageShape, PageView, Part};
 use crate::error::{Error, Result};
 use crate::tree::{self, Located};
 
@@ -37,7 +37,9 @@ struct RowPage {
 pub struct Row {
     table: TableSnapshot,
     number: u64,
-    pages: Vec<RowPage>,
+    /// The first group's page stands apart, so that the usual row takes no allocation.
+    first_page: Option<RowPage>,
+    later_pages: Vec<RowPage>,
 }
 
 impl Row {
@@ -46,31 +48,28 @@ impl Row {
             return Err(out_of_range(table.name(), number, table.len()));
         }
         let pager = table.pager();
-        let page = |located: &Located, bytes| RowPage {
-            bytes,
-            rows: located.row_count(),
-            index: (number - located.rows.start) as usize,
+        let groups = &table.state.design.groups;
+        let page = |group: usize, located: &Located, bytes: SharedBytes| {
+            let (rows, index) = (located.row_count(), (number - located.rows.start) as usize);
+            PageView::prefetch_layout(&groups[group].shape, &bytes, rows);
+            PageView::prefetch_row(&groups[group].shape, &bytes, rows, index);
+            RowPage { bytes, rows, index }
         };
         let read = || match &table.state.trees[..] {
             [tree] => {
-                tree.locate(pager, number).and_then(|located| Ok(vec![page(&located, located.page(pager)?)]))
+                let located = tree.locate(pager, number)?;
+                Ok((Some(page(0, &located, located.page(pager)?)), Vec::new()))
             }
             trees => {
                 let list: Vec<_> =
                     trees.iter().map(|tree| tree.locate(pager, number)).collect::<Result<_>>()?;
-                Ok(list
-                    .iter()
-                    .zip(tree::load_pages(pager, &list)?)
-                    .map(|(located, bytes)| page(located, bytes))
-                    .collect())
+                let loaded = tree::load_pages(pager, &list)?.into_iter().enumerate();
+                let mut pages = loaded.map(|(group, bytes)| page(group, &list[group], bytes));
+                Ok((pages.next(), pages.collect()))
             }
         };
-        let pages = read().map_err(|error| table.locate(error))?;
-        for (group, page) in table.state.design.groups.iter().zip(&pages) {
-            PageView::prefetch_layout(&group.shape, &page.bytes, page.rows);
-            PageView::prefetch_row(&group.shape, &page.bytes, page.rows, page.index);
-        }
-        Ok(Row { table, number, pages })
+        let (first_page, later_pages) = read().map_err(|error| table.locate(error))?;
+        Ok(Row { table, number, first_page, later_pages })
     }
 
     pub fn schema(&self) -> &SchemaRef {
@@ -80,7 +79,9 @@ impl Row {
     /// The value of the `column`th column. A dictionary column gives its value, not its key.
     #[inline]
     pub fn get(&self, column: usize) -> Result<Value<'_>> {
-        self.value(column).map_err(|error| self.locate(error))
+        let value =
+            self.find(column).and_then(|(shape, _, view, index)| self.value(column, shape, &view, index));
+        value.map_err(|error| self.locate(error))
     }
 
     /// Calls `visit` with each column's number and value, in order. For a wide row this is much quicker
@@ -94,8 +95,12 @@ impl Row {
             for place in run {
                 let value = match (&place.storage, view.word(shape, place.slot, index)) {
                     (DataType::Float64, Some(bits)) => Value::Float(f64::from_bits(bits)),
-                    (DataType::Int64, Some(bits)) if place.dictionaries.is_empty() => Value::Int(bits as i64),
-                    _ => self.get(column)?,
+                    (DataType::Int64 | DataType::Timestamp(..), Some(bits))
+                        if place.dictionaries.is_empty() =>
+                    {
+                        Value::Int(bits as i64)
+                    }
+                    _ => self.value(column, shape, &view, index).map_err(|error| self.locate(error))?,
                 };
                 visit(column, value);
                 column += 1;
@@ -122,7 +127,7 @@ impl Row {
     }
 
     #[inline]
-    fn find(&self, column: usize) -> Result<(&crate::codec::PageShape, usize, PageView<'_>, usize)> {
+    fn find(&self, column: usize) -> Result<(&PageShape, usize, PageView<'_>, usize)> {
         let design = &self.table.state.design;
         let Some(place) = design.columns.get(column) else {
             let (name, count) = (self.table.name(), design.columns.len());
@@ -130,15 +135,24 @@ impl Row {
                 "table {name:?} has {count} columns, so there is no column {column}"
             )));
         };
-        let (shape, page) = (&design.groups[place.group].shape, &self.pages[place.group]);
+        let page = match (&self.first_page, place.group) {
+            (Some(first), 0) => first,
+            (_, group) => &self.later_pages[group - 1],
+        };
+        let shape = &design.groups[place.group].shape;
         Ok((shape, place.slot, PageView::new(shape, &page.bytes, page.rows)?, page.index))
     }
 
     #[inline]
-    fn value(&self, column: usize) -> Result<Value<'_>> {
-        let (shape, slot, view, index) = self.find(column)?;
+    fn value<'a>(
+        &'a self,
+        column: usize,
+        shape: &PageShape,
+        view: &PageView<'a>,
+        index: usize,
+    ) -> Result<Value<'a>> {
         let place = &self.table.state.design.columns[column];
-        let value = match view.cell(shape, slot, index)? {
+        let value = match view.cell(shape, place.slot, index)? {
             Cell::Null => Value::Null,
             Cell::Bool(value) => Value::Bool(value),
             Cell::Bytes(bytes) => from_bytes(&place.storage, bytes)?,

@@ -22,7 +22,10 @@ const BATCH_BYTES_MAX: usize = 48 << 20;
 const BATCH_BYTES_PER_COLUMN: usize = 96 << 10;
 
 /// Cached pages are read, checked and decoded in steps that fit in the processor's cache.
-const STEP_BYTES: usize = 192 << 10;
+const STEP_BYTES: usize = 320 << 10;
+
+/// Pages that updates have shuffled come in long runs only when many are read at once.
+const SHUFFLED_STEP_BYTES: usize = 1 << 20;
 
 /// A scan of no more than this is really a lookup, and uses the pool.
 const POOLED_BYTES_MAX: usize = 64 << 10;
@@ -175,7 +178,7 @@ fn read(projection: &Projection, work: &Work) -> Result<RecordBatch> {
     let (pager, design) = (projection.table.pager(), &projection.table.state.design);
     let rows = (work.rows.end - work.rows.start) as usize;
     let in_work = |error: Error| error.in_rows(work.rows.clone());
-    let pointers: Vec<_> = work.lists.iter().flat_map(|list| tree::stored(list)).collect();
+    let pointers = work.lists.iter().map(|list| tree::stored(list)).collect::<Vec<_>>().concat();
     let is_pooled = work.plain_bytes <= POOLED_BYTES_MAX * work.lists.len();
     // What isn't cached is read all at once, to keep the device's queue deep.
     let all = (!is_pooled && !pager.is_cached(&pointers))
@@ -191,7 +194,7 @@ fn read(projection: &Projection, work: &Work) -> Result<RecordBatch> {
         let listed_rows: u64 = list.iter().map(Located::row_count).sum();
         let wanted_bytes = (plain_bytes as f64 * rows as f64 / listed_rows.max(1) as f64) as usize;
         let mut decoder = Decoder::new(shape, slots, rows, wanted_bytes.min(plain_bytes)).map_err(in_work)?;
-        for step in list.chunks((list.len() * STEP_BYTES / plain_bytes.max(1)).max(1)) {
+        for step in list.chunks(step_pages(list, plain_bytes)) {
             if is_pooled {
                 pages::append(&mut decoder, shape, step, &tree::load_pages(pager, step)?, &work.rows)?;
             } else if let Some(all) = &all {
@@ -217,6 +220,13 @@ fn read(projection: &Projection, work: &Work) -> Result<RecordBatch> {
         arrays.push(decoder.finish().map_err(in_work)?);
     }
     projection.batch(&arrays, rows).map_err(in_work)
+}
+
+fn step_pages(list: &[Located], plain_bytes: usize) -> usize {
+    let block = |located: &Located| located.child.pointer().map(|pointer| pointer.block);
+    let descents = list.windows(2).filter(|pair| block(&pair[0]) > block(&pair[1])).count();
+    let step_bytes = if descents * 8 > list.len() { SHUFFLED_STEP_BYTES } else { STEP_BYTES };
+    (list.len() * step_bytes / plain_bytes.max(1)).max(1)
 }
 
 impl Iterator for Scan {

@@ -22,6 +22,13 @@ const BATCH_BYTES_MAX: usize = 64 << 20;
 /// Gathering is shared among the cores when each would get this many values.
 const PARALLEL_VALUES_MIN: usize = 40_000;
 
+/// Finding and loading pages are shared when each core would get this many rows, or this many reads.
+const PARALLEL_ROWS_MIN: usize = 1024;
+const PARALLEL_READS_MIN: usize = 64;
+
+/// The pages looked for in the pool, to judge how many must be read.
+const SAMPLE_PAGES: usize = 8;
+
 /// How far ahead a page is asked for from memory.
 const PREFETCH_ROWS: usize = 12;
 
@@ -40,11 +47,7 @@ pub(super) fn take(projection: &Arc<Projection>, rows: &[u64]) -> Result<Vec<Rec
         return Err(out_of_range(table.name(), row, table.len()));
     }
     let sorted: Vec<u64> = order.iter().map(|pair| pair.0).collect();
-    let lists = projection
-        .parts
-        .iter()
-        .map(|(group, _)| table.state.trees[*group].locate_all(table.pager(), &sorted));
-    let lists: Vec<Vec<Located>> = lists.collect::<Result<_>>()?;
+    let lists = locate(projection, &sorted)?;
     if lists.iter().map(|list| pages::plain_bytes(list)).sum::<usize>() <= ROUND_BYTES {
         return gather(projection, lists, &order, rows);
     }
@@ -61,6 +64,46 @@ pub(super) fn take(projection: &Arc<Projection>, rows: &[u64]) -> Result<Vec<Rec
         interrupt::check()?;
     }
     if rows.is_sorted() { Ok(batches) } else { reorder(projection, batches, &order) }
+}
+
+/// `items` in a share for each core, as far as each gets `least` of them.
+fn shares<T: Clone>(projection: &Projection, items: &[T], least: usize) -> Vec<(usize, Vec<T>)> {
+    let cores = if projection.table.pager().is_queued() { workers::cores() } else { 1 };
+    let size = items.len().div_ceil((items.len() / least).clamp(1, cores)).max(1);
+    items.chunks(size).map(|share| (0, share.to_vec())).collect()
+}
+
+/// Each part's pages for the sorted rows.
+fn locate(projection: &Arc<Projection>, sorted: &[u64]) -> Result<Vec<Vec<Located>>> {
+    let shared = projection.clone();
+    let found = workers::map(shares(projection, sorted, PARALLEL_ROWS_MIN), move |rows| {
+        let (table, groups) = (&shared.table, shared.parts.iter().map(|(group, _)| *group));
+        groups.map(|group| table.state.trees[group].locate_all(table.pager(), &rows)).collect()
+    })?;
+    let join = |mut lists: Vec<Vec<Located>>, share: Vec<Vec<Located>>| {
+        for (list, more) in lists.iter_mut().zip(share) {
+            list.pop_if(|last| more.first().is_some_and(|first| first.rows == last.rows));
+            list.extend(more);
+        }
+        lists
+    };
+    Ok(found.into_iter().reduce(join).unwrap_or_else(|| vec![Vec::new(); projection.parts.len()]))
+}
+
+/// The kernel's work for each read is enough to fill one core before the device is busy.
+fn load(projection: &Arc<Projection>, list: &[Located]) -> Result<Vec<SharedBytes>> {
+    let pager = projection.table.pager();
+    if list.len() < 2 * PARALLEL_READS_MIN {
+        return tree::load_pages(pager, list);
+    }
+    let sample =
+        list.iter().step_by(list.len().div_ceil(SAMPLE_PAGES)).filter_map(|page| page.child.pointer());
+    let is_cold = sample.filter(|pointer| !pager.is_pooled(pointer)).count() * 2 >= SAMPLE_PAGES;
+    let (least, shared) = (if is_cold { PARALLEL_READS_MIN } else { PARALLEL_ROWS_MIN }, projection.clone());
+    let loaded = workers::map(shares(projection, list, least), move |share| {
+        tree::load_pages(shared.table.pager(), &share)
+    })?;
+    Ok(loaded.into_iter().flatten().collect())
 }
 
 /// Splits sorted rows so that each part's pages fit in a round.
@@ -135,8 +178,8 @@ fn gather(
     rows: &[u64],
 ) -> Result<Vec<RecordBatch>> {
     let pages = match &lists[..] {
-        [list] => tree::load_pages(projection.table.pager(), list)?,
-        _ => tree::load_pages(projection.table.pager(), &lists.concat())?,
+        [list] => load(projection, list)?,
+        _ => load(projection, &lists.concat())?,
     };
     let mut row_bytes = vec![0; rows.len()];
     let find = |list: Vec<Located>| {
@@ -152,9 +195,9 @@ fn gather(
         Found { list, page_of }
     };
     let found: Vec<Found> = lists.into_iter().map(find).collect();
-    let shares =
-        (rows.len() * projection.schema.fields().len() / PARALLEL_VALUES_MIN).clamp(1, workers::cores());
-    let jobs = split(row_bytes.into_iter(), projection.rows_max().min(rows.len().div_ceil(shares)));
+    let values = rows.len() * projection.schema.fields().len();
+    let cores = (values / PARALLEL_VALUES_MIN).clamp(1, workers::cores());
+    let jobs = split(row_bytes.into_iter(), projection.rows_max().min(rows.len().div_ceil(cores)));
     let (projection, rows) = (projection.clone(), rows.to_vec());
     workers::map(jobs, move |span| decode(&projection, &found, &pages, &rows, span))
 }
@@ -171,7 +214,8 @@ fn decode(
         let shape = &projection.table.state.design.groups[*group].shape;
         let own = pages.split_off(..list.len()).unwrap_or_default();
         let mut plain_bytes = 0.0;
-        let parts = span.clone().map(|position| {
+        let mut parts = Vec::with_capacity(span.len());
+        for position in span.clone() {
             if let Some(&ahead) = page_of.get(position + PREFETCH_ROWS) {
                 PageView::prefetch_layout(shape, &own[ahead as usize], list[ahead as usize].row_count());
             }
@@ -181,9 +225,8 @@ fn decode(
             let view = PageView::new(shape, &own[page], located.row_count())
                 .map_err(|error| error.in_rows(located.rows.clone()))?;
             let row = (rows[position] - located.rows.start) as usize;
-            Ok(Part::new(view, row..row + 1))
-        });
-        let parts: Vec<Part> = parts.collect::<Result<_>>()?;
+            parts.push(Part::new(view, row..row + 1));
+        }
         let mut decoder = Decoder::new(shape, slots, parts.len(), plain_bytes.ceil() as usize)?;
         arrays.push(
             decoder

@@ -95,7 +95,9 @@ fn misshapen() -> Error {
 
 /// The pointers of those that are stored.
 pub(crate) fn stored(list: &[Located]) -> Vec<Pointer> {
-    list.iter().filter_map(|located| located.child.pointer()).copied().collect()
+    let mut pointers = Vec::with_capacity(list.len());
+    pointers.extend(list.iter().filter_map(|located| located.child.pointer()));
+    pointers
 }
 
 fn blame(list: &[Located], (position, error): (usize, Error)) -> Error {

@@ -50,6 +50,15 @@ impl Tree {
         let pages = replacements.iter().flat_map(|replacement| &replacement.pages);
         let added_blocks: u64 =
             pages.filter_map(|(_, page)| page.pointer()).map(|page| page.extent().blocks).sum();
+        if let [Replacement { rows, pages }] = &replacements[..]
+            && let [(count, page)] = &pages[..]
+            && rows.is_empty()
+            && self.rows + count <= ROWS_MAX
+            && let Some(root) = self.root.as_ref().and_then(|root| with_last_page(root, *count, page))
+        {
+            (self.root, self.rows, self.blocks) = (Some(root), self.rows + count, self.blocks + added_blocks);
+            return Ok(());
+        }
         let replacements = replacements.into_iter().peekable();
         let mut splice = Splice { pager, replacements, freed, freed_blocks: 0, total_rows: self.rows };
         let mut height = if self.root.is_some() { self.height } else { 0 };
@@ -74,6 +83,19 @@ impl Tree {
         *self = Tree { rows, height: if root.is_some() { height } else { 0 }, root, blocks };
         Ok(())
     }
+}
+
+/// A small append's short cut: one more page under a path that is already fresh and has room.
+fn with_last_page(child: &Child, rows: u64, page: &Child) -> Option<Child> {
+    let Child::FreshNode(node) = child else { return None };
+    let (kept, last) = match node.height {
+        1 if node.children.len() >= FANOUT => return None,
+        1 => (node.children.len(), page.clone()),
+        _ => (node.children.len() - 1, with_last_page(node.children.last()?, rows, page)?),
+    };
+    let ends = node.ends[..kept].iter().copied().chain([node.rows() + rows]).collect();
+    let children = node.children[..kept].iter().cloned().chain([last]).collect();
+    Some(Child::FreshNode(Arc::new(Node { height: node.height, ends, children })))
 }
 
 impl Splice<'_> {

@@ -6,11 +6,8 @@ use crate::codec::unchecked::prefetch;
 /// Copies up to this size are made at a fixed size, which beats a call to `memcpy`.
 const SHORT_COPY_BYTES: usize = 64;
 
-/// Rows turned into columns at once: a cache line of each column of eight-byte values.
-const TILE_ROWS: usize = 8;
-
-/// How far ahead of its writes a column is asked for: the processor follows only a few streams by itself.
-const WRITE_AHEAD_BYTES: usize = 128;
+/// Neighbouring columns of eight-byte values are copied this many at a time, for one bounds check a row.
+const BAND_COLUMNS: usize = 4;
 
 #[derive(Clone, Copy)]
 pub(super) struct FixedColumn {
@@ -72,50 +69,59 @@ pub(super) fn from_rows(
     row_bytes: usize,
     columns: &[FixedColumn],
     slab: &mut [u8],
-    mut first_row: usize,
+    first_row: usize,
 ) {
-    let (mut tile, mut count) = ([&[][..]; TILE_ROWS], 0);
+    let mut rows = Vec::with_capacity(parts.iter().map(|part| part.rows.len()).sum());
     for part in parts {
-        for row in part.rows.clone() {
-            tile[count] = &part.view.fixed[row * row_bytes..];
-            count += 1;
-            if count == TILE_ROWS {
-                transpose(tile, row_bytes, columns, slab, first_row);
-                (first_row, count) = (first_row + TILE_ROWS, 0);
+        rows.extend(part.rows.clone().map(|row| &part.view.fixed[row * row_bytes..]));
+    }
+    let place = |column: &FixedColumn| {
+        let start = column.slab_at + first_row * column.width;
+        start..start + rows.len() * column.width
+    };
+    let mut rest = columns;
+    while let Some(&first) = rest.first() {
+        let is_band = |band: &&[FixedColumn; BAND_COLUMNS]| {
+            band.iter()
+                .zip(0..)
+                .all(|(column, index)| column.width == 8 && column.before == first.before + 8 * index)
+        };
+        let band = rest.first_chunk().filter(is_band);
+        rest = &rest[band.map_or(1, |band| band.len())..];
+        // The processor follows only a few streams of writes by itself.
+        for column in rest.iter().take(band.map_or(1, |band| band.len())) {
+            prefetch(&slab[place(column)], usize::MAX);
+        }
+        match band.and_then(|band| slab.get_disjoint_mut(band.each_ref().map(place)).ok()) {
+            Some(outs) => copy_band(&rows, first.before, outs),
+            None => {
+                for column in band.map_or(&[first][..], |band| band) {
+                    let out = &mut slab[place(column)];
+                    match column.width {
+                        0 => {}
+                        8 => copy_values(&rows, column.before, 8, out),
+                        4 => copy_values(&rows, column.before, 4, out),
+                        1 => copy_values(&rows, column.before, 1, out),
+                        width => copy_values(&rows, column.before, width, out),
+                    }
+                }
             }
         }
-    }
-    for (row, at) in tile[..count].iter().zip(first_row..) {
-        transpose([row], row_bytes, columns, slab, at);
     }
 }
 
 #[inline(never)]
-fn transpose<const ROWS: usize>(
-    rows: [&[u8]; ROWS],
-    row_bytes: usize,
-    columns: &[FixedColumn],
-    slab: &mut [u8],
-    first_row: usize,
-) {
-    #[inline(always)]
-    fn copy<const ROWS: usize>(rows: &[&[u8]; ROWS], before: usize, width: usize, out: &mut [u8]) {
-        let out = &mut out[..ROWS * width];
-        for (index, row) in rows.iter().enumerate() {
-            out[index * width..][..width].copy_from_slice(&row[before..before + width]);
-        }
+fn copy_band(rows: &[&[u8]], before: usize, outs: [&mut [u8]; BAND_COLUMNS]) {
+    let [a, b, c, d] = outs.map(|out| out.as_chunks_mut::<8>().0);
+    for ((((row, a), b), c), d) in rows.iter().zip(a).zip(b).zip(c).zip(d) {
+        let words = row[before..before + 8 * BAND_COLUMNS].as_chunks::<8>().0;
+        (*a, *b, *c, *d) = (words[0], words[1], words[2], words[3]);
     }
-    // Rows known to be of one length need one bounds check between them.
-    let rows = rows.map(|row| &row[..row_bytes]);
-    for &FixedColumn { before, width, slab_at } in columns {
-        let out = &mut slab[slab_at + first_row * width..];
-        prefetch(out.get(WRITE_AHEAD_BYTES..).unwrap_or_default(), 1);
-        match width {
-            8 => copy(&rows, before, 8, out),
-            4 => copy(&rows, before, 4, out),
-            2 => copy(&rows, before, 2, out),
-            1 => copy(&rows, before, 1, out),
-            _ => copy(&rows, before, width, out),
-        }
+}
+
+#[inline(always)]
+fn copy_values(rows: &[&[u8]], before: usize, width: usize, out: &mut [u8]) {
+    for (slot, row) in out.chunks_exact_mut(width).zip(rows) {
+        slot.copy_from_slice(&row[before..before + width]);
     }
 }
