@@ -17,7 +17,7 @@ use crate::member::{Body, TableState};
 use crate::options::Compression;
 use crate::store::{Placement, locks};
 use crate::sync::lock;
-use crate::table::alter;
+use crate::table::{alter, categories};
 use crate::tree::{Cursor, Located, Replacement, Tree};
 
 const STEP_BYTES: usize = 16 << 20;
@@ -162,7 +162,7 @@ impl Library {
         for name in if is_held { Vec::new() } else { self.names()? } {
             if erase && self.kind(&name)? == Some(crate::MemberKind::Table) {
                 writer.edit(|edit| {
-                    alter::drop_unused_categories(edit, &name).map_err(|error| error.in_member(&name))
+                    categories::drop_unused_categories(edit, &name).map_err(|error| error.in_member(&name))
                 })?;
             }
             unless_full(writer.edit(|edit| refill(edit, &name).map_err(|error| error.in_member(&name))))?;

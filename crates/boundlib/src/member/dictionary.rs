@@ -64,6 +64,8 @@ pub(crate) struct Unifier {
     length: u64,
     /// The last incoming values and their keys: a stream's batches usually share one dictionary.
     last: Option<(ArrayData, Arc<[u64]>)>,
+    /// Whether there are now more values than the column's keys can number.
+    pub is_outgrown: bool,
 }
 
 impl Unifier {
@@ -74,7 +76,15 @@ impl Unifier {
             _ => arrow_cast::cast(base.values(pager, kind)?, &stored_type)?,
         };
         let (added, added_index, last) = Default::default();
-        Ok(Unifier { length: base.tree.rows, base, base_values, added, added_index, last })
+        Ok(Unifier {
+            length: base.tree.rows,
+            base,
+            base_values,
+            added,
+            added_index,
+            last,
+            is_outgrown: false,
+        })
     }
 
     pub fn len(&self) -> u64 {

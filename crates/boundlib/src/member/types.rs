@@ -35,8 +35,22 @@ pub(crate) fn retyped(field: &FieldRef, data_type: DataType) -> FieldRef {
 }
 
 fn map_children(data_type: &DataType, convert: fn(&DataType) -> DataType) -> DataType {
+    map_fields(data_type, |field| retyped(field, convert(field.data_type())))
+}
+
+/// Offers `convert` each dictionary field in `field`, depth first, to replace.
+pub(crate) fn map_dictionaries(
+    field: &FieldRef,
+    convert: &mut dyn FnMut(&FieldRef) -> Option<FieldRef>,
+) -> FieldRef {
+    match field.data_type() {
+        DataType::Dictionary(..) => convert(field).unwrap_or_else(|| field.clone()),
+        other => retyped(field, map_fields(other, |child| map_dictionaries(child, convert))),
+    }
+}
+
+pub(crate) fn map_fields(data_type: &DataType, mut child: impl FnMut(&FieldRef) -> FieldRef) -> DataType {
     use DataType::*;
-    let child = |field: &FieldRef| retyped(field, convert(field.data_type()));
     match data_type {
         List(item) | ListView(item) => List(child(item)),
         LargeList(item) | LargeListView(item) => LargeList(child(item)),

@@ -2,23 +2,25 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatchReader, UInt64Array};
+use arrow_array::RecordBatchReader;
 use arrow_schema::{Field, Metadata, Schema};
 
 use super::conform::Chunk;
 use super::loader::Loader;
-use super::{TableSnapshot, cast, write};
+use super::{TableSnapshot, write};
 use crate::error::{Error, Result};
 use crate::library::Edit;
 use crate::member::design::LayoutKind;
-use crate::member::{Design, Dictionary, Group, Plan, TableState, pages};
+use crate::member::{Design, Group, Plan, TableState};
 use crate::options::{Layout, WriteOptions};
 use crate::tree::Tree;
 
 /// Keys to set, or with `None` to remove.
 pub type MetadataEdits = Vec<(String, Option<String>)>;
 
+/// Edits to a table's own metadata, and to that of columns by name.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct MetadataChange {
     pub table: MetadataEdits,
     pub columns: Vec<(String, MetadataEdits)>,
@@ -166,60 +168,4 @@ pub(crate) fn reload(
     loader.finish()?;
     let [tree] = trees;
     Ok(tree)
-}
-
-/// Removes the categories that no row uses, since they may be all that is left of deleted values.
-pub(crate) fn drop_unused_categories(edit: &mut Edit, name: &str) -> Result<()> {
-    for column in 0..edit.table(name)?.design.columns.len() {
-        let old = edit.table(name)?;
-        let (place, declared) = (&old.design.columns[column], old.design.schema().field(column).data_type());
-        let view = edit.view(name, old.clone());
-        let mut is_used: Vec<Vec<bool>> = Vec::new();
-        for index in place.dictionaries.clone() {
-            is_used.push(vec![false; old.dictionary_values(edit.pager(), index)?.len()]);
-        }
-        let mut scan = view.scan_stored(vec![column]);
-        while let Some(batch) = if is_used.is_empty() { None } else { scan.next_batch()? } {
-            let mut keys = Vec::new();
-            cast::stored_keys(batch.column(0), declared, &mut keys)?;
-            for (keys, is_used) in keys.iter().zip(&mut is_used) {
-                for key in keys.iter().flatten() {
-                    *is_used
-                        .get_mut(key as usize)
-                        .ok_or_else(|| Error::corrupt("a key is past its dictionary"))? = true;
-                }
-            }
-        }
-        if is_used.iter().flatten().all(|&is_used| is_used) {
-            continue;
-        }
-        let mut table = TableState::clone(&old);
-        let mut new_keys = Vec::new();
-        for (index, is_used) in place.dictionaries.clone().zip(is_used) {
-            let kind = &old.design.dictionaries[index];
-            let before = is_used
-                .iter()
-                .scan(0, |count, &is_used| Some(std::mem::replace(count, *count + u64::from(is_used))));
-            new_keys.push(UInt64Array::from_iter_values(before));
-            let values = arrow_cast::cast(
-                old.dictionary_values(edit.pager(), index)?,
-                &crate::member::types::unpacked(&kind.0),
-            )?;
-            let values: ArrayRef = arrow_select::filter::filter(&values, &BooleanArray::from(is_used))?;
-            let mut tree = Tree::default();
-            edit.append_fresh(&mut tree, pages::encode_fresh(&kind.1, [&values], values.len())?)?;
-            edit.free_tree(&old.dictionaries[index].tree)?;
-            table.dictionaries[index] = Dictionary::new(tree);
-        }
-        let group = &old.design.groups[place.group];
-        table.trees[place.group] = reload(edit, &view, group.columns.clone(), group, &mut |mut chunk| {
-            chunk.columns[place.slot] =
-                cast::rekey(&chunk.columns[place.slot], declared, &mut new_keys.iter())?;
-            Ok(chunk)
-        })?;
-        edit.free_tree(&old.trees[place.group])?;
-        edit.require_checkpoint();
-        edit.put_table(name, table)?;
-    }
-    Ok(())
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::UInt64Type;
 use arrow_array::{Array, ArrayRef, StructArray, UInt64Array, make_array, new_null_array};
 use arrow_buffer::Buffer;
 use arrow_cast::{CastOptions, cast_with_options};
@@ -23,7 +22,7 @@ fn lossy(cause: ArrowError) -> Error {
     Error::Schema(cause.to_string())
 }
 
-fn strict_cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
+pub(super) fn strict_cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() }).map_err(lossy)
 }
 
@@ -170,18 +169,14 @@ fn lower_dictionary(
     {
         return refuse("it has a new category, whose place in the column's order is unknown".into());
     }
+    unifier.is_outgrown = !super::widen::can_number(key_type, unifier.len());
     let keys: ArrayRef = match positions {
+        // These only stand in, so that the other columns are checked before the keys are widened.
+        _ if unifier.is_outgrown => Arc::new(UInt64Array::from_value(0, array.len())),
         Some(positions) if is_identity => positions.slice(0, positions.len()),
         Some(positions) => arrow_select::take::take(&UInt64Array::from(table.to_vec()), positions, None)?,
         None => Arc::new(UInt64Array::new(table.to_vec().into(), array.logical_nulls())),
     };
-    let bits = 8 * key_type.primitive_width().unwrap_or(8) as u32 - u32::from(key_type.is_signed_integer());
-    if u128::from(unifier.len()) > 1 << bits {
-        return refuse(format!(
-            "the column would have {} categories, more than its {key_type} codes can number",
-            unifier.len()
-        ));
-    }
     strict_cast(&keys, key_type)
 }
 
@@ -262,33 +257,4 @@ pub(super) fn raise(
     built
         .map(make_array)
         .map_err(|cause| Error::corrupt(format!("a page's keys don't fit their dictionary ({cause})")))
-}
-
-/// The keys of each dictionary in a stored array, depth first.
-pub(super) fn stored_keys(array: &ArrayRef, declared: &DataType, out: &mut Vec<UInt64Array>) -> Result<()> {
-    if let DataType::Dictionary(..) = declared {
-        out.push(strict_cast(array, &DataType::UInt64)?.as_primitive::<UInt64Type>().clone());
-        return Ok(());
-    }
-    let data = array.to_data();
-    let mut children = data.child_data().iter().zip(child_fields(declared));
-    children.try_for_each(|(child, field)| stored_keys(&make_array(child.clone()), field.data_type(), out))
-}
-
-/// The same array with each dictionary's keys replaced through its table, depth first.
-pub(super) fn rekey(
-    array: &ArrayRef,
-    declared: &DataType,
-    tables: &mut dyn Iterator<Item = &UInt64Array>,
-) -> Result<ArrayRef> {
-    if let DataType::Dictionary(keys, _) = declared {
-        let Some(table) = tables.next() else { return Ok(array.clone()) };
-        return strict_cast(&arrow_select::take::take(table, array, None)?, keys);
-    }
-    let data = array.to_data();
-    let children = data.child_data().iter().zip(child_fields(declared));
-    let children = children
-        .map(|(child, field)| Ok(rekey(&make_array(child.clone()), field.data_type(), tables)?.to_data()));
-    let children = children.collect::<Result<_>>()?;
-    Ok(make_array(data.into_builder().child_data(children).build()?))
 }

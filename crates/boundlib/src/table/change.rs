@@ -16,6 +16,7 @@ use crate::member::{TableState, types};
 
 /// What `update_by` does with a key that the table lacks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Missing {
     #[default]
     Error,
@@ -48,7 +49,7 @@ pub(super) fn update(edit: &mut Edit, name: &str, rows: &[u64], values: &RecordB
 fn update_from(edit: &mut Edit, name: &str, mut pairs: Vec<(u64, u64)>, values: &RecordBatch) -> Result<()> {
     let mut table = TableState::clone(&*edit.table(name)?);
     let mut conformer = Conformer::new(edit.pager(), name, &table, values.schema_ref(), false)?;
-    let (columns, values) = (conformer.columns(), conformer.lower(values)?);
+    let (columns, mut lowered) = (conformer.columns(), conformer.lower(values)?);
     pairs.sort_unstable_by_key(|&(row, source)| (row, std::cmp::Reverse(source)));
     pairs.dedup_by_key(|pair| pair.0);
     match pairs.last() {
@@ -56,7 +57,13 @@ fn update_from(edit: &mut Edit, name: &str, mut pairs: Vec<(u64, u64)>, values: 
         Some(_) if !columns.is_empty() => {}
         _ => return Ok(()),
     }
-    conformer.finish(edit, &mut table)?;
+    let values = loop {
+        if let Some(values) = lowered {
+            break values;
+        }
+        conformer.widen(edit, &mut table, values)?;
+        lowered = conformer.lower(values)?;
+    };
     let (rows, sources): (Vec<u64>, Vec<u64>) = pairs.into_iter().unzip();
     let values = match sources.iter().copied().eq(0..values.rows as u64) {
         true => values,
@@ -67,6 +74,7 @@ fn update_from(edit: &mut Edit, name: &str, mut pairs: Vec<(u64, u64)>, values: 
     };
     let update = Arc::new(rewrite::Update { rows, columns, values });
     rewrite::update(edit, &mut table, &update)?;
+    conformer.finish(edit, &mut table)?;
     record::log_update(edit, name, &table, &update)?;
     edit.put_table(name, table)
 }

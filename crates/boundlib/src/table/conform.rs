@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch};
-use arrow_schema::{DataType, Schema};
+use arrow_schema::{DataType, FieldRef, Schema};
 
-use super::cast;
+use super::{cast, categories, widen};
 use crate::error::{Error, Result, listing};
 use crate::library::Edit;
 use crate::member::dictionary::Unifier;
-use crate::member::{Design, Dictionary, TableState, pages};
+use crate::member::{Design, TableState};
 use crate::store::Pager;
 
 /// Rows of some columns in their storage types.
@@ -87,13 +87,7 @@ impl<'a> Conformer<'a> {
     ) -> Result<Self> {
         let design = table.design.clone();
         let pairs = pair_columns(name, &design, incoming, every_column)?;
-        let unifier = |index: usize| {
-            Unifier::new(pager, table.dictionaries[index].clone(), &design.dictionaries[index])
-        };
-        let unifiers = pairs
-            .iter()
-            .map(|&(column, _)| design.columns[column].dictionaries.clone().map(unifier).collect());
-        let unifiers = unifiers.collect::<Result<_>>()?;
+        let unifiers = unifiers(pager, table, &pairs)?;
         Ok(Conformer { name, design, pairs, incoming_columns: incoming.fields().len(), unifiers })
     }
 
@@ -110,13 +104,17 @@ impl<'a> Conformer<'a> {
             .any(|&(column, position)| incoming(position) != Some(&self.design.columns[column].storage))
     }
 
-    pub fn lower(&mut self, batch: &RecordBatch) -> Result<Chunk> {
+    /// `None` if the batch needs a column's type to change. Then `widen`, and ask again.
+    pub fn lower(&mut self, batch: &RecordBatch) -> Result<Option<Chunk>> {
         let name = self.name;
         if batch.num_columns() != self.incoming_columns {
             let (have, want) = (batch.num_columns(), self.incoming_columns);
             return Err(Error::Schema(format!(
                 "table {name:?}: a batch has {have} columns in a stream of {want}"
             )));
+        }
+        if !self.settled(batch).is_empty() {
+            return Ok(None);
         }
         let columns = self.pairs.iter().zip(&mut self.unifiers).map(|(&(column, position), unifiers)| {
             let (array, field) = (batch.column(position), self.design.schema().field(column));
@@ -139,25 +137,56 @@ impl<'a> Conformer<'a> {
             }
             Ok(lowered)
         });
-        Ok(Chunk { columns: columns.collect::<Result<_>>()?, rows: batch.num_rows() })
+        let chunk = Chunk { columns: columns.collect::<Result<_>>()?, rows: batch.num_rows() };
+        Ok(Some(chunk).filter(|_| !self.unifiers.iter().flatten().any(|unifier| unifier.is_outgrown)))
     }
 
-    /// Adds the new categories to the table's dictionaries. The log has no record for that.
-    pub fn finish(self, edit: &mut Edit, table: &mut TableState) -> Result<()> {
-        for (&(column, _), unifiers) in self.pairs.iter().zip(self.unifiers) {
+    /// The new fields of the columns whose null types the batch has values for.
+    fn settled(&self, batch: &RecordBatch) -> Vec<(usize, FieldRef)> {
+        let settle = |&(column, position): &(usize, usize)| {
+            let (field, array) = (&self.design.schema().fields()[column], batch.column(position));
+            (widen::is_unsettled(field.data_type()) && array.logical_null_count() < array.len())
+                .then(|| (column, widen::settled(field, batch.schema_ref().field(position))))
+                .filter(|(_, settled)| settled.data_type() != field.data_type())
+        };
+        self.pairs.iter().filter_map(settle).collect()
+    }
+
+    /// Gives the table the types that `batch` needs.
+    pub fn widen(&mut self, edit: &mut Edit, table: &mut TableState, batch: &RecordBatch) -> Result<()> {
+        self.add_categories(edit, table)?;
+        self.design = table.design.clone();
+        widen::widen(edit, self.name, table, &self.settled(batch))?;
+        self.unifiers = unifiers(edit.pager(), table, &self.pairs)?;
+        self.design = table.design.clone();
+        Ok(())
+    }
+
+    /// Adds the new categories to the table's dictionaries.
+    pub fn finish(mut self, edit: &mut Edit, table: &mut TableState) -> Result<()> {
+        self.add_categories(edit, table)
+    }
+
+    fn add_categories(&mut self, edit: &mut Edit, table: &mut TableState) -> Result<()> {
+        for (&(column, _), unifiers) in self.pairs.iter().zip(std::mem::take(&mut self.unifiers)) {
             for (index, unifier) in self.design.columns[column].dictionaries.clone().zip(unifiers) {
-                let Some(added) = unifier.into_added()? else { continue };
-                let mut tree = table.dictionaries[index].tree.clone();
-                edit.append_fresh(
-                    &mut tree,
-                    pages::encode_fresh(&self.design.dictionaries[index].1, [&added], added.len())?,
-                )?;
-                table.dictionaries[index] = Dictionary::new(tree);
-                edit.require_checkpoint();
+                if let Some(added) = unifier.into_added()? {
+                    categories::add(edit, table, index, &added)?;
+                }
             }
         }
         Ok(())
     }
+}
+
+fn unifiers(pager: &Pager, table: &TableState, pairs: &[(usize, usize)]) -> Result<Vec<Vec<Unifier>>> {
+    let design = &table.design;
+    let unifier =
+        |index: usize| Unifier::new(pager, table.dictionaries[index].clone(), &design.dictionaries[index]);
+    pairs
+        .iter()
+        .map(|&(column, _)| design.columns[column].dictionaries.clone().map(unifier).collect())
+        .collect()
 }
 
 fn pair_columns(

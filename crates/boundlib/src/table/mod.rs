@@ -2,6 +2,7 @@
 
 pub(crate) mod alter;
 mod cast;
+pub(crate) mod categories;
 mod change;
 mod conform;
 mod loader;
@@ -12,6 +13,7 @@ mod row;
 mod scan;
 mod snapshot;
 mod take;
+mod widen;
 pub(crate) mod write;
 
 use std::ops::{Range, RangeBounds};
@@ -49,6 +51,12 @@ pub struct Table {
     name: Arc<str>,
     /// The table as last looked up, with the version of the library that it was found in.
     found: Arc<ArcSwapOption<(u64, Arc<TableState>)>>,
+}
+
+impl std::fmt::Debug for Table {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Table").field("library", &self.library.name()).field("name", &self.name).finish()
+    }
 }
 
 impl Table {

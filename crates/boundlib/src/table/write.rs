@@ -93,15 +93,22 @@ fn load(
         } else {
             0
         };
-        if size_bytes <= CAST_BYTES {
-            loader.push(conformer.lower(&batch)?)?;
-        } else {
-            let step = rows.div_ceil(size_bytes.div_ceil(CAST_BYTES)).max(1);
-            for start in (0..rows).step_by(step) {
-                loader.push(conformer.lower(&batch.slice(start, step.min(rows - start)))?)?;
-            }
+        // An empty batch may still bring a dictionary.
+        let step = rows.div_ceil(size_bytes.div_ceil(CAST_BYTES).max(1)).max(1);
+        for start in (0..rows.max(1)).step_by(step) {
+            let piece = (step < rows).then(|| batch.slice(start, step.min(rows - start)));
+            let piece = piece.as_ref().unwrap_or(&batch);
+            let chunk = loop {
+                if let Some(chunk) = conformer.lower(piece)? {
+                    break chunk;
+                }
+                loader.finish()?;
+                conformer.widen(edit, table, piece)?;
+                loader = Loader::new(edit, table.design.groups.clone(), &mut table.trees);
+            };
+            table.rows += chunk.rows as u64;
+            loader.push(chunk)?;
         }
-        table.rows += rows as u64;
         interrupt::check()?;
     }
     let fresh = loader.finish()?;
@@ -129,8 +136,9 @@ fn declared_schema(incoming: &SchemaRef, options: &WriteOptions) -> Result<Schem
     let fields = given.fields().iter().map(|field| {
         let field = types::retyped(field, types::declared(field.data_type()));
         let Some(donor) = by_name.get(field.name().as_str()) else { return field };
-        // An extension's name describes a type, not a column.
-        let carried = donor.metadata().iter().filter(|(key, _)| !key.starts_with("ARROW:"));
+        // An extension's name, or the list of a Polars enum, describes a type, not a column.
+        let carried =
+            donor.metadata().iter().filter(|(key, _)| !key.starts_with("ARROW:") && !key.starts_with("_PL_"));
         let metadata: Metadata = carried.chain(field.metadata()).collect();
         Arc::new(field.as_ref().clone().with_metadata(metadata))
     });

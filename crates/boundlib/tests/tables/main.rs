@@ -1,5 +1,6 @@
 //! Tables through the public API.
 
+mod categories;
 mod generate;
 mod model;
 mod space;
