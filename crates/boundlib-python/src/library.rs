@@ -175,6 +175,10 @@ impl Library {
         Ok(kind.map(|kind| if matches!(kind, MemberKind::Table) { "table" } else { "blob" }))
     }
 
+    fn _note_failure(&self, cause: &str) {
+        self.inner.note_failure(cause);
+    }
+
     fn _token(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
         released(py, || self.inner.snapshot()?.token())
     }

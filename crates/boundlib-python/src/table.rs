@@ -127,7 +127,9 @@ impl Table {
     }
 
     fn _set_metadata(&self, py: Python<'_>, table: Entries, columns: Vec<(String, Entries)>) -> PyResult<()> {
-        released(py, || self.inner.set_metadata(&MetadataChange { table, columns }))
+        let mut change = MetadataChange::default();
+        (change.table, change.columns) = (table, columns);
+        released(py, || self.inner.set_metadata(&change))
     }
 }
 

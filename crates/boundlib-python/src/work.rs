@@ -16,7 +16,8 @@ pub fn work(
     directories: Vec<PathBuf>,
     keywords: &Bound<'_, PyDict>,
 ) -> PyResult<Library> {
-    let memory_bytes = memory.as_ref().map(parse_size).transpose()?;
-    let options = WorkOptions { memory_bytes, directories, open: open_options(keywords)? };
+    let mut options = WorkOptions::default();
+    options.memory_bytes = memory.as_ref().map(parse_size).transpose()?;
+    (options.directories, options.open) = (directories, open_options(keywords)?);
     released(keywords.py(), || boundlib::Library::work(&options)).map(Library::from)
 }

@@ -13,7 +13,9 @@ const CACHE_BYTES_DEFAULT_MAX: u64 = 256 << 20;
 const TIMEOUT_DEFAULT: Duration = Duration::from_secs(10);
 const QUEUE_DEPTH_MAX: u32 = 255;
 
+/// What a library is opened for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Mode {
     /// `"r"`: read one snapshot.
     Read,
@@ -26,7 +28,13 @@ pub enum Mode {
 }
 
 /// Each option left as `None` comes from its environment variable, or else has its default.
+///
+/// ```
+/// let mut options = boundlib::OpenOptions::default();
+/// options.cache_bytes = Some(1 << 30);
+/// ```
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct OpenOptions {
     /// The page pool's size (`BOUNDLIB_CACHE`): by default an eighth of free memory, up to 256 MiB.
     pub cache_bytes: Option<u64>,
@@ -134,6 +142,7 @@ pub fn parse_size(text: &str) -> Result<u64> {
 
 /// How a table's columns are grouped into pages.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Layout {
     /// One group, so that one row is one read. Columns of large strings or bytes go apart.
     #[default]
@@ -144,8 +153,10 @@ pub enum Layout {
     Groups(Vec<Vec<String>>),
 }
 
+/// How pages are compressed. One that wouldn't save a block is stored plain.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Compression {
     #[default]
     None,
@@ -178,6 +189,7 @@ impl fmt::Display for Compression {
 
 /// What a write does when the name is taken.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum IfExists {
     #[default]
     Replace,
@@ -186,7 +198,17 @@ pub enum IfExists {
     Append,
 }
 
+/// How a table is stored. An append to a table that exists uses only `if_exists`.
+///
+/// ```
+/// use boundlib::{Compression, Layout, WriteOptions};
+///
+/// let mut options = WriteOptions::default();
+/// options.layout = Layout::Columns;
+/// options.compression = Compression::Zstd;
+/// ```
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct WriteOptions {
     pub layout: Layout,
     pub compression: Compression,

@@ -94,7 +94,8 @@ impl Copy {
                     "a copy to new volumes takes no --replace, --member, --as-files or --limit".into(),
                 ));
             }
-            let options = boundlib::OpenOptions { volumes, access: Some(self.access), ..Default::default() };
+            let mut options = boundlib::OpenOptions::default();
+            (options.volumes, options.access) = (volumes, Some(self.access));
             return super::restripe::run(&sources, &destination, &options, &self.reporting);
         }
         let mut options = CopyOptions::default();

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use boundlib::{Library, Mode, OpenOptions, VolumeInfo, VolumeOptions};
+use boundlib::{Library, Mode, VolumeInfo, VolumeOptions};
 
 use super::open::{LibraryArgs, size};
 use crate::{Result, output};
@@ -46,7 +46,8 @@ pub(crate) struct Create {
 
 impl Create {
     pub(crate) fn run(self) -> Result {
-        let options = OpenOptions { volumes: self.volumes.options(), ..self.library.options() };
+        let mut options = self.library.options();
+        options.volumes = self.volumes.options();
         report(&Library::open_with(&self.library.path, Mode::Create, &options)?, self.json)
     }
 }

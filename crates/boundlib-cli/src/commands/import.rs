@@ -204,14 +204,12 @@ impl Import {
         options: &ImportOptions,
         outcome: &mut Outcome,
     ) -> Result<Vec<String>> {
-        let write = WriteOptions {
-            layout: self.layout.clone().unwrap_or_default(),
-            compression: self.compression.unwrap_or_default(),
-            page_bytes: self.page_size.map(|bytes| bytes as usize),
-            label: self.label.clone(),
-            if_exists: self.if_exists(),
-            ..WriteOptions::default()
-        };
+        let mut write = WriteOptions::default();
+        write.layout = self.layout.clone().unwrap_or_default();
+        write.compression = self.compression.unwrap_or_default();
+        write.page_bytes = self.page_size.map(|bytes| bytes as usize);
+        write.label.clone_from(&self.label);
+        write.if_exists = self.if_exists();
         let name = self.name.as_deref();
         let source = open_source(library, path, name, options, &write)?;
         let (bar, signals) =

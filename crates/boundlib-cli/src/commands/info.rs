@@ -71,7 +71,8 @@ impl Info {
         rows.extend(members.iter().map(|member| {
             let share = format!("{:.1}%", member.percent_of_used.unwrap_or(0.0));
             let letter = letters.get(member.name.as_str()).unwrap_or(&'+').to_string();
-            vec![member.name.clone(), count(member.blocks), size(member.blocks * block_bytes), share, letter]
+            let size = size(member.blocks * block_bytes + member.pending_bytes);
+            vec![member.name.clone(), count(member.blocks), size, share, letter]
         }));
         if !members.is_empty() {
             output::line("")?;
@@ -103,6 +104,7 @@ impl Info {
         let entries = report.as_object().into_iter().flatten().filter_map(|(key, value)| match value {
             Value::String(text) => Some((key.as_str(), text.clone())),
             Value::Number(number) => match (key.strip_suffix("_bytes"), number.as_u64()?) {
+                (Some("pending"), 0) => None,
                 (Some(key), bytes) => Some((key, size(bytes))),
                 (None, number) => Some((key.as_str(), count(number))),
             },

@@ -43,8 +43,10 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 impl LibraryArgs {
     pub(crate) fn options(&self) -> OpenOptions {
-        let Self { io, access, queue_depth, cache: cache_bytes, timeout, .. } = *self;
-        OpenOptions { io, access, queue_depth, cache_bytes, timeout, ..OpenOptions::default() }
+        let mut options = OpenOptions::default();
+        (options.io, options.access, options.queue_depth) = (self.io, self.access, self.queue_depth);
+        (options.cache_bytes, options.timeout) = (self.cache, self.timeout);
+        options
     }
 
     pub(crate) fn read(&self) -> Result<Library> {

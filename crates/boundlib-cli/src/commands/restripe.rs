@@ -22,7 +22,8 @@ pub(super) fn run(
         Some(name) if destination.is_dir() => destination.join(name),
         _ => destination.clone(),
     };
-    let reading = OpenOptions { access: options.access, ..OpenOptions::default() };
+    let mut reading = OpenOptions::default();
+    reading.access = options.access;
     let (began, library) = (Instant::now(), Library::open_with(source, Mode::Read, &reading)?);
     let spinner = progress::spinner("copying");
     library.copy_to(&destination, options)?;

@@ -67,7 +67,9 @@ fn device(file: &File, writable: bool) -> Result<std::sync::Arc<dyn Device>> {
 }
 
 fn options() -> OpenOptions {
-    OpenOptions { cache_bytes: Some(CACHE_BYTES), ..OpenOptions::default() }
+    let mut options = OpenOptions::default();
+    options.cache_bytes = Some(CACHE_BYTES);
+    options
 }
 
 /// Runs `work` on the library in `file`, and counts what that reads and writes.

@@ -46,16 +46,11 @@ impl Hosts {
                 .unwrap();
         };
         write("rows", rows(0..ROWS), WriteOptions::default());
-        write(
-            "columns",
-            rows(0..ROWS),
-            WriteOptions { layout: Layout::Columns, page_bytes: Some(4096), ..Default::default() },
-        );
-        write(
-            "packed",
-            rows(0..1000),
-            WriteOptions { compression: "zstd".parse().unwrap(), ..Default::default() },
-        );
+        let (mut columns, mut packed) = (WriteOptions::default(), WriteOptions::default());
+        (columns.layout, columns.page_bytes) = (Layout::Columns, Some(4096));
+        packed.compression = "zstd".parse().unwrap();
+        write("columns", rows(0..ROWS), columns);
+        write("packed", rows(0..1000), packed);
         write("empty", rows(0..0), WriteOptions::default());
         library.write_blob("blob", &noise(300_007)[..]).unwrap();
         library
@@ -299,7 +294,8 @@ fn a_library_on_volumes_is_a_source_and_a_destination_like_any_other() {
     let hosts = Hosts::new();
     let source = hosts.library();
     let volumes = VolumeOptions { paths: vec![hosts.path("vault/second")], ..Default::default() };
-    let options = OpenOptions { volumes, ..Default::default() };
+    let mut options = OpenOptions::default();
+    options.volumes = volumes;
     Library::open_with(hosts.path("box/a.blib"), Mode::Create, &options).unwrap().close().unwrap();
     hosts.sync(&source);
     hosts.copy("@box/a.blib", "here/back.blib").unwrap();

@@ -39,11 +39,7 @@ pub(super) fn build(edit: &mut Edit, source: &mut dyn Read) -> Result<Tree> {
                 .map(|page| (page.plain_bytes() as u64, page))
                 .collect())
         });
-        while (is_last || pipeline.is_full())
-            && let Some(pages) = pipeline.next()?
-        {
-            edit.append_stored(&mut tree, pages)?;
-        }
+        edit.drain_into(&mut tree, &mut pipeline, is_last)?;
         if is_last {
             return Ok(tree);
         }

@@ -14,7 +14,7 @@ use crate::workers::Pipeline;
 const JOB_BYTES: usize = 8 << 20;
 
 /// Appends copies of the pages of `source`, a tree of `from`, to `tree`. Each is verified on its way.
-pub(crate) fn append_pages(edit: &mut Edit, tree: &mut Tree, from: &Arc<Pager>, source: &Tree) -> Result<()> {
+fn append_pages(edit: &mut Edit, tree: &mut Tree, from: &Arc<Pager>, source: &Tree) -> Result<()> {
     let (mut cursor, mut pipeline) = (Cursor::new(source, 0..source.rows), Pipeline::new());
     let stored_bytes = |page: &Located| {
         page.child.pointer().map_or(page.child.plain_bytes(), |pointer| pointer.extent().size_bytes())
@@ -33,11 +33,7 @@ pub(crate) fn append_pages(edit: &mut Edit, tree: &mut Tree, from: &Arc<Pager>, 
             return edit.append_stored(tree, job()?);
         }
         pipeline.submit(2 * size_bytes, job);
-        while (is_last || pipeline.is_full())
-            && let Some(pages) = pipeline.next()?
-        {
-            edit.append_stored(tree, pages)?;
-        }
+        edit.drain_into(tree, &mut pipeline, is_last)?;
         if is_last {
             return Ok(());
         }

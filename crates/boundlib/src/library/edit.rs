@@ -12,6 +12,7 @@ use crate::store::root::unknown_features;
 use crate::store::{Batch, Pager};
 use crate::table::TableSnapshot;
 use crate::tree::{Child, Replacement, Tree};
+use crate::workers::Pipeline;
 
 /// A larger record would cost more to write and replay than a checkpoint.
 pub(super) const RECORD_BYTES_MAX: usize = 256 << 10;
@@ -158,6 +159,22 @@ impl Edit {
 
     pub fn append_fresh(&mut self, tree: &mut Tree, pages: Vec<(u64, Child)>) -> Result<()> {
         self.splice(tree, vec![Replacement { rows: tree.rows..tree.rows, pages }])
+    }
+
+    /// Appends the pages that the pipeline's oldest jobs store, until it has room for another or, with
+    /// `is_last`, is empty.
+    pub fn drain_into(
+        &mut self,
+        tree: &mut Tree,
+        pipeline: &mut Pipeline<Vec<(u64, Child)>>,
+        is_last: bool,
+    ) -> Result<()> {
+        while (is_last || pipeline.is_full())
+            && let Some(pages) = pipeline.next()?
+        {
+            self.append_stored(tree, pages)?;
+        }
+        Ok(())
     }
 
     /// Appends pages that are on the device, and keeps the nodes above them from piling up in memory.

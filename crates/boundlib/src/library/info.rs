@@ -1,18 +1,19 @@
-//! What a library holds, where its blocks are, and what its handle has done.
+//! What a library holds, and where its blocks are.
 
-use boundlib_io::{BLOCK_BYTES, Extent, IoStats, RESERVED_BLOCKS, VolumeInfo};
+use boundlib_io::{BLOCK_BYTES, Extent, RESERVED_BLOCKS, VolumeInfo};
 use serde::Serialize;
 
 use super::{Library, Snapshot};
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::member::design::LayoutKind;
-use crate::member::{Body, MemberKind};
+use crate::member::{Body, MemberKind, pages};
 use crate::options::Compression;
 use crate::store::root::FORMAT_VERSION;
-use crate::store::{PoolStats, Tiers, free_list, locks};
+use crate::store::{free_list, locks};
 use crate::sync::lock;
 
+/// A member's size and design. What only a table has is `None` or empty for a blob.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct MemberInfo {
@@ -20,9 +21,12 @@ pub struct MemberInfo {
     pub kind: MemberKind,
     pub rows: Option<u64>,
     pub columns: Option<usize>,
-    /// The blocks it has in the file. Its latest small commits may still be only in the log.
+    /// The blocks it has in the file.
     pub blocks: u64,
-    /// A blob's length, or the size of a table's blocks.
+    /// The pages that small commits have changed since the last checkpoint. They are durable through the
+    /// log, and have no blocks yet.
+    pub pending_bytes: u64,
+    /// A blob's length, or the size of a table's blocks and pending pages.
     pub size_bytes: u64,
     /// Its share of the library's used blocks. Only `info` gives this.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -65,37 +69,26 @@ pub struct Info {
     pub members: Vec<MemberInfo>,
 }
 
+/// Who has a block.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Owner {
     Member(String),
     /// The roots, catalog, free list and log.
     System,
+    /// Freed, but not to be reused while an older snapshot is being read.
     Waiting,
     Free,
 }
 
+/// A run of blocks with one owner.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Span {
     pub start: u64,
     pub blocks: u64,
     pub owner: Owner,
-}
-
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Stats {
-    pub io: IoStats,
-    pub pool: PoolStats,
-    pub tiers: Tiers,
-    /// Pages that failed their checksum and were read again past the cache.
-    pub rechecks: u64,
-    pub checkpoints: u64,
-    pub log_commits: u64,
-    pub advice: Vec<String>,
-    /// Only for a WORK library. In JSON its fields stand beside the others.
-    #[serde(flatten)]
-    pub work: Option<boundlib_io::SpillStats>,
 }
 
 impl Snapshot {
@@ -108,16 +101,19 @@ impl Snapshot {
                 .iter()
                 .map(|group| group.iter().map(|&column| plan.schema.field(column).name().clone()).collect())
         });
+        let pending = member.trees().into_iter().map(|(tree, _)| pages::plain_bytes(&tree.fresh_pages()));
+        let pending_bytes = pending.sum::<usize>() as u64;
         Ok(MemberInfo {
             name: name.to_owned(),
             kind: member.kind(),
             rows: table.map(|table| table.rows),
             columns: plan.map(|plan| plan.schema.fields().len()),
             blocks: member.blocks(),
+            pending_bytes,
             size_bytes: if let Body::Blob(tree) = &member.body {
                 tree.rows
             } else {
-                member.blocks().saturating_mul(BLOCK_BYTES as u64)
+                member.blocks().saturating_mul(BLOCK_BYTES as u64).saturating_add(pending_bytes)
             },
             percent_of_used: None,
             label: plan.and_then(|plan| plan.schema.metadata.get("label").cloned()),
@@ -234,42 +230,5 @@ impl Library {
             follows
         });
         Ok(spans)
-    }
-
-    /// What this handle has done so far, or had done when it was closed.
-    pub fn stats(&self) -> Stats {
-        let live = self.handle().ok().and_then(|handle| handle.stats());
-        live.unwrap_or_else(|| Stats::clone(&self.shared.final_stats.load()))
-    }
-}
-
-impl Stats {
-    pub(super) fn of(pager: &crate::store::Pager, (checkpoints, log_commits): (u64, u64)) -> Stats {
-        let (pool, tiers, advice) = pager.report();
-        Stats {
-            io: pager.device().stats(),
-            pool,
-            tiers,
-            rechecks: pager.rechecks(),
-            checkpoints,
-            log_commits,
-            advice,
-            work: pager.device().spill_stats(),
-        }
-    }
-}
-
-impl super::Handle {
-    pub(super) fn stats(&self) -> Option<Stats> {
-        let commits = self.writer.as_ref().and_then(|writer| {
-            writer.inspect(|store| {
-                // Scans that have ended may have let go of memory that a temporary library can give back.
-                if store.is_temporary() {
-                    let _ = store.reclaim(true);
-                }
-                (store.checkpoints, store.log_commits)
-            })
-        });
-        Some(Stats::of(self.published.get()?.pager(), commits.unwrap_or_default()))
     }
 }

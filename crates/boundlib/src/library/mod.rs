@@ -6,11 +6,13 @@ mod committer;
 mod compact;
 pub(crate) mod copy;
 mod edit;
+mod handle;
 mod info;
 mod open;
 pub(crate) mod recover;
 mod salvage;
 pub(crate) mod snapshot;
+mod stats;
 mod survey;
 mod usage;
 mod verify;
@@ -18,21 +20,22 @@ mod volumes;
 mod work;
 mod writer;
 
+use std::fmt;
 use std::io::Read;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use arc_swap::{ArcSwap, ArcSwapOption};
 use arrow_array::{RecordBatch, RecordBatchReader};
 use boundlib_io::fork_generation;
 
 pub use blob::BlobReader;
 pub use compact::Compaction;
 pub(crate) use edit::{Edit, check_name};
-pub use info::{Info, MemberInfo, Owner, ReaderHold, Span, Stats};
+pub use info::{Info, MemberInfo, Owner, ReaderHold, Span};
 pub(crate) use open::format_around;
 pub use salvage::{Remnant, Salvage};
 pub use snapshot::Snapshot;
+pub use stats::Stats;
 pub use survey::Problem;
 pub use verify::Verification;
 pub use work::WorkOptions;
@@ -40,31 +43,9 @@ pub use work::WorkOptions;
 use crate::error::{Error, Result};
 use crate::member::{Body, Member, MemberKind};
 use crate::options::{IfExists, WriteOptions};
-use crate::store::Pager;
-use crate::sync::lock;
 use crate::table::{Table, reader_of, write};
-use snapshot::{Origin, SnapshotCell};
-use usage::Usage;
+use handle::{Handle, Shared};
 use writer::{Writer, closed};
-
-/// What one process has of an open library.
-struct Handle {
-    generation: u64,
-    /// The newest durable commit that this handle knows.
-    published: Arc<SnapshotCell>,
-    writer: Option<Writer>,
-    auto_refresh: bool,
-    refreshing: Mutex<()>,
-}
-
-struct Shared {
-    name: String,
-    origin: Arc<Origin>,
-    /// `None` once closed.
-    handle: ArcSwapOption<Handle>,
-    final_stats: ArcSwap<Stats>,
-    usage: Option<Usage>,
-}
 
 /// An open library. Clones share one handle, and any thread may use it. It closes when the last clone and
 /// the last of its tables are dropped. In a forked child it is read-only, on the parent's snapshot.
@@ -73,100 +54,13 @@ pub struct Library {
     shared: Arc<Shared>,
 }
 
-impl Handle {
-    fn refresh(&self) -> Result<bool> {
-        let _one_at_a_time = lock(&self.refreshing);
-        let is_followable =
-            |current: &Snapshot| self.writer.is_none() && !current.state().origin.is_temporary;
-        let Some(current) = self.published.get().filter(is_followable) else { return Ok(false) };
-        let state = current.state();
-        let newer = recover::newest(&state.pager, &state.origin, Some(state))
-            .map_err(|error| error.in_library(state.pager.name()))?;
-        Ok(newer.map(|newer| self.published.set(Some(Snapshot::new(newer)))).is_some())
-    }
-}
-
-impl Shared {
-    fn close(&self, is_last: bool) -> Result<()> {
-        let Some(handle) = self.handle.load_full() else { return Ok(()) };
-        if handle.generation != fork_generation() {
-            self.handle.store(None);
-            // The parent's locks, threads and mutexes are not this process's to touch.
-            std::mem::forget(handle);
-            return Ok(());
-        }
-        let stats = handle.stats();
-        let result = handle.writer.as_ref().map_or(Ok(()), |writer| writer.close(is_last));
-        if let Err(Error::Invalid(_) | Error::Source(_)) = result {
-            return result;
-        }
-        if let Some((stats, last)) = stats.zip(handle.published.get()) {
-            self.final_stats.store(Arc::new(Stats::of(last.pager(), (stats.checkpoints, stats.log_commits))));
-        }
-        self.handle.store(None);
-        handle.published.set(None);
-        if let Some(usage) = &self.usage {
-            usage.finish(Some(&self.final_stats.load()), result.as_ref().err());
-        }
-        result
-    }
-}
-
-impl Drop for Shared {
-    fn drop(&mut self) {
-        // Every acknowledged commit is durable already.
-        let _ = self.close(true);
+impl fmt::Debug for Library {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Library").field(&self.name()).finish()
     }
 }
 
 impl Library {
-    fn new(pager: &Pager, origin: Arc<Origin>, handle: Handle) -> Library {
-        let (handle, final_stats) =
-            (ArcSwapOption::from_pointee(handle), ArcSwap::from_pointee(Stats::of(pager, (0, 0))));
-        let usage = Usage::start(pager.name(), origin.path.as_deref());
-        Library {
-            shared: Arc::new(Shared { name: pager.name().to_owned(), origin, handle, final_stats, usage }),
-        }
-    }
-
-    fn handle(&self) -> Result<Arc<Handle>> {
-        self.handle_for(false).map(|(handle, _)| handle)
-    }
-
-    /// This process's handle, and whether it had to move to the newest commit: a forked child that is about to
-    /// refresh can do without its parent's snapshot.
-    fn handle_for(&self, is_refreshing: bool) -> Result<(Arc<Handle>, bool)> {
-        let handle = self.shared.handle.load_full().ok_or_else(|| closed(self.name()))?;
-        if handle.generation == fork_generation() {
-            return Ok((handle, false));
-        }
-        let parents = handle.published.get().ok_or_else(|| closed(self.name()))?;
-        let (snapshot, has_moved) = match parents.here() {
-            Err(Error::SnapshotExpired(_)) if is_refreshing || handle.auto_refresh => {
-                (Snapshot::new(recover::inherit_newest(parents.state())?), true)
-            }
-            snapshot => (snapshot?, false),
-        };
-        let own = Arc::new(Handle::reading(snapshot, handle.auto_refresh));
-        self.shared.handle.store(Some(own.clone()));
-        std::mem::forget(handle);
-        Ok((own, has_moved))
-    }
-
-    fn writer_of<'a>(&self, handle: &'a Handle) -> Result<&'a Writer> {
-        handle.writer.as_ref().ok_or_else(|| {
-            Error::ReadOnly(format!(
-                "{} is read-only here: it was opened for reading, or came from another process. Open it with \
-                 mode \"a\" to change it.",
-                self.name()
-            ))
-        })
-    }
-
-    pub(crate) fn edit<T>(&self, change: impl FnOnce(&mut Edit) -> Result<T>) -> Result<T> {
-        self.writer_of(&*self.handle()?)?.edit(change)
-    }
-
     /// How messages name this library.
     pub fn name(&self) -> &str {
         &self.shared.name
@@ -195,6 +89,13 @@ impl Library {
         self.shared.close(false)
     }
 
+    /// Has the library's usage record, if one is kept, say that the job failed and why.
+    pub fn note_failure(&self, cause: &str) {
+        if let Some(usage) = &self.shared.usage {
+            usage.note_failure(cause);
+        }
+    }
+
     /// Moves a reader to the newest durable commit, and says whether there was a newer one.
     pub fn refresh(&self) -> Result<bool> {
         let (handle, has_moved) = self.handle_for(true)?;
@@ -221,6 +122,7 @@ impl Library {
         self.snapshot()?.names()
     }
 
+    /// `None` if there is no such member.
     pub fn kind(&self, name: &str) -> Result<Option<MemberKind>> {
         self.snapshot()?.kind(name)
     }
@@ -277,6 +179,7 @@ impl Library {
         Ok(Table::new(self.clone(), name))
     }
 
+    /// Writes one batch as a table, with the default options.
     pub fn write_batch(&self, name: &str, rows: &RecordBatch) -> Result<Table> {
         self.write(name, reader_of(rows), &WriteOptions::default())
     }
@@ -325,6 +228,7 @@ impl Library {
         })
     }
 
+    /// Gives a member a new name. One that has that name already is removed only with `replace`.
     pub fn rename(&self, old: &str, new: &str, replace: bool) -> Result<()> {
         self.edit(|edit| {
             let member = edit.member(old)?;
@@ -363,10 +267,12 @@ impl Library {
         self.writer_of(&*self.handle()?)?.begin()
     }
 
+    /// Ends the calling thread's innermost transaction. The outermost is durable when this returns.
     pub fn commit(&self) -> Result<()> {
         self.writer_of(&*self.handle()?)?.commit()
     }
 
+    /// Undoes the calling thread's innermost transaction.
     pub fn rollback(&self) -> Result<()> {
         self.writer_of(&*self.handle()?)?.rollback()
     }

@@ -6,11 +6,12 @@ use std::sync::{Arc, Mutex};
 
 use boundlib_io::{BLOCK_BYTES, Device, RESERVED_BLOCKS, fork_generation};
 
+use super::Library;
+use super::handle::Handle;
 use super::recover::{self, Token};
-use super::snapshot::{Origin, Snapshot, SnapshotCell, State};
+use super::snapshot::{Origin, Snapshot, State};
 use super::usage::Usage;
 use super::writer::Writer;
-use super::{Handle, Library};
 use crate::error::{Error, Result};
 use crate::options::{Mode, OpenOptions, Settings};
 use crate::store::root::{ROOT_A, ROOT_B, Root, not_a_library};
@@ -62,6 +63,7 @@ pub(super) fn open_device(path: &Path, mode: Mode, settings: &Settings) -> Resul
 }
 
 impl Library {
+    /// Opens a library with the default options. A writer waits for the one before it to close.
     pub fn open(path: impl AsRef<Path>, mode: Mode) -> Result<Library> {
         Library::open_with(path, mode, &OpenOptions::default())
     }
@@ -87,6 +89,8 @@ impl Library {
     }
 
     /// A library on any device, such as a simulated disk. An empty device is formatted, unless `mode` is `Read`.
+    /// This is for the project's own crates and tests, and not a stable interface.
+    #[doc(hidden)]
     pub fn on_device(
         device: Arc<dyn Device>,
         name: &str,
@@ -99,7 +103,7 @@ impl Library {
     }
 
     /// A library with no log, roots or flushes, which ends with its handle.
-    pub fn temporary(device: Arc<dyn Device>, name: &str, options: &OpenOptions) -> Result<Library> {
+    pub(super) fn temporary(device: Arc<dyn Device>, name: &str, options: &OpenOptions) -> Result<Library> {
         let settings = options.resolve()?;
         let origin = Origin { path: None, is_temporary: true };
         Library::start(Pager::new(device, name, settings.cache_bytes), origin, Mode::Append, &settings)
@@ -154,18 +158,5 @@ impl Library {
             })?;
         }
         Ok(library)
-    }
-}
-
-impl Handle {
-    pub(super) fn reading(snapshot: Snapshot, auto_refresh: bool) -> Handle {
-        let published = Arc::new(SnapshotCell::new(snapshot));
-        Handle {
-            generation: fork_generation(),
-            published,
-            writer: None,
-            auto_refresh,
-            refreshing: Mutex::new(()),
-        }
     }
 }

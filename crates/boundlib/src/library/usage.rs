@@ -1,7 +1,7 @@
 //! A library's usage record, written where `BOUNDLIB_USAGE_LOG` says.
 
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use boundlib_io::{BLOCK_BYTES, fork_generation};
 use boundlib_usage::{Io, Kind, ProcessMeter, Record, UsageLog, Work};
@@ -14,6 +14,8 @@ use crate::sync::lock;
 pub(super) struct Usage {
     generation: u64,
     open: Mutex<Option<(UsageLog, Record, ProcessMeter)>>,
+    /// Why the caller's job failed, if it did.
+    failure: OnceLock<String>,
 }
 
 impl Usage {
@@ -22,7 +24,13 @@ impl Usage {
         let log = UsageLog::from_env()?;
         let record = Record::start(Kind::Library, path.map_or(name.into(), Path::to_string_lossy));
         let open = Mutex::new(Some((log, record, ProcessMeter::start(Kind::Library))));
-        Some(Usage { generation: fork_generation(), open })
+        Some(Usage { generation: fork_generation(), open, failure: OnceLock::new() })
+    }
+
+    pub fn note_failure(&self, cause: &str) {
+        if self.generation == fork_generation() {
+            self.failure.get_or_init(|| cause.to_owned());
+        }
     }
 
     /// Writes the record once, and only in the process that opened the library.
@@ -36,7 +44,8 @@ impl Usage {
         if let Some(stats) = stats {
             describe(&mut record, stats);
         }
-        record.finish(meter.finish(), error.map(Error::to_string).or(failures));
+        let error = error.map(Error::to_string).or_else(|| self.failure.get().cloned());
+        record.finish(meter.finish(), error.or(failures));
         log.append(&record);
     }
 }

@@ -14,6 +14,7 @@ const CACHE_BYTES: u64 = 16 << 20;
 
 /// Each option left out comes from its environment variable, or else has its default.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct WorkOptions {
     /// The most memory for pages (`BOUNDLIB_WORK_MEMORY`): by default half of what is available at each
     /// moment. Zero keeps everything on disk.
@@ -32,7 +33,9 @@ impl Library {
     /// ```
     /// use boundlib::{Library, WorkOptions};
     ///
-    /// let work = Library::work(&WorkOptions { memory_bytes: Some(2 << 30), ..WorkOptions::default() })?;
+    /// let mut options = WorkOptions::default();
+    /// options.memory_bytes = Some(2 << 30);
+    /// let work = Library::work(&options)?;
     /// work.write_blob("step", &b"intermediate"[..])?;
     /// assert_eq!(work.stats().work.map(|work| work.spilled_bytes), Some(0));
     /// # Ok::<(), boundlib::Error>(())

@@ -20,6 +20,7 @@ const LAYOUTS: [LayoutKind; 3] = [LayoutKind::Rows, LayoutKind::Columns, LayoutK
 /// The layout that was asked for, which columns added later follow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum LayoutKind {
     Rows,
     Columns,

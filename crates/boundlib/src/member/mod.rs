@@ -25,6 +25,7 @@ const BLOB: u8 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum MemberKind {
     Table,
     Blob,

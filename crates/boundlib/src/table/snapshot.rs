@@ -38,11 +38,6 @@ impl TableSnapshot {
         self.state.design.schema()
     }
 
-    /// The whole library at the same commit.
-    pub fn library_snapshot(&self) -> &Snapshot {
-        &self.snapshot
-    }
-
     /// One row. When its page is in the pool this makes no system call and builds no Arrow array.
     pub fn row(&self, number: u64) -> Result<Row> {
         Row::read(self.here()?, number)

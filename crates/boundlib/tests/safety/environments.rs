@@ -39,7 +39,8 @@ fn deny_io_uring() {
 
 fn exercise(path: &Path) -> (Library, Model) {
     // Whatever `BOUNDLIB_IO` says, since falling back is what is tested.
-    let options = OpenOptions { io: Some(Backend::Auto), ..OpenOptions::default() };
+    let mut options = OpenOptions::default();
+    options.io = Some(Backend::Auto);
     let open = |mode| Library::open_with(path, mode, &options).unwrap();
     let (library, mut model) = (open(Mode::Create), Model::new());
     let mut workload = Workload::new(4);

@@ -20,7 +20,9 @@ use boundlib::{Library, Mode, OpenOptions, Result};
 use boundlib_io::sim::SimDisk;
 
 fn options() -> OpenOptions {
-    OpenOptions { cache_bytes: Some(1 << 20), timeout: Some(Duration::ZERO), ..OpenOptions::default() }
+    let mut options = OpenOptions::default();
+    (options.cache_bytes, options.timeout) = (Some(1 << 20), Some(Duration::ZERO));
+    options
 }
 
 fn open(disk: &SimDisk, mode: Mode) -> Result<Library> {

@@ -129,7 +129,9 @@ fn a_second_writer_waits_and_then_is_refused() {
     let (path, refused) = (directory.path().join("w.blib"), Signal::new());
     let library = create(&path);
     let open = |timeout| {
-        Library::open_with(&path, Mode::Append, &OpenOptions { timeout: Some(timeout), ..Default::default() })
+        let mut options = OpenOptions::default();
+        options.timeout = Some(timeout);
+        Library::open_with(&path, Mode::Append, &options)
     };
     let rival = fork(|| {
         let (start, timeout) = (Instant::now(), Duration::from_millis(100));

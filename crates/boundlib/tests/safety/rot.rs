@@ -117,7 +117,7 @@ fn rot_in_any_block_gives_the_right_data_or_names_the_member_and_rows() {
                 }
                 Owner::System if block < 2 => assert!(damaged.is_empty() && !report.ok),
                 Owner::System => assert!(damaged.is_empty() || !report.ok),
-                Owner::Free | Owner::Waiting => assert!(damaged.is_empty() && report.ok, "{report:?}"),
+                _ => assert!(damaged.is_empty() && report.ok, "{report:?}"),
             }
         }
     }

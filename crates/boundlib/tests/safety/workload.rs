@@ -154,8 +154,9 @@ impl Change {
         let all = |changes: &[Change]| changes.iter().try_for_each(|change| change.apply(library));
         match self {
             Change::Write(name, ids, layout, compression) => {
-                let (layout, compression, page_bytes) = (layout.clone(), *compression, Some(4096));
-                let options = WriteOptions { layout, compression, page_bytes, ..WriteOptions::default() };
+                let mut options = WriteOptions::default();
+                (options.layout, options.compression) = (layout.clone(), *compression);
+                options.page_bytes = Some(4096);
                 library.write(name, stream(rows(name, ids.clone())), &options).map(drop)
             }
             Change::Append(name, ids) => {

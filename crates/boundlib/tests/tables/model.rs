@@ -145,14 +145,11 @@ impl Model {
 fn run(seed: u64) {
     let random = &mut Rng::with_seed(seed);
     let fields: Vec<_> = (0..random.usize(1..5)).map(|_| new_field(random)).collect();
-    let options = WriteOptions {
-        layout: [Layout::Rows, Layout::Columns, Layout::Groups(vec![vec![fields[0].name().clone()]])]
-            [random.usize(..3)]
-        .clone(),
-        compression: [Compression::None, Compression::Lz4, Compression::Zstd][random.usize(..3)],
-        page_bytes: [None, Some(4096), Some(16_384)][random.usize(..3)],
-        ..WriteOptions::default()
-    };
+    let layouts = [Layout::Rows, Layout::Columns, Layout::Groups(vec![vec![fields[0].name().clone()]])];
+    let mut options = WriteOptions::default();
+    options.layout = layouts[random.usize(..3)].clone();
+    options.compression = [Compression::None, Compression::Lz4, Compression::Zstd][random.usize(..3)];
+    options.page_bytes = [None, Some(4096), Some(16_384)][random.usize(..3)];
     let rows = [0, 50, 1500][random.usize(..3)];
     let first = batch(random, &fields, rows);
     let mut model = Model { fields, columns: first.columns().iter().map(|array| print(array)).collect() };

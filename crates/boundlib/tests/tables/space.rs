@@ -128,3 +128,22 @@ fn erasing_leaves_no_trace_in_pages_logs_dictionaries_or_the_catalog() {
     assert!(!has("secret") && has("kept"));
     assert_eq!(table.take(&[0], None).unwrap(), people(vec!["kept"]));
 }
+
+#[test]
+fn rows_that_are_only_in_the_log_count_in_a_members_size() {
+    let disk = SimDisk::new();
+    let library = open(&disk, Mode::Append);
+    let table = library.write_batch("t", &rows(0..0)).unwrap();
+    // The first small commit makes the log.
+    table.append_batch(&rows(0..1)).unwrap();
+    table.delete(&[0]).unwrap();
+    table.append_batch(&rows(0..10)).unwrap();
+    for handle in [&library, &open(&disk, Mode::Read)] {
+        let member = handle.member_info("t").unwrap();
+        assert_eq!((member.blocks, member.size_bytes), (0, member.pending_bytes));
+        assert!((10 * 1008..11 * 1008).contains(&member.size_bytes), "{member:?}");
+    }
+    library.close().unwrap();
+    let member = open(&disk, Mode::Read).member_info("t").unwrap();
+    assert!(member.blocks >= 3 && member.pending_bytes == 0 && member.size_bytes == member.blocks * 4096);
+}

@@ -142,7 +142,11 @@ fn a_one_file_library_on_a_full_disk_extends_and_its_reader_follows() {
 fn a_copy_changes_the_volumes_either_way_and_is_one_snapshot() {
     let directory = tempfile::tempdir().unwrap();
     let path = |name: &str| directory.path().join(name);
-    let with = |volumes| OpenOptions { volumes, ..OpenOptions::default() };
+    let with = |volumes| {
+        let mut options = OpenOptions::default();
+        options.volumes = volumes;
+        options
+    };
     let rows = noise(1, 300_000);
     let one = Library::open(path("one"), Mode::Create).unwrap();
     one.write_batch("t", &batch(&rows)).unwrap();

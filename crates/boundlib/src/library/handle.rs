@@ -1,0 +1,142 @@
+//! What one process has of an open library, from its opening or a fork to its close.
+
+use std::sync::{Arc, Mutex};
+
+use arc_swap::{ArcSwap, ArcSwapOption};
+use boundlib_io::fork_generation;
+
+use super::snapshot::{Origin, SnapshotCell};
+use super::usage::Usage;
+use super::writer::{Writer, closed};
+use super::{Edit, Library, Snapshot, Stats, recover};
+use crate::error::{Error, Result};
+use crate::store::Pager;
+use crate::sync::lock;
+
+pub(super) struct Handle {
+    pub generation: u64,
+    /// The newest durable commit that this handle knows.
+    pub published: Arc<SnapshotCell>,
+    pub writer: Option<Writer>,
+    pub auto_refresh: bool,
+    pub refreshing: Mutex<()>,
+}
+
+/// What a library's clones share.
+pub(super) struct Shared {
+    pub name: String,
+    pub origin: Arc<Origin>,
+    /// `None` once closed.
+    pub handle: ArcSwapOption<Handle>,
+    pub final_stats: ArcSwap<Stats>,
+    pub usage: Option<Usage>,
+}
+
+impl Handle {
+    pub fn reading(snapshot: Snapshot, auto_refresh: bool) -> Handle {
+        let published = Arc::new(SnapshotCell::new(snapshot));
+        Handle {
+            generation: fork_generation(),
+            published,
+            writer: None,
+            auto_refresh,
+            refreshing: Mutex::new(()),
+        }
+    }
+
+    pub fn refresh(&self) -> Result<bool> {
+        let _one_at_a_time = lock(&self.refreshing);
+        let is_followable =
+            |current: &Snapshot| self.writer.is_none() && !current.state().origin.is_temporary;
+        let Some(current) = self.published.get().filter(is_followable) else { return Ok(false) };
+        let state = current.state();
+        let newer = recover::newest(&state.pager, &state.origin, Some(state))
+            .map_err(|error| error.in_library(state.pager.name()))?;
+        Ok(newer.map(|newer| self.published.set(Some(Snapshot::new(newer)))).is_some())
+    }
+}
+
+impl Shared {
+    pub fn close(&self, is_last: bool) -> Result<()> {
+        let Some(handle) = self.handle.load_full() else { return Ok(()) };
+        if handle.generation != fork_generation() {
+            self.handle.store(None);
+            // The parent's locks, threads and mutexes are not this process's to touch.
+            std::mem::forget(handle);
+            return Ok(());
+        }
+        let stats = handle.stats();
+        let result = handle.writer.as_ref().map_or(Ok(()), |writer| writer.close(is_last));
+        if let Err(Error::Invalid(_) | Error::Source(_)) = result {
+            return result;
+        }
+        if let Some((stats, last)) = stats.zip(handle.published.get()) {
+            self.final_stats.store(Arc::new(Stats::of(last.pager(), (stats.checkpoints, stats.log_commits))));
+        }
+        self.handle.store(None);
+        handle.published.set(None);
+        if let Some(usage) = &self.usage {
+            usage.finish(Some(&self.final_stats.load()), result.as_ref().err());
+        }
+        result
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if let Some(usage) = self.usage.as_ref().filter(|_| std::thread::panicking()) {
+            usage.note_failure("the program panicked");
+        }
+        // Every acknowledged commit is durable already.
+        let _ = self.close(true);
+    }
+}
+
+impl Library {
+    pub(super) fn new(pager: &Pager, origin: Arc<Origin>, handle: Handle) -> Library {
+        let (handle, final_stats) =
+            (ArcSwapOption::from_pointee(handle), ArcSwap::from_pointee(Stats::of(pager, (0, 0))));
+        let usage = Usage::start(pager.name(), origin.path.as_deref());
+        Library {
+            shared: Arc::new(Shared { name: pager.name().to_owned(), origin, handle, final_stats, usage }),
+        }
+    }
+
+    pub(super) fn handle(&self) -> Result<Arc<Handle>> {
+        self.handle_for(false).map(|(handle, _)| handle)
+    }
+
+    /// This process's handle, and whether it had to move to the newest commit: a forked child that is about to
+    /// refresh can do without its parent's snapshot.
+    pub(super) fn handle_for(&self, is_refreshing: bool) -> Result<(Arc<Handle>, bool)> {
+        let handle = self.shared.handle.load_full().ok_or_else(|| closed(self.name()))?;
+        if handle.generation == fork_generation() {
+            return Ok((handle, false));
+        }
+        let parents = handle.published.get().ok_or_else(|| closed(self.name()))?;
+        let (snapshot, has_moved) = match parents.here() {
+            Err(Error::SnapshotExpired(_)) if is_refreshing || handle.auto_refresh => {
+                (Snapshot::new(recover::inherit_newest(parents.state())?), true)
+            }
+            snapshot => (snapshot?, false),
+        };
+        let own = Arc::new(Handle::reading(snapshot, handle.auto_refresh));
+        self.shared.handle.store(Some(own.clone()));
+        std::mem::forget(handle);
+        Ok((own, has_moved))
+    }
+
+    pub(super) fn writer_of<'a>(&self, handle: &'a Handle) -> Result<&'a Writer> {
+        handle.writer.as_ref().ok_or_else(|| {
+            Error::ReadOnly(format!(
+                "{} is read-only here: it was opened for reading, or came from another process. Open it with \
+                 mode \"a\" to change it.",
+                self.name()
+            ))
+        })
+    }
+
+    pub(crate) fn edit<T>(&self, change: impl FnOnce(&mut Edit) -> Result<T>) -> Result<T> {
+        self.writer_of(&*self.handle()?)?.edit(change)
+    }
+}
