@@ -1,16 +1,21 @@
 //! The catalog: a copy-on-write B-tree from names to members.
 //!
 //! An inner entry's name is at most every name below it, and above every name below the entry before.
-//! Nodes split by size, so a table with a large schema has a leaf to itself.
+//! Nodes split by size, so a table with a large schema has a leaf to itself. Each is stored twice.
+//!
+//! A member is *stranded* when damage keeps the log's changes from being applied to it. It can then only be
+//! removed or replaced, and until it is the catalog can't be stored: a checkpoint would drop those changes.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use boundlib_io::Extent;
 use once_cell::race::OnceBox;
 
-use crate::error::{Error, Result};
+use crate::error::{Damage, Error, Result};
 use crate::member::Member;
-use crate::store::{Batch, Pager, Parsed, Pointer};
+use crate::store::root::unknown_features;
+use crate::store::{Batch, Pager, Parsed, Twins};
 use crate::wire::{Put, Reader};
 
 const KIND: u8 = b'C';
@@ -27,7 +32,7 @@ struct Slot {
 #[derive(Clone)]
 enum Item {
     Member(Arc<Slot>),
-    Stored(Pointer),
+    Stored(Twins),
     Fresh(Arc<CatalogNode>),
 }
 
@@ -43,6 +48,7 @@ pub(crate) struct CatalogNode {
 #[derive(Clone, Default)]
 pub(crate) struct Catalog {
     root: Option<Item>,
+    stranded: BTreeMap<String, Damage>,
 }
 
 fn malformed() -> Error {
@@ -70,7 +76,7 @@ fn entry_bytes((name, item): &Entry) -> usize {
                 (Some(stored), _) => stored.len() + 3,
                 (None, member) => member.map_or(0, |member| member.entry_bytes()) + 16,
             },
-            _ => 24,
+            _ => 28,
         }
 }
 
@@ -78,7 +84,7 @@ impl Item {
     /// The node, which must be below its parent's height.
     fn node(&self, pager: &Pager, below: u8) -> Result<Arc<CatalogNode>> {
         let node = match self {
-            Item::Stored(pointer) => pager.parsed::<CatalogNode>(pointer)?,
+            Item::Stored(twins) => twins.parsed::<CatalogNode>(pager)?,
             Item::Fresh(node) => node.clone(),
             Item::Member(_) => return Err(malformed()),
         };
@@ -94,11 +100,38 @@ impl CatalogNode {
 }
 
 impl Catalog {
-    pub fn new(root: Option<Pointer>) -> Catalog {
-        Catalog { root: root.map(Item::Stored) }
+    pub fn new(root: Option<Twins>) -> Catalog {
+        Catalog { root: root.map(Item::Stored), stranded: BTreeMap::new() }
     }
 
     pub fn get(&self, pager: &Pager, name: &str) -> Result<Option<Arc<Member>>> {
+        match self.stranded.get(name) {
+            Some(damage) => Err(Error::Corrupt(Box::new(damage.clone()))),
+            None => self.listed(pager, name),
+        }
+    }
+
+    pub fn strand(&mut self, name: &str, damage: Damage) {
+        self.stranded.insert(name.to_owned(), Damage { member: Some(name.to_owned()), ..damage });
+    }
+
+    pub fn is_stranded(&self, name: &str) -> bool {
+        self.stranded.contains_key(name)
+    }
+
+    /// Fails while any member is stranded.
+    pub fn check_storable(&self) -> Result<()> {
+        let Some(damage) = self.stranded.values().next() else { return Ok(()) };
+        let cause = format!(
+            "{}. A commit would drop them, so none is taken unless it removes or replaces {}",
+            damage.cause,
+            crate::error::listing(self.stranded.keys())
+        );
+        Err(Error::Corrupt(Box::new(Damage { cause, ..damage.clone() })))
+    }
+
+    /// Gives a stranded member too, whose blocks are right but whose rows are out of date.
+    pub fn listed(&self, pager: &Pager, name: &str) -> Result<Option<Arc<Member>>> {
         let Some(root) = &self.root else { return Ok(None) };
         let mut node = root.node(pager, u8::MAX)?;
         loop {
@@ -127,6 +160,7 @@ impl Catalog {
             level = split(level, height);
         }
         self.root = level.pop().map(|(_, root)| root);
+        self.stranded.remove(name);
         Ok(())
     }
 
@@ -158,7 +192,7 @@ impl Catalog {
     pub fn walk(
         &self,
         pager: &Pager,
-        stored: &mut dyn FnMut(&Pointer),
+        stored: &mut dyn FnMut(&Twins),
         named: &mut dyn FnMut(&str),
         damaged: &mut dyn FnMut(Error) -> Result<()>,
     ) -> Result<()> {
@@ -173,7 +207,7 @@ impl Catalog {
                     named(last.insert(name));
                     continue;
                 }
-                Item::Stored(pointer) => stored(pointer),
+                Item::Stored(twins) => stored(twins),
                 Item::Fresh(_) => {}
             }
             match item.node(pager, below) {
@@ -192,10 +226,11 @@ impl Catalog {
         pager: &Pager,
         batch: &mut Batch,
         freed: &mut Vec<Extent>,
-    ) -> Result<Option<Pointer>> {
+    ) -> Result<Option<Twins>> {
+        self.check_storable()?;
         let Some(root) = &mut self.root else { return Ok(None) };
         persist_item("", root, pager, batch, freed)?;
-        if let Item::Stored(pointer) = root { Ok(Some(*pointer)) } else { Err(malformed()) }
+        if let Item::Stored(twins) = root { Ok(Some(*twins)) } else { Err(malformed()) }
     }
 }
 
@@ -221,8 +256,8 @@ fn set_below(
         };
         entries.splice(span, item.map(|item| (name.into(), item)));
     }
-    if let Item::Stored(pointer) = parent_item {
-        freed.push(pointer.extent());
+    if let Item::Stored(twins) = parent_item {
+        freed.extend(twins.extents());
     }
     Ok((split(entries, node.height), node.height))
 }
@@ -245,8 +280,13 @@ fn persist_item(
 ) -> Result<()> {
     match item {
         Item::Member(slot) if slot.stored.is_none() => {
-            let member =
-                slot.member(name)?.persist(pager, batch, freed).map_err(|error| error.in_member(name))?;
+            let member = slot.member(name)?;
+            // Only a replay can have changed such a member, and it kept none of those features up to date.
+            if member.write_features != 0 {
+                let thing = format!("member {name:?}, which has changes in the log,");
+                return Err(unknown_features(&thing, "store", member.write_features));
+            }
+            let member = member.persist(pager, batch, freed).map_err(|error| error.in_member(name))?;
             *item = Slot::item(Some(member.encode().into()), Arc::new(member));
         }
         Item::Fresh(node) => {
@@ -258,13 +298,13 @@ fn persist_item(
                 out.put_bytes(name.as_bytes());
                 match child {
                     Item::Member(slot) => out.put_bytes(slot.stored.as_deref().ok_or_else(malformed)?),
-                    Item::Stored(pointer) => pointer.encode_after(&Pointer::default(), &mut out),
+                    Item::Stored(twins) => twins.encode(&mut out),
                     Item::Fresh(_) => return Err(malformed()),
                 }
             }
-            let pointer = batch.put(&out)?;
-            pager.remember(&pointer, node);
-            *item = Item::Stored(pointer);
+            let twins = Twins::put(batch, &out)?;
+            pager.remember(&twins.first, node);
+            *item = Item::Stored(twins);
         }
         Item::Member(_) | Item::Stored(_) => {}
     }
@@ -284,7 +324,7 @@ impl Parsed for CatalogNode {
                     stored: Some(reader.bytes()?.into()),
                     member: OnceBox::new(),
                 })),
-                _ => Item::Stored(Pointer::decode_after(&Pointer::default(), &mut reader)?),
+                _ => Item::Stored(Twins::decode(&mut reader)?),
             };
             entries.push((name.into(), item));
         }

@@ -16,7 +16,7 @@ use boundlib_io::{BLOCK_BYTES, Purpose};
 use crate::catalog::Catalog;
 use crate::member::Member;
 use crate::store::root::{FORMAT_VERSION, MAGIC, ROOT_A, ROOT_B, Root};
-use crate::store::{Pager, Pointer, blocks_for, checksum, log};
+use crate::store::{Pager, Pointer, Twins, blocks_for, checksum, log};
 use crate::table::reader_of;
 use crate::tree::{Child, Tree};
 use crate::wire::Put;
@@ -24,7 +24,7 @@ use crate::{Compression, Layout, Library, Mode, OpenOptions, Result, WriteOption
 
 const ROWS: i32 = 12;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
     Root,
     Log,
@@ -188,6 +188,11 @@ impl Forgery {
         Ok(Pointer { block, checksum: checksum(bytes), born: 1, stored_bytes: length, plain_bytes: length })
     }
 
+    fn plant_catalog(&mut self, node: &[u8]) -> Result<()> {
+        self.root.catalog = Some(Twins { first: self.plant(node)?, second_block: self.plant(node)?.block });
+        Ok(())
+    }
+
     /// Makes `member` the only one, with this root for its first tree.
     fn plant_table(&mut self, member: &Member, rows: u64, height: u8, top: Pointer) -> Result<()> {
         let mut member = member.clone();
@@ -199,8 +204,7 @@ impl Forgery {
         let mut leaf = vec![b'C', 0, 1];
         leaf.put_bytes(b"t");
         leaf.put_bytes(&member.encode());
-        self.root.catalog = Some(self.plant(&leaf)?);
-        Ok(())
+        self.plant_catalog(&leaf)
     }
 
     /// Returns the bytes of the roots.
@@ -215,7 +219,7 @@ impl Forgery {
                 let frame = log::encode_frame(self.root.log_salt, 0, self.root.commit + 1, records);
                 self.write(self.root.log.unwrap_or_default().start, &frame)?;
             }
-            (Target::Catalog, node @ [_, ..]) => self.root.catalog = Some(self.plant(node)?),
+            (Target::Catalog, node @ [_, ..]) => self.plant_catalog(node)?,
             (Target::Node, [low, high, node @ ..]) if !node.is_empty() => {
                 let top = self.plant(node)?;
                 self.plant_table(
@@ -287,12 +291,19 @@ fn exercise(disk: &SimDisk, is_thorough: bool) -> bool {
 pub fn run(target: Target, input: &[u8]) -> bool {
     let input = &input[..input.len().min(BLOCK_BYTES - 32)];
     let (input, is_thorough) = input.strip_suffix(&[255]).map_or((input, false), |rest| (rest, true));
+    exercise(&forged(&[(target, input)]).expect("a forgery"), is_thorough)
+}
+
+/// A copy of the sample with these inputs planted in it.
+fn forged(inputs: &[(Target, &[u8])]) -> Result<SimDisk> {
     let disk = SAMPLE.disk.duplicate();
     let mut forgery =
         Forgery { pager: Pager::new(disk.handle(), "fuzz", 0), disk, root: SAMPLE.root.clone() };
-    let root = forgery.forge(target, input).expect("a forgery");
-    [ROOT_A, ROOT_B].into_iter().try_for_each(|block| forgery.write(block, &root)).expect("a forged root");
-    exercise(&forgery.disk, is_thorough)
+    for (target, input) in inputs {
+        let root = forgery.forge(*target, input)?;
+        [ROOT_A, ROOT_B].into_iter().try_for_each(|block| forgery.write(block, &root))?;
+    }
+    Ok(forgery.disk)
 }
 
 /// Sound inputs to start from.
@@ -315,8 +326,16 @@ pub fn seeds(target: Target) -> Result<Vec<Vec<u8>>> {
         }
         Target::Catalog => {
             let mut nodes = Vec::new();
-            Catalog::new(root.catalog).walk(&pager, &mut |node| nodes.push(*node), &mut |_| {}, &mut Err)?;
-            nodes.iter().map(|node| sample.stored(node)).collect::<Result<_>>()?
+            Catalog::new(root.catalog).walk(
+                &pager,
+                &mut |node| nodes.push(node.first),
+                &mut |_| {},
+                &mut Err,
+            )?;
+            let mut inner = vec![b'C', 1, 1];
+            inner.put_bytes(b"all");
+            root.catalog.iter().for_each(|leaf| leaf.encode(&mut inner));
+            nodes.iter().map(|node| sample.stored(node)).chain([Ok(inner)]).collect::<Result<_>>()?
         }
         Target::Node => {
             let (rows, node) = top(&sample.tall);
@@ -355,6 +374,25 @@ mod tests {
                 input[at] = random.u8(..);
                 run(target, &input);
             }
+        }
+    }
+
+    #[test]
+    fn logged_changes_to_a_member_of_a_later_release_are_read_and_never_stored() {
+        let library = open(&SAMPLE.disk.duplicate(), Mode::Read).unwrap();
+        let member = library.snapshot().unwrap().member("all").unwrap();
+        let (mut leaf, mut records) = (vec![b'C', 0, 1], Vec::new());
+        leaf.put_bytes(b"all");
+        leaf.put_bytes(&Member { write_features: 1, ..Member::clone(&member) }.encode());
+        records.put_bytes(&SAMPLE.records[0]);
+        let disk = forged(&[(Target::Catalog, &leaf), (Target::Log, &records)]).unwrap();
+        for _ in 0..2 {
+            let library = open(&disk, Mode::Append).unwrap();
+            assert_eq!(library.table("all").unwrap().len().unwrap(), ROWS as u64 + 3);
+            assert!(matches!(library.write_blob("new", &b"bytes"[..]), Err(crate::Error::Format(_))));
+            assert_eq!(library.snapshot().unwrap().state().root.commit, SAMPLE.root.commit);
+            assert_eq!(library.verify().unwrap().problems, []);
+            library.close().unwrap();
         }
     }
 

@@ -12,7 +12,7 @@ use boundlib_io::Extent;
 use super::committer::Committer;
 use super::edit::{Effects, RECORD_BYTES_MAX};
 use super::snapshot::{POSITION_UNKNOWN, Snapshot, State};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::store::locks::{self, Pin, PinWatch};
 use crate::store::root::{ROOT_A, ROOT_B, Root};
 use crate::store::{Batch, Pager, Space, blocks_for, random};
@@ -219,10 +219,10 @@ impl Store {
             return Ok(());
         }
         self.committer.wait(self.head.commit_number())?;
-        if self.root.log.is_some() {
+        if self.root.log.is_some() && self.head.state().catalog.check_storable().is_ok() {
             match self.checkpoint(self.head.state().clone(), Effects::default(), 0) {
                 // Every commit is safe in the log.
-                Err(error) if error.is_out_of_space() => return Ok(()),
+                Err(error) if error.is_out_of_space() || matches!(error, Error::Format(_)) => return Ok(()),
                 result => result?,
             }
         }

@@ -176,6 +176,9 @@ impl Library {
             move_all(writer, RESERVED_BLOCKS, &|_| true)?;
         } else if info.highest_used_block > boundary && info.free_blocks > info.waiting_blocks {
             unless_full(move_all(writer, RESERVED_BLOCKS, &|extent| extent.start >= boundary))?;
+        } else {
+            // No page moves, but the catalog is written afresh, which repairs a damaged copy.
+            unless_full(move_all(writer, RESERVED_BLOCKS, &|_| false))?;
         }
         writer.alone("compaction", |store| {
             if erase {

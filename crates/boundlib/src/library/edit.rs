@@ -100,7 +100,16 @@ impl Edit {
 
     /// The member, if there is one and this release may change it.
     pub fn find(&self, name: &str) -> Result<Option<Arc<Member>>> {
-        match self.state.catalog.get(self.pager(), name)? {
+        self.if_changeable(name, self.state.catalog.get(self.pager(), name)?)
+    }
+
+    /// The same for a member that is only to be removed or replaced, which a stranded one can be.
+    pub fn find_listed(&self, name: &str) -> Result<Option<Arc<Member>>> {
+        self.if_changeable(name, self.state.catalog.listed(self.pager(), name)?)
+    }
+
+    fn if_changeable(&self, name: &str, found: Option<Arc<Member>>) -> Result<Option<Arc<Member>>> {
+        match found {
             Some(member) if member.write_features != 0 && !self.is_replaying() => {
                 Err(unknown_features(&format!("member {name:?}"), "change", member.write_features))
             }
@@ -136,7 +145,7 @@ impl Edit {
 
     /// Frees the member of this name, if any, and puts `member` there.
     pub fn replace(&mut self, name: &str, member: Option<Member>) -> Result<()> {
-        if let Some(old) = self.find(name)? {
+        if let Some(old) = self.find_listed(name)? {
             old.trees().into_iter().try_for_each(|(tree, _)| self.free_tree(tree))?;
         }
         self.require_checkpoint();

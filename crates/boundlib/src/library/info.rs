@@ -93,7 +93,7 @@ pub struct Span {
 
 impl Snapshot {
     pub fn member_info(&self, name: &str) -> Result<MemberInfo> {
-        let member = self.member(name)?;
+        let member = self.listed(name)?.map_or_else(|| self.member(name), Ok)?;
         let table = if let Body::Table(table) = &member.body { Some(table) } else { None };
         let plan = table.map(|table| &table.design.plan);
         let groups = plan.iter().flat_map(|plan| {
@@ -106,7 +106,7 @@ impl Snapshot {
         Ok(MemberInfo {
             name: name.to_owned(),
             kind: member.kind(),
-            rows: table.map(|table| table.rows),
+            rows: table.filter(|_| !self.state().catalog.is_stranded(name)).map(|table| table.rows),
             columns: plan.map(|plan| plan.schema.fields().len()),
             blocks: member.blocks(),
             pending_bytes,
@@ -212,7 +212,9 @@ impl Library {
         let (pager, catalog) = (snapshot.pager(), Catalog::new(snapshot.state().root.catalog));
         let (mut spans, mut names) = (self.unused_spans(&snapshot)?.0, Vec::new());
         let span = |extent: Extent, owner| Span { start: extent.start, blocks: extent.blocks, owner };
-        let mut stored = |pointer: &crate::store::Pointer| spans.push(span(pointer.extent(), Owner::System));
+        let mut stored = |twins: &crate::store::Twins| {
+            spans.extend(twins.extents().map(|extent| span(extent, Owner::System)))
+        };
         catalog
             .walk(pager, &mut stored, &mut |name| names.push(name.to_owned()), &mut Err)
             .map_err(|error| error.in_library(pager.name()))?;

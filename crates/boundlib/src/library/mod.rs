@@ -146,7 +146,7 @@ impl Library {
     /// Whether a write to `name` is to be an append.
     fn should_append(&self, edit: &Edit, name: &str, if_exists: IfExists) -> Result<bool> {
         check_name(name)?;
-        match (edit.find(name)?, if_exists) {
+        match (edit.find_listed(name)?, if_exists) {
             (Some(_), IfExists::Fail) => Err(self.exists(name)),
             (found, _) => Ok(found.is_some() && if_exists == IfExists::Append),
         }
@@ -243,7 +243,10 @@ impl Library {
 
     /// Removes a member. This works on a full disk.
     pub fn remove(&self, name: &str) -> Result<()> {
-        self.edit(|edit| edit.member(name).and_then(|_| edit.replace(name, None)))
+        self.edit(|edit| {
+            edit.find_listed(name)?.map_or_else(|| edit.member(name), Ok)?;
+            edit.replace(name, None)
+        })
     }
 
     /// Runs `changes` as one transaction: all or nothing, across members. It reads its own writes, and other

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use super::Edit;
 use super::edit::Effects;
 use super::snapshot::{Origin, POSITION_UNKNOWN, State};
+use super::survey::cause_of;
 use crate::catalog::Catalog;
-use crate::error::{Error, Result};
+use crate::error::{Damage, Error, Result};
 use crate::store::Pager;
 use crate::store::locks::{self, Pin};
 use crate::store::log::LogReader;
@@ -135,8 +136,10 @@ fn replay(state: &mut State, frames: Vec<crate::store::log::Frame>, last: u64) -
     let (mut commit, mut position) = (state.commit, state.log_position);
     for frame in frames {
         for record in frame.records.iter().take(last.saturating_sub(commit) as usize) {
-            record::replay(&mut edit, record)?;
             commit += 1;
+            for (name, change) in record::changes(record)? {
+                apply(&mut edit, name, change, commit)?;
+            }
         }
         if commit + 1 == frame.first_commit + frame.records.len() as u64 {
             position = frame.end;
@@ -148,6 +151,26 @@ fn replay(state: &mut State, frames: Vec<crate::store::log::Frame>, last: u64) -
     (*state, effects) = edit.finish();
     (state.commit, state.log_position) = (commit, position);
     Ok(effects)
+}
+
+/// Applies one change of `commit`, or strands its member if that is too damaged to take it.
+fn apply(edit: &mut Edit, name: &str, change: &[u8], commit: u64) -> Result<()> {
+    if edit.state.catalog.is_stranded(name) {
+        return Ok(());
+    }
+    let freed = edit.effects.freed.len();
+    let mut attempt = || record::replay(edit, change).inspect_err(|_| edit.effects.freed.truncate(freed));
+    // A failed read is a bad sector only if it fails again.
+    let result = attempt().or_else(|error| if let Error::Io { .. } = error { attempt() } else { Err(error) });
+    let Err(error) = result else { return Ok(()) };
+    if let Ok(None) = edit.state.catalog.listed(edit.pager(), name) {
+        return Err(error);
+    }
+    let rows = if let Error::Corrupt(damage) = &error { damage.rows.clone() } else { None };
+    let cause = format!("{}, so its changes from commit {commit} on can't be applied", cause_of(error)?);
+    let library = Some(edit.pager().name().to_owned());
+    edit.state.catalog.strand(name, Damage { library, member: None, rows, cause });
+    Ok(())
 }
 
 /// Applies the log's commits up to `last`, and returns what they did to the space.

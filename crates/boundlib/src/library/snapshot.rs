@@ -143,7 +143,14 @@ impl Snapshot {
     }
 
     pub fn kind(&self, name: &str) -> Result<Option<MemberKind>> {
-        Ok(self.find(name)?.map(|member| member.kind()))
+        Ok(self.listed(name)?.map(|member| member.kind()))
+    }
+
+    /// A member as the catalog lists it, which is not for reading rows: it may be stranded.
+    pub(super) fn listed(&self, name: &str) -> Result<Option<Arc<Member>>> {
+        let here = self.here()?;
+        let found = here.state().catalog.listed(here.pager(), name);
+        found.map_err(|error| error.in_member(name).in_library(here.pager().name()))
     }
 
     fn find(&self, name: &str) -> Result<Option<Arc<Member>>> {

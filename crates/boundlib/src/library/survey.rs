@@ -13,7 +13,7 @@ use super::snapshot::State;
 use crate::error::{Damage, Error, Result};
 use crate::member::{Body, Member};
 use crate::store::log::LogReader;
-use crate::store::{Pager, Pointer, push_extent};
+use crate::store::{Pager, Pointer, Twins, push_extent};
 use crate::table::record;
 use crate::tree::{Located, Tree};
 use crate::workers::Pipeline;
@@ -216,7 +216,7 @@ impl Survey {
             problems.push(Problem::new(None, cause));
             Ok(())
         };
-        let mut stored = |pointer: &Pointer| extents.push(pointer.extent());
+        let mut stored = |twins: &Twins| extents.extend(twins.extents());
         let walked = state.catalog.walk(
             &state.pager,
             &mut stored,

@@ -13,6 +13,7 @@ mod pager;
 mod pointer;
 pub(crate) mod root;
 mod space;
+mod twins;
 
 pub(crate) use batch::Batch;
 pub(crate) use extents::push_extent;
@@ -21,6 +22,7 @@ pub use meter::{PoolStats, TierStats, Tiers};
 pub(crate) use pager::{Pager, Parsed};
 pub(crate) use pointer::{Pointer, blocks_for, checksum};
 pub(crate) use space::{Placement, Space};
+pub(crate) use twins::Twins;
 
 use crate::error::{Error, Result};
 

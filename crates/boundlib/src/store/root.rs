@@ -7,7 +7,7 @@ use boundlib_io::{BLOCK_BYTES, Extent, Purpose, RESERVED_BLOCKS};
 
 use super::locks::COMMITS_MAX;
 use super::pointer::BLOCKS_MAX;
-use super::{Pager, Pointer, checksum, log};
+use super::{Pager, Pointer, Twins, checksum, log};
 use crate::error::{Error, Result};
 use crate::wire::{Extensions, Put, Reader};
 
@@ -36,7 +36,7 @@ pub(crate) struct Root {
     pub end: u64,
     /// No block from here on has been written.
     pub written: u64,
-    pub catalog: Option<Pointer>,
+    pub catalog: Option<Twins>,
     pub free_list: Option<Pointer>,
     pub log: Option<Extent>,
     pub log_salt: u64,
@@ -64,7 +64,10 @@ impl Root {
         ] {
             out.put_u64(field);
         }
-        Pointer::encode_optional(self.catalog.as_ref(), &mut out);
+        out.push(self.catalog.is_some().into());
+        if let Some(catalog) = &self.catalog {
+            catalog.encode(&mut out);
+        }
         Pointer::encode_optional(self.free_list.as_ref(), &mut out);
         out.put_extensions(&self.extensions);
         let body_bytes = (out.len() - HEADER_BYTES) as u32;
@@ -116,7 +119,7 @@ impl Root {
             written,
             log,
             log_salt: reader.u64()?,
-            catalog: Pointer::decode_optional(&mut reader)?,
+            catalog: (reader.at_most(1)? == 1).then(|| Twins::decode(&mut reader)).transpose()?,
             free_list: Pointer::decode_optional(&mut reader)?,
             extensions: reader.extensions()?,
         })
@@ -184,7 +187,20 @@ impl Roots {
                     false => not_a_library(library),
                 });
             }
-            result => result?,
+            // A bad sector costs only the root that lies in it.
+            Err(error) => {
+                let mut unread = 0;
+                for (block, root) in (ROOT_A..).zip(bytes.chunks_mut(BLOCK_BYTES)) {
+                    if pager.read(block, root, purpose).is_err() {
+                        root.fill(0);
+                        unread += 1;
+                    }
+                }
+                if unread > 0 && !bytes.chunks(BLOCK_BYTES).any(|root| root.starts_with(MAGIC)) {
+                    return Err(error);
+                }
+            }
+            Ok(_) => {}
         };
         let (a, b) = bytes.split_at(BLOCK_BYTES);
         let parse = |bytes| match Root::decode(bytes, library) {

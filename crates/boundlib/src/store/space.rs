@@ -155,9 +155,10 @@ impl Space {
         }
     }
 
-    /// Room for the checkpoint that deletes a member: a path of the catalog, and the free list.
+    /// Room for the checkpoint that deletes a member: both copies of a path of the catalog, and the free
+    /// list. A level of the path takes four blocks, and has at least four times the nodes of the one above.
     pub fn reserve_blocks(&self) -> u64 {
-        24 + self.end / 2048
+        16 + 2 * u64::from(self.end.max(1).ilog2()) + self.end / 2048
     }
 
     /// Makes sure that `blocks` more can be allocated, and the reserve after them, without the file growing.

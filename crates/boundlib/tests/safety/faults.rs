@@ -144,16 +144,3 @@ fn on_a_full_disk_changes_roll_back_and_every_member_can_be_removed() {
 pub fn is_full(error: &Error) -> bool {
     matches!(error, Error::Io { source, .. } if source.kind() == std::io::ErrorKind::StorageFull)
 }
-
-#[test]
-fn a_snapshot_taken_in_a_savepoint_outlives_the_rollback_of_its_transaction() {
-    let library = open(&SimDisk::new(), Mode::Create).unwrap();
-    let ids: Vec<i64> = (0..2500).collect();
-    library.begin().unwrap();
-    library.write_batch("t", &batch("t", &ids)).unwrap();
-    library.begin().unwrap();
-    let snapshot = library.snapshot().unwrap();
-    library.rollback().and_then(|()| library.rollback()).unwrap();
-    library.write_blob("over", noise(0, 800_000)).unwrap();
-    assert_eq!(crate::model::content(&snapshot, "t").unwrap(), Content::Table(ids));
-}

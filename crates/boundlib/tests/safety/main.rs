@@ -1,16 +1,20 @@
 //! The evidence that a library loses nothing. docs/safety.md describes it.
 
+mod catalog;
 mod child;
 mod crashes;
+mod device;
 mod environments;
 mod faults;
 mod forks;
 mod model;
 mod power;
 mod processes;
+mod races;
 mod rot;
 mod salvage;
 mod scale;
+mod stranded;
 mod workload;
 
 use std::sync::atomic::{AtomicU64, Ordering};

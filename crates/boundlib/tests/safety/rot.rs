@@ -97,10 +97,6 @@ fn rot_in_any_block_gives_the_right_data_or_names_the_member_and_rows() {
             let library = match (open(&disk, Mode::Read), owner) {
                 (Ok(library), _) => library,
                 (Err(Error::Corrupt(_)), Owner::System) if has_log => continue,
-                (Err(Error::Corrupt(damage)), Owner::Member(name)) if has_log => {
-                    assert!(damage.member.as_ref() == Some(name) && damage.rows.is_some(), "{damage}");
-                    continue;
-                }
                 (Err(error), _) => panic!("block {block}: {error}"),
             };
             let (damaged, report) = (damaged_members(&library, &sample.model), library.verify().unwrap());
@@ -110,13 +106,12 @@ fn rot_in_any_block_gives_the_right_data_or_names_the_member_and_rows() {
                         matches!(&damaged[..], [(found, Some(_))] if found == name),
                         "block {block}: {damaged:?}"
                     );
-                    assert!(
-                        matches!(&report.problems[..], [one] if one.member.as_ref() == Some(name)),
-                        "{report:?}"
-                    );
+                    // The rows, and any logged changes that needed them.
+                    assert!((1..=1 + usize::from(has_log)).contains(&report.problems.len()), "{report:?}");
+                    assert!(report.problems.iter().all(|problem| problem.member.as_ref() == Some(name)));
                 }
                 Owner::System if block < 2 => assert!(damaged.is_empty() && !report.ok),
-                Owner::System => assert!(damaged.is_empty() || !report.ok),
+                Owner::System => assert_eq!(damaged, [], "block {block}"),
                 _ => assert!(damaged.is_empty() && report.ok, "{report:?}"),
             }
         }

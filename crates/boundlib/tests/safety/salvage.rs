@@ -49,7 +49,10 @@ fn rot_in_a_member_costs_only_the_rows_and_columns_of_that_block() {
     for (block, owner) in sample.blocks().filter(|(block, _)| !(2..16).contains(block)) {
         let (report, library) = salvage(&sample.rotten(block)).unwrap();
         check(&report, &library, &sample.model);
-        let Owner::Member(name) = owner else { continue };
+        let Owner::Member(name) = owner else {
+            assert_eq!(report.lost, [], "block {block}");
+            continue;
+        };
         assert_eq!(report.intact.len(), sample.model.len() - 1);
         let [problem] = &report.lost[..] else { panic!("{report:?}") };
         if let Content::Table(ids) = &sample.model[name] {
@@ -88,12 +91,11 @@ fn a_truncated_file_keeps_what_lies_before_the_cut() {
 }
 
 #[test]
-fn a_library_that_will_not_open_is_salvaged_as_far_as_its_log_applies() {
+fn a_library_is_salvaged_as_far_as_its_log_applies() {
     let (sample, before_log) = (Sample::new(true), Sample::new(false).model);
     let (mut frames, mut pages) = (0, 0);
-    for (block, owner) in
-        sample.blocks().filter(|(block, _)| open(&sample.rotten(*block), Mode::Read).is_err())
-    {
+    let replays = |block| open(&sample.rotten(block), Mode::Read)?.table("plain");
+    for (block, owner) in sample.blocks().filter(|(block, _)| replays(*block).is_err()) {
         let (report, library) = salvage(&sample.rotten(block)).unwrap();
         assert!(!report.lost.is_empty());
         if let Owner::Member(name) = owner {
