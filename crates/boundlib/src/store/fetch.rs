@@ -6,7 +6,7 @@ use boundlib_io::{BLOCK_BYTES, Extent, IoBuffer, Purpose, Tier};
 
 use super::pager::{buffer, plain};
 use super::{Pager, Pointer};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 impl Pager {
     /// Whether the pages are probably in memory, judging by the middle one.
@@ -31,7 +31,24 @@ impl Pager {
         cached: bool,
         purpose: Purpose,
     ) -> Result<Fetched<'a>> {
-        let (runs, offsets) = plan(pointers, self.device().gap_blocks_max());
+        let read = |plan| self.fetch_planned(pointers, plan, cached, purpose);
+        let gap_blocks_max = self.device().gap_blocks_max();
+        match read(plan(pointers, gap_blocks_max)) {
+            // A bad sector between the pages is no damage to them.
+            Err(Error::Io { .. }) if plan(pointers, 0) != plan(pointers, gap_blocks_max) => {
+                read(plan(pointers, 0))
+            }
+            result => result,
+        }
+    }
+
+    fn fetch_planned<'a>(
+        &'a self,
+        pointers: &'a [Pointer],
+        (runs, offsets): (Vec<Extent>, Vec<usize>),
+        cached: bool,
+        purpose: Purpose,
+    ) -> Result<Fetched<'a>> {
         let size_bytes: usize = runs.iter().map(|run| run.size_bytes()).sum();
         self.check_size(size_bytes)?;
         let mut bytes = buffer(size_bytes.max(BLOCK_BYTES))?;

@@ -57,6 +57,10 @@ impl Device for Quirky {
         self.inner.is_cached(extent)
     }
 
+    fn gap_blocks_max(&self) -> u64 {
+        self.inner.gap_blocks_max()
+    }
+
     fn write(&self, requests: &[(u64, &[u8])]) -> io::Result<()> {
         self.inner.write(requests)
     }

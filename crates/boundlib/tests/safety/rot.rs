@@ -6,7 +6,8 @@ use boundlib::{Compression, Error, Layout, Library, Mode, Owner, Span};
 use boundlib_io::BLOCK_BYTES;
 use boundlib_io::sim::SimDisk;
 
-use crate::model::{Content, Model, TAGGED, content};
+use crate::device::Quirky;
+use crate::model::{Content, Model, TAGGED, batch, content};
 use crate::open;
 use crate::workload::Change;
 
@@ -149,6 +150,23 @@ fn verify_reads_the_device_and_not_the_pool() {
         disk.flip(block * BLOCK_BYTES as u64, 1);
         assert!(!library.verify().unwrap().ok, "block {block}");
     }
+}
+
+#[test]
+fn a_bad_sector_between_the_pages_of_a_table_does_it_no_harm() {
+    let (disk, ids) = (SimDisk::new(), Vec::from_iter(0..600));
+    let library = open(&disk, Mode::Create).unwrap();
+    Change::Write("t".into(), 0..600, Layout::Rows, Compression::None).apply(&library).unwrap();
+    let before = library.block_map().unwrap();
+    library.table("t").unwrap().update(&[300], &batch("t", &[300])).unwrap();
+    library.close().unwrap();
+    let pages = before.iter().find(|span| span.owner == Owner::Member("t".into())).unwrap();
+    let after = open(&disk, Mode::Read).unwrap().block_map().unwrap();
+    let hole = after.iter().find(|span| span.start > pages.start).unwrap();
+    assert!(hole.blocks == 1 && hole.owner == Owner::Free, "{after:?}");
+
+    let library = Quirky::new(&disk, Some(hole.start)).open(Mode::Read).unwrap();
+    assert!(content(&library.snapshot().unwrap(), "t").unwrap() == Content::Table(ids));
 }
 
 #[test]
