@@ -127,6 +127,13 @@ impl Sample {
             let compressed = batch_of(&repeated.slice(0, 100).columns()[..2])?;
             tables.push(write(&format!("kept {compression}"), &compressed, Layout::Rows, compression)?);
         }
+        // Neighbouring words are copied together, and a page's order follows from its rows.
+        let words = arrow_cast::cast(&columns[0], &DataType::Int64)?;
+        let wide = batch_of(&[&vec![words; 5][..], &columns[..4]].concat())?;
+        for copies in [1, 2] {
+            let rows = arrow_select::concat::concat_batches(wide.schema_ref(), vec![&wide; copies])?;
+            tables.push(write(&format!("kept wide {copies}"), &rows, Layout::Rows, Compression::None)?);
+        }
         write("tall", &repeated, Layout::Rows, Compression::None)?;
         write("all", &all, Layout::Columns, Compression::None)?;
         library.write_blob("blob", &b"bytes"[..])?;
@@ -269,7 +276,12 @@ fn exercise(disk: &SimDisk, is_thorough: bool) -> bool {
         });
         let taken = table.take(&[last, 0, last / 3], None).map(check);
         let scanned = table.scan(None, ..1000)?.next_batch().map(|batch| batch.map(check));
-        let changed = if is_thorough { table.delete(&[last / 2]).map(drop) } else { Ok(()) };
+        let change = || {
+            // A value is patched in if it takes the old one's room. Otherwise the page is encoded again.
+            let updated = [last, 0].map(|row| table.update(&[row], &table.take(&[last / 4], None)?));
+            updated.into_iter().fold(table.delete(&[last / 2]).map(drop), Result::and)
+        };
+        let changed = if is_thorough { change() } else { Ok(()) };
         row.and(taken).and(scanned).and(changed)
     };
     let mut failures =
@@ -375,6 +387,12 @@ mod tests {
                 run(target, &input);
             }
         }
+    }
+
+    #[test]
+    fn the_page_seeds_have_both_orders() {
+        let seeds = seeds(Target::Page).unwrap();
+        assert!([0, 3].iter().all(|order| seeds.iter().any(|seed| seed[2..5] == [0, 0, *order])));
     }
 
     #[test]
