@@ -1,6 +1,7 @@
 //! The `boundlib` command, as a library so that the Python wheel carries the same one.
 
 mod commands;
+mod destination;
 mod error;
 mod import;
 mod interrupt;

@@ -1,8 +1,7 @@
 //! Progress bars on standard error. They draw only on a terminal, and vanish when dropped.
 
+use boundlib_usage::terminal::printable;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-
-use crate::output::safe;
 
 pub(crate) fn bytes(label: &str, total_bytes: u64) -> ProgressBar {
     bar(label, total_bytes, "{msg} {wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}")
@@ -25,6 +24,6 @@ fn bar(label: &str, total: u64, template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
     ProgressBar::new(total)
         .with_style(style)
-        .with_message(safe(label).into_owned())
+        .with_message(printable(label).into_owned())
         .with_finish(ProgressFinish::AndClear)
 }

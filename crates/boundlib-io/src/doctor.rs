@@ -17,6 +17,7 @@ use crate::{BLOCK_BYTES, IoBuffer, IoOptions, LockKind};
 
 /// What works in one directory.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Diagnosis {
     pub path: String,
     pub kernel: String,
@@ -27,6 +28,7 @@ pub struct Diagnosis {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Check {
     pub name: &'static str,
     /// `None` if it could not be tried.

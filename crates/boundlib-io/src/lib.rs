@@ -4,6 +4,7 @@ mod buffer;
 mod device;
 mod disk;
 pub mod doctor;
+mod error;
 mod file;
 mod fork;
 mod frames;
@@ -21,6 +22,8 @@ pub use buffer::IoBuffer;
 pub use device::{
     BLOCK_BYTES, Device, Extent, LockKind, Locks, Purpose, RESERVED_BLOCKS, STORE_HEADER_BLOCKS, Sink, Tier,
 };
+pub use error::errno;
+pub(crate) use error::{invalid_input, reworded};
 pub use file::{create, create_set, open, open_set};
 pub use fork::fork_generation;
 pub use frames::SharedBytes;
@@ -34,8 +37,4 @@ pub use volumes::{VOLUMES_MAX, VolumeInfo, VolumeOptions};
 /// Locks a mutex whose contents stay consistent even if a holder panicked.
 pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
-pub(crate) fn invalid_input(message: impl Into<String>) -> std::io::Error {
-    std::io::Error::new(std::io::ErrorKind::InvalidInput, message.into())
 }

@@ -10,6 +10,7 @@ pub const QUEUE_DEPTH_MAX: u32 = 255;
 
 /// What carries a request list to the kernel.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Backend {
     /// io_uring where a trial read works, else threads.
     #[default]
@@ -20,6 +21,7 @@ pub enum Backend {
 
 /// Whether transfers go through the kernel's cache.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Access {
     /// Direct for bulk writes, log records and first scans; cached for the rest.
     #[default]

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 /// A device's counters at one moment, since its handle was opened.
 #[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
 pub struct IoStats {
     /// `uring`, `threads`, or the name of a device that is not a file.
     pub backend: String,
@@ -41,6 +42,7 @@ pub struct IoStats {
 
 /// Transfers of one kind. A request is one run of blocks, after merging and splitting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Traffic {
     pub system_calls: u64,
     pub requests: u64,
@@ -49,6 +51,7 @@ pub struct Traffic {
 
 /// One volume's share of the work.
 #[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
 pub struct VolumeStats {
     pub path: String,
     pub read_requests: u64,

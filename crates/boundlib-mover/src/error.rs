@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 use std::io;
 
+use boundlib_usage::terminal::printable;
 use serde::{Deserialize, Serialize};
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -49,6 +50,9 @@ pub struct Error {
     message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     errno: Option<i32>,
+    /// What this end's user or log is told besides. It may name local paths, so it never crosses the wire.
+    #[serde(skip)]
+    aside: Option<String>,
 }
 
 impl Error {
@@ -63,7 +67,7 @@ impl Error {
 
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Error {
         let message = message.to_string().chars().take(MESSAGE_CHARS_MAX).collect();
-        Error { kind, message, errno: None }
+        Error { kind, message, errno: None, aside: None }
     }
 
     pub(crate) fn invalid(message: impl Display) -> Error {
@@ -92,7 +96,12 @@ impl Error {
             io::ErrorKind::PermissionDenied => ErrorKind::Denied,
             _ => ErrorKind::Io,
         };
-        Error { errno: cause.raw_os_error(), ..Error::new(kind, format_args!("{doing}: {cause}")) }
+        Error { errno: boundlib_io::errno(cause), ..Error::new(kind, format_args!("{doing}: {cause}")) }
+    }
+
+    /// Tells the other end only `message`, and keeps the present one for this end.
+    pub(crate) fn concealed(self, message: impl Display) -> Error {
+        Error { errno: self.errno, aside: Some(self.message), ..Error::new(self.kind, message) }
     }
 
     /// Names the thing that the error is about.
@@ -108,24 +117,12 @@ impl Error {
 /// Messages may hold names and words that a peer chose.
 impl Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&printable(&self.message))
+        formatter.write_str(&printable(&self.message))?;
+        self.aside.iter().try_for_each(|aside| write!(formatter, " ({})", printable(aside)))
     }
 }
 
 impl std::error::Error for Error {}
-
-/// `text` with whatever would steer a terminal or forge a log line spelled out.
-pub(crate) fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
-}
 
 pub(crate) trait Context<T> {
     /// Turns a system error into ours, saying what was being done.

@@ -5,7 +5,9 @@ use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use crate::error::{Error, Result, printable};
+use boundlib_usage::terminal::printable;
+
+use crate::{Error, Result};
 
 const SCHEME: &[u8] = b"boundlib://";
 

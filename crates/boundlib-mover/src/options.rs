@@ -8,13 +8,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::Access;
 
+/// How chunks travel. These names and numbers belong to the protocol, which does not change with the codecs
+/// of a library's pages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Compression {
     #[default]
-    None,
-    Lz4,
-    Zstd,
+    None = 0,
+    Lz4 = 1,
+    Zstd = 2,
 }
 
 impl FromStr for Compression {

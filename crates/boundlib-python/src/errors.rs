@@ -92,7 +92,7 @@ pub fn from_arrow(py: Python<'_>, error: ArrowError) -> PyErr {
 }
 
 pub fn from_io(py: Python<'_>, error: io::Error, message: String) -> PyErr {
-    let (errno, kind) = (error.raw_os_error(), error.kind());
+    let (errno, kind) = (boundlib_io::errno(&error), error.kind());
     match error.into_inner() {
         Some(inner) if inner.is::<PyErr>() || inner.is::<Error>() => from_boxed(py, inner),
         _ => made(

@@ -27,6 +27,8 @@ mod prometheus;
 mod record;
 #[cfg(feature = "report")]
 pub mod report;
+#[doc(hidden)]
+pub mod terminal;
 
 pub use log::{LOG_VARIABLE, UsageLog};
 pub use meter::{Attached, ProcessMeter, ThreadMeter};

@@ -10,6 +10,7 @@ use crate::{Outcome, Record};
 
 /// Peers choose the user names, so the label sets are bounded. Later ones are added up as `(other)`.
 const SERIES_MAX: usize = 2000;
+const LABEL_CHARS_MAX: usize = 128;
 const REQUEST_BYTES_MAX: u64 = 16 * 1024;
 
 struct Metric {
@@ -83,7 +84,7 @@ impl Counters {
     }
 
     /// The text exposition format, version 0.0.4.
-    pub fn render(&self) -> String {
+    fn render(&self) -> String {
         let mut text = format!(
             "# HELP boundlib_running_transfers Transfers in progress.\n\
              # TYPE boundlib_running_transfers gauge\nboundlib_running_transfers {}\n",
@@ -122,6 +123,7 @@ impl Counters {
 
 fn labels(peer: &str, user: &str, path: &str) -> String {
     let escape = |value: &str| {
+        let value: String = value.chars().take(LABEL_CHARS_MAX).collect();
         let escaped = value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
         escaped.replace(char::is_control, "\u{fffd}")
     };

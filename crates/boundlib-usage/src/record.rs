@@ -17,6 +17,7 @@ const TEXT_BYTES_MAX: usize = 4096;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Kind {
     #[default]
     Library,
@@ -36,6 +37,7 @@ impl Kind {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Outcome {
     #[default]
     Ok,
@@ -44,6 +46,7 @@ pub enum Outcome {
 
 /// Who used what, when, and at what cost.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Record {
     /// Comes first, so that a reader can find the start of a record after a torn one.
     pub v: u32,
@@ -120,6 +123,7 @@ impl Record {
 /// CPU time that the kernel accounted to the work.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Cpu {
     /// User and system time charged to this record. No two records are charged the same time.
     pub seconds: f64,
@@ -130,6 +134,7 @@ pub struct Cpu {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum CpuScope {
     /// The process's time, shared among the records that were open together.
     #[default]
@@ -150,6 +155,7 @@ pub enum Role {
 /// What only a transfer has.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Transfer {
     /// The same at both ends, to match their records.
     pub id: String,
@@ -168,6 +174,7 @@ pub struct Transfer {
 /// What a library asked of its pool and its device.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Io {
     pub reads: u64,
     pub writes: u64,
@@ -185,6 +192,7 @@ pub struct Io {
 /// What only a WORK library has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Work {
     pub budget_bytes: u64,
     /// The most that it held at once, in memory and on disk together.

@@ -10,7 +10,7 @@ use boundlib_usage::calibration::{Calibration, Calibrator};
 use boundlib_usage::{LOG_VARIABLE, Record};
 use clap::ValueEnum;
 
-use super::report::Destination;
+use crate::destination::Destination;
 use crate::interrupt::Deferred;
 use crate::{Error, Result, output, progress};
 

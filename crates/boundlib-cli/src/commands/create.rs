@@ -21,11 +21,10 @@ pub(super) struct VolumeFlags {
 
 impl VolumeFlags {
     pub(super) fn options(&self) -> VolumeOptions {
-        VolumeOptions {
-            paths: self.volumes.clone(),
-            max_bytes: self.max_size.clone(),
-            allocate_bytes: self.allocate.unwrap_or(0),
-        }
+        let mut options = VolumeOptions::default();
+        (options.paths, options.max_bytes) = (self.volumes.clone(), self.max_size.clone());
+        options.allocate_bytes = self.allocate.unwrap_or(0);
+        options
     }
 }
 

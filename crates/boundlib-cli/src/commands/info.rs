@@ -1,13 +1,13 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use boundlib::arrow_schema::{DataType, Field, TimeUnit};
+use boundlib::arrow_schema::Field;
 use boundlib::{Library, MemberKind};
 use serde_json::{Value, json};
 
 use super::map;
 use super::open::LibraryArgs;
-use crate::output::{self, count, counted, size};
+use crate::output::{self, count, counted, size, type_name};
 use crate::{Error, Result};
 
 /// Describe a library's space, or one member and its columns
@@ -131,40 +131,4 @@ fn facts(facts: &[(&str, String)]) -> Result {
         &facts.iter().map(|(name, value)| vec![name.to_string(), value.clone()]).collect::<Vec<_>>(),
         &[false; 2],
     )
-}
-
-/// A type as `--type` spells it.
-pub(super) fn type_name(data_type: &DataType) -> String {
-    let unit = |unit: &TimeUnit| match unit {
-        TimeUnit::Second => "s",
-        TimeUnit::Millisecond => "ms",
-        TimeUnit::Microsecond => "us",
-        TimeUnit::Nanosecond => "ns",
-    };
-    let of = |field: &Field| type_name(field.data_type());
-    match data_type {
-        DataType::Boolean => "bool".into(),
-        DataType::Utf8 => "string".into(),
-        DataType::LargeUtf8 => "large_string".into(),
-        DataType::Date32 => "date".into(),
-        DataType::Time32(time) | DataType::Time64(time) => format!("time[{}]", unit(time)),
-        DataType::Duration(time) => format!("duration[{}]", unit(time)),
-        DataType::Timestamp(time, None) => format!("timestamp[{}]", unit(time)),
-        DataType::Timestamp(time, Some(zone)) => format!("timestamp[{},{zone}]", unit(time)),
-        DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale) => {
-            format!("decimal({precision},{scale})")
-        }
-        DataType::Dictionary(_, values) if values.is_string() => "category".into(),
-        DataType::Dictionary(_, values) => format!("category<{}>", type_name(values)),
-        DataType::List(item) | DataType::LargeList(item) => format!("list<{}>", of(item)),
-        DataType::FixedSizeList(item, length) => format!("list<{}>[{length}]", of(item)),
-        DataType::Map(entries, _) => of(entries).replacen("struct", "map", 1),
-        DataType::Struct(fields) => {
-            let members: Vec<_> =
-                fields.iter().map(|field| format!("{}: {}", field.name(), of(field))).collect();
-            format!("struct<{}>", members.join(", "))
-        }
-        other if other.is_nested() => other.to_string(),
-        other => other.to_string().to_lowercase(),
-    }
 }

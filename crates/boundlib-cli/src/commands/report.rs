@@ -6,6 +6,7 @@ use boundlib_usage::calibration::Calibration;
 use boundlib_usage::report::{GroupBy, Options, Report as Totals, Reporter, SectionName};
 use chrono::NaiveDate;
 
+use crate::destination::Destination;
 use crate::{Error, Result, output};
 
 const EXAMPLES: &str = "Examples:
@@ -101,23 +102,18 @@ impl Report {
         }
         let destination =
             self.output.as_deref().map(|path| Destination::new(path, self.replace)).transpose()?;
-        let mut reporter = Reporter::new(Options {
-            by: self.by,
-            price_per_cpu_hour: self.price_per_cpu_hour,
-            price_per_mb: self.price_per_mb,
-            calibration: self
-                .calibration
-                .as_deref()
-                .map(Calibration::load)
-                .transpose()
-                .map_err(Error::failed)?,
-            ftp_cpu_ms_per_mb: self.ftp_cpu_ms_per_mb,
-            since: self.since,
-            until: self.until,
-            host: self.host.clone(),
-            in_memory_share: self.in_memory,
-            top: self.top.into(),
-        });
+        let mut options = Options::default();
+        options.by = self.by;
+        options.price_per_cpu_hour = self.price_per_cpu_hour;
+        options.price_per_mb = self.price_per_mb;
+        options.calibration =
+            self.calibration.as_deref().map(Calibration::load).transpose().map_err(Error::failed)?;
+        options.ftp_cpu_ms_per_mb = self.ftp_cpu_ms_per_mb;
+        (options.since, options.until) = (self.since, self.until);
+        options.host.clone_from(&self.host);
+        options.in_memory_share = self.in_memory;
+        options.top = self.top.into();
+        let mut reporter = Reporter::new(options);
         for path in self.files()? {
             let read = match path.to_str() {
                 Some("-") => reporter.read("standard input", io::stdin().lock()),
@@ -175,28 +171,5 @@ impl Report {
             Format::Html => totals.write_html(self.section, out),
         }?;
         out.flush()
-    }
-}
-
-/// A file that is checked before the long work, and written only after it.
-pub(super) struct Destination<'a> {
-    path: &'a Path,
-    replace: bool,
-}
-
-impl<'a> Destination<'a> {
-    pub(super) fn new(path: &'a Path, replace: bool) -> Result<Self> {
-        if !replace && path.exists() {
-            return Err(Error::Failed(format!("{} exists; --replace overwrites it", path.display())));
-        }
-        let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty());
-        directory.map(|directory| directory.metadata().map_err(Error::at(directory))).transpose()?;
-        Ok(Self { path, replace })
-    }
-
-    pub(super) fn write(self, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result {
-        let file = if self.replace { File::create(self.path) } else { File::create_new(self.path) };
-        let mut out = BufWriter::new(file.map_err(Error::at(self.path))?);
-        contents(&mut out).and_then(|()| out.flush()).map_err(Error::at(self.path))
     }
 }

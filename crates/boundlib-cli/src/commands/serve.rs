@@ -55,9 +55,13 @@ impl Serve {
 
 fn log(event: Event<'_>) {
     match event {
-        Event::Refused { from, error } => output::message("refused", &format!("{from}: {error}")),
-        Event::Joined { peer } => output::message("joined", peer),
-        Event::Transfer { peer, is_push, path, report, error } => {
+        Event::Refused { from, error, .. } => output::message("refused", &format!("{from}: {error}")),
+        Event::Joined { peer, .. } => output::message("joined", peer),
+        Event::Swept { path, error: None, .. } => output::message("removed", path),
+        Event::Swept { path, error: Some(error), .. } => {
+            output::message("warning", &format!("looking for stale parts: {path}: {error}"))
+        }
+        Event::Transfer { peer, is_push, path, report, error, .. } => {
             let outcome =
                 error.map_or_else(|| super::copy::summary(report), |error| format!("failed: {error}"));
             output::message(if is_push { "push" } else { "pull" }, &format!("{peer} {path}: {outcome}"));

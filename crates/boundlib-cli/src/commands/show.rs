@@ -3,9 +3,8 @@ use boundlib::MemberKind;
 use boundlib::arrow_array::{RecordBatch, RecordBatchReader};
 use boundlib_formats::{ExportOptions, Format};
 
-use super::info::type_name;
 use super::open::LibraryArgs;
-use crate::output::{self, Columns, counted, shorten};
+use crate::output::{self, Columns, counted, shorten, type_name};
 use crate::selection::Selection;
 use crate::{Error, Result};
 
@@ -63,7 +62,8 @@ impl Show {
         let (batches, rows) =
             self.selection.read(&table, member, if format.is_some() { u64::MAX } else { FIRST_ROWS })?;
         if format.is_some() {
-            let options = ExportOptions { format, ..ExportOptions::default() };
+            let mut options = ExportOptions::default();
+            options.format = format;
             output::notes(&boundlib_formats::export_to(batches, output::text_stream(), &options)?.notes());
         } else {
             print_table(batches)?;

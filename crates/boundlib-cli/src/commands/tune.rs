@@ -31,8 +31,8 @@ pub(crate) struct Tune {
 
 impl Tune {
     pub(crate) fn run(self) -> Result {
-        let options =
-            TuneOptions { duration: Duration::from_secs(self.seconds), scratch_bytes: self.scratch };
+        let mut options = TuneOptions::default();
+        (options.duration, options.scratch_bytes) = (Duration::from_secs(self.seconds), self.scratch);
         let bar = progress::spinner("measuring");
         let tuning = tune(&self.directories, &options, &mut |done, total| {
             bar.set_message(format!("measuring, {}%", 100 * done / total));

@@ -11,7 +11,7 @@ use super::volume::Volume;
 use crate::volumes::geometry::Geometry;
 use crate::volumes::label::{Entry, LABEL_STARTS, Label, Stamp};
 use crate::volumes::{cap_blocks, check_count};
-use crate::{BLOCK_BYTES, RESERVED_BLOCKS, VolumeInfo, VolumeOptions, invalid_input, lock};
+use crate::{BLOCK_BYTES, RESERVED_BLOCKS, VolumeInfo, VolumeOptions, invalid_input, lock, reworded};
 
 fn is_full(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::ENOSPC | libc::EDQUOT | libc::EFBIG))
@@ -23,7 +23,7 @@ fn unmade(path: &Path, error: &io::Error) -> io::Error {
         io::ErrorKind::AlreadyExists => {
             invalid_input(format!("volume {path:?} already exists; remove it, or use another path"))
         }
-        _ => io::Error::other(format!("volume {path:?} cannot be made: {error}")),
+        _ => reworded(io::ErrorKind::Other, format!("volume {path:?} cannot be made: {error}"), error),
     }
 }
 
@@ -60,14 +60,15 @@ impl<V: Volume> Layout<V> {
                 Some((_, error)) => Some(format!("{path:?}: {error}")),
                 None => Some(format!(
                     "{path:?} is capped at {} bytes",
-                    self.cap_blocks(index)?.saturating_mul(4096)
+                    self.cap_blocks(index)?.saturating_mul(BLOCK_BYTES as u64)
                 )),
             }
         });
         let reasons = reasons.collect::<Vec<_>>().join("; ");
         let message =
             format!("no volume has room ({reasons}); free some space, or add one with `boundlib add-volume`");
-        io::Error::new(io::ErrorKind::StorageFull, message)
+        let capped = io::Error::from_raw_os_error(libc::ENOSPC);
+        reworded(io::ErrorKind::StorageFull, message, refusals.first().map_or(&capped, |(_, error)| error))
     }
 }
 

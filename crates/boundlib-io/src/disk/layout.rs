@@ -7,7 +7,7 @@ use super::volume::Volume;
 use crate::queue::{Direction, Request, Route, Span};
 use crate::volumes::geometry::Geometry;
 use crate::volumes::label::Label;
-use crate::{BLOCK_BYTES, Extent, invalid_input};
+use crate::{BLOCK_BYTES, Extent, invalid_input, reworded};
 
 /// Larger transfers are split, so that the device works on several parts at once.
 pub(crate) const REQUEST_BYTES_MAX: usize = 1 << 20;
@@ -52,7 +52,7 @@ pub(crate) fn name_volume(count: usize, volume: &impl Volume, error: io::Error) 
     if count == 1 {
         error
     } else {
-        io::Error::new(error.kind(), format!("volume {:?}: {error}", volume.path()))
+        reworded(error.kind(), format!("volume {:?}: {error}", volume.path()), &error)
     }
 }
 

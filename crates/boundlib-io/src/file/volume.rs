@@ -49,6 +49,14 @@ fn open_file(path: &Path, flags: OFlags) -> io::Result<File> {
         .into())
 }
 
+fn check_regular(status: &std::fs::Metadata) -> io::Result<()> {
+    match status.file_type() {
+        kind if kind.is_file() => Ok(()),
+        kind if kind.is_dir() => Err(Errno::ISDIR.into()),
+        _ => Err(invalid_input("not a regular file; a library cannot be a pipe, socket or device")),
+    }
+}
+
 fn is_same_file(one: &File, other: &File) -> io::Result<bool> {
     let (one, other) = (one.metadata()?, other.metadata()?);
     Ok((one.dev(), one.ino()) == (other.dev(), other.ino()))
@@ -68,14 +76,11 @@ fn open_again(file: &File, path: &Path, flags: OFlags) -> io::Result<File> {
 impl FileVolume {
     pub fn open(path: &Path, writable: bool, options: &IoOptions) -> io::Result<Self> {
         let mode = if writable { OFlags::RDWR } else { OFlags::RDONLY };
-        // Opening a named pipe would wait for its other end.
+        // A label can name any path, and merely opening a device can start or rewind it.
+        check_regular(&path.metadata()?)?;
+        // The name may lead to a pipe by now, which would wait for its other end.
         let file = open_file(path, mode | OFlags::NONBLOCK)?;
-        let kind = file.metadata()?.file_type();
-        if kind.is_dir() {
-            return Err(Errno::ISDIR.into());
-        } else if !kind.is_file() {
-            return Err(invalid_input("not a regular file; a library cannot be a pipe, socket or device"));
-        }
+        check_regular(&file.metadata()?)?;
         rustix::fs::fcntl_setfl(&file, OFlags::empty())?;
         Self::around(file, std::path::absolute(path)?, mode, options)
     }

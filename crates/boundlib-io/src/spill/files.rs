@@ -209,5 +209,5 @@ impl Files {
 }
 
 fn explained(error: &io::Error, explanation: String) -> io::Error {
-    io::Error::new(error.kind(), format!("{error}: {explanation}"))
+    crate::reworded(error.kind(), format!("{error}: {explanation}"), error)
 }

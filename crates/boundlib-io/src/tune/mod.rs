@@ -26,6 +26,7 @@ const CLEAR_GAIN: f64 = 1.25;
 const SCRATCH_BYTES_MIN: u64 = 2 << 20;
 
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct TuneOptions {
     /// Time for the measurements. Filling the scratch files takes up to half as long again.
     pub duration: Duration,
@@ -50,6 +51,7 @@ pub enum Sweep {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Point {
     pub sweep: Sweep,
     pub work: Work,
@@ -63,6 +65,7 @@ pub struct Point {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Advice {
     pub setting: &'static str,
     pub value: String,
@@ -70,6 +73,7 @@ pub struct Advice {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Tuning {
     pub directories: Vec<String>,
     /// Why the figures may be those of memory and not of a device.

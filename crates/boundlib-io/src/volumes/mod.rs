@@ -17,6 +17,7 @@ const CAP_BYTES_MIN: u64 = 1 << 20;
 
 /// The files of a library, and how they grow.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct VolumeOptions {
     /// The volumes after the first, as files or as directories to hold them. A new library is striped
     /// across them. For one that exists, they say where its volumes are now.
@@ -29,6 +30,7 @@ pub struct VolumeOptions {
 
 /// One file of a library.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct VolumeInfo {
     pub index: usize,
     pub path: String,

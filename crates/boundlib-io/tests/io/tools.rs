@@ -27,13 +27,15 @@ fn the_doctor_agrees_with_a_device_and_leaves_nothing() {
 fn tuning_measures_every_curve_and_leaves_nothing() {
     let directory = scratch();
     let directories = vec![directory.path().to_path_buf(); 3];
-    let options = TuneOptions { duration: Duration::from_millis(50), scratch_bytes: 8 << 20 };
+    let mut options = TuneOptions::default();
+    (options.duration, options.scratch_bytes) = (Duration::from_millis(50), 8 << 20);
     let tuning = tune(&directories, &options, &mut |_, _| Ok(())).unwrap();
     assert!(tuning.points.iter().all(|point| point.bytes_per_second > 0.0 && point.memory_bytes > 0));
     let stripes =
         tuning.points.iter().filter(|point| point.sweep == Sweep::Stripes).map(|point| point.stripes);
     assert_eq!(stripes.collect::<Vec<_>>(), [1, 2, 3, 4, 1, 2, 3, 4]);
     assert!(tune(&directories, &options, &mut |_, _| Err(std::io::ErrorKind::Interrupted.into())).is_err());
-    assert!(tune(&directories, &TuneOptions { scratch_bytes: 1, ..options }, &mut |_, _| Ok(())).is_err());
+    options.scratch_bytes = 1;
+    assert!(tune(&directories, &options, &mut |_, _| Ok(())).is_err());
     assert_eq!(std::fs::read_dir(directory.path()).unwrap().count(), 0);
 }

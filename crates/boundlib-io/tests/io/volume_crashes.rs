@@ -116,3 +116,24 @@ fn one_rotten_block_of_a_label_or_stamp_loses_nothing() {
         );
     }
 }
+
+#[test]
+fn an_error_that_names_its_volume_keeps_its_number() {
+    let cases = [
+        (Operation::Write, Fault::NoSpace, libc::ENOSPC),
+        (Operation::Flush, Fault::Io, libc::EIO),
+        (Operation::Resize, Fault::Io, libc::EIO),
+    ];
+    for (operation, fault, number) in cases {
+        let set = SimVolumes::striped(2, &[]).unwrap();
+        let device = set.handle(&IoOptions::default()).unwrap();
+        extend(&*device, 16, 200).unwrap();
+        set.disks()[1].inject(operation, 0, fault);
+        let error = extend(&*device, 200, 400).unwrap_err();
+        assert!(error.to_string().contains("/simulated/01"), "{error}");
+        assert_eq!(boundlib_io::errno(&error), Some(number), "{error}");
+        assert_eq!(error.kind(), std::io::Error::from_raw_os_error(number).kind());
+    }
+    let capped = SimVolumes::striped(2, &[1 << 20]).unwrap().handle(&IoOptions::default()).unwrap();
+    assert_eq!(boundlib_io::errno(&capped.resize(1000).unwrap_err()), Some(libc::ENOSPC));
+}

@@ -12,11 +12,17 @@ use crate::{pattern, read, scratch};
 
 const MIB: u64 = 1 << 20;
 
+fn on(paths: &[PathBuf]) -> VolumeOptions {
+    let mut volumes = VolumeOptions::default();
+    volumes.paths = paths.to_vec();
+    volumes
+}
+
 fn make(root: &Path, names: &[&str], max_bytes: &[u64]) -> io::Result<Vec<PathBuf>> {
     let paths: Vec<_> = names.iter().map(|name| root.join(name)).collect();
     paths.iter().for_each(|path| fs::create_dir_all(path.parent().unwrap()).unwrap());
-    let volumes =
-        VolumeOptions { paths: paths[1..].to_vec(), max_bytes: max_bytes.to_vec(), allocate_bytes: 0 };
+    let mut volumes = on(&paths[1..]);
+    volumes.max_bytes = max_bytes.to_vec();
     create_set(&paths[0], &IoOptions::default(), &volumes, |device| extend(&*device, 16, 500))?;
     Ok(paths)
 }
@@ -103,11 +109,8 @@ fn there_may_be_64_volumes_and_a_failed_set_leaves_nothing() {
 fn space_allocated_at_creation_stays() {
     let root = scratch();
     let path = root.path().join("a");
-    let volumes = VolumeOptions {
-        paths: vec![root.path().into()],
-        allocate_bytes: 8 * MIB,
-        ..VolumeOptions::default()
-    };
+    let mut volumes = on(&[root.path().into()]);
+    volumes.allocate_bytes = 8 * MIB;
     create_set(&path, &IoOptions::default(), &volumes, |_| Ok(())).unwrap();
     writer(&path).resize(20).unwrap();
     assert_eq!(writer(&path).size_blocks().unwrap(), 2048);
@@ -151,14 +154,8 @@ fn a_set_may_be_moved_renamed_or_copied_whole() {
 
     fs::rename(root.join("new/x/a"), root.join("renamed")).unwrap();
     fs::rename(root.join("new/z/c"), root.join("elsewhere")).unwrap();
-    let hinted = |hint: &str| {
-        open_set(
-            &root.join("renamed"),
-            true,
-            &IoOptions::default(),
-            &VolumeOptions { paths: vec![root.join(hint)], ..VolumeOptions::default() },
-        )
-    };
+    let hinted =
+        |hint: &str| open_set(&root.join("renamed"), true, &IoOptions::default(), &on(&[root.join(hint)]));
     extend(&*hinted("elsewhere").unwrap(), 600, 700).unwrap();
     assert!(holds(&*writer(&root.join("renamed")), 700));
     assert!(hinted("new/flat/a").err().unwrap().to_string().contains("not one of its volumes"));
@@ -228,4 +225,18 @@ fn a_busy_writer_never_makes_a_volume_look_stale() {
             open(&paths[0], false, &IoOptions::default()).unwrap();
         }
     });
+}
+
+#[test]
+fn a_volume_that_is_not_a_regular_file_is_never_opened() {
+    use rustix::fs::inotify::{CreateFlags, WatchFlags, add_watch, init};
+
+    let root = scratch();
+    let paths = make(root.path(), &["a", "b"], &[]).unwrap();
+    fs::remove_file(&paths[1]).unwrap();
+    rustix::fs::mkfifoat(rustix::fs::CWD, &paths[1], 0o600.into()).unwrap();
+    let opens = init(CreateFlags::NONBLOCK).unwrap();
+    add_watch(&opens, &paths[1], WatchFlags::OPEN).unwrap();
+    assert_says(&refusal(&paths[0], &[]), &paths[1], "cannot be opened");
+    assert_eq!(rustix::io::read(&opens, &mut [0; 256]), Err(rustix::io::Errno::AGAIN));
 }

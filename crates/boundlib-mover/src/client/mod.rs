@@ -130,8 +130,11 @@ impl Copy<'_> {
     fn request(&self, direction: Direction, far: &Location, into: Option<bool>) -> Result<Open> {
         let options = self.options;
         let (user, job) = self.account.user_and_job();
-        let shared =
-            self.remote.shared_storage().map(|path| std::path::absolute(path).context(path.display()));
+        let shared = self.remote.shared_storage().map(|path| match far {
+            // A peer has its own path to the directory, and need not learn this one.
+            Location::Peer { .. } => Ok(Default::default()),
+            _ => std::path::absolute(path).context(path.display()),
+        });
         let open = Open {
             id: self.id.clone(),
             direction,
@@ -172,7 +175,10 @@ impl Copy<'_> {
                 // Looked up once the server has agreed, and only once: the copy itself may change the answer.
                 let found =
                     place.take().map_or_else(|| Scope::Anywhere.destination(destination.path(), into), Ok);
-                let found = place.insert(found.inspect_err(|error| links[0].fail(error))?);
+                let give_up = |error: &Error| {
+                    links[0].fail(&error.clone().concealed("the client can't use its destination"))
+                };
+                let found = place.insert(found.inspect_err(give_up)?);
                 transfer::receive(links, job, found.clone(), only.clone())
             });
             self.account.bank();

@@ -10,7 +10,7 @@ use rustix::fs::{AtFlags, FileType, Mode, OFlags, RenameFlags, Stat};
 use rustix::io::Errno;
 
 use crate::error::Context;
-use crate::protocol::RelativePath;
+use crate::protocol::DEPTH_MAX;
 use crate::{Error, ErrorKind, Result};
 
 const DIRECTORY: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
@@ -93,6 +93,35 @@ impl Directory {
         Ok(names)
     }
 
+    /// Shows `visitor` each thing beneath this directory, which is at `path`, with its parent and status. It
+    /// enters the directories for which that returns true, down to the deepest that a copy can make.
+    pub fn visit(
+        &self,
+        path: &Path,
+        visitor: &mut dyn FnMut(&Directory, &Path, &Stat) -> Result<bool>,
+    ) -> Result<()> {
+        for name in self.names()? {
+            let (Some(status), path) = (self.status(&name)?, path.join(&name)) else { continue };
+            if visitor(self, &path, &status)? && is_directory(&status) && path.iter().count() <= 2 * DEPTH_MAX
+            {
+                match self.child(&name) {
+                    // It has gone meanwhile, or is not for this user to enter.
+                    Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Denied) => {}
+                    child => child?.visit(&path, visitor)?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes a file, a link, or a directory and all in it. The caller flushes this directory.
+    pub fn remove(&self, name: &OsStr) -> Result<()> {
+        match rustix::fs::unlinkat(self, name, AtFlags::empty()) {
+            Err(Errno::ISDIR) => std::fs::remove_dir_all(path_of(self).join(name)).context("can't remove it"),
+            removed => removed.context("can't remove it"),
+        }
+    }
+
     pub fn rename(&self, old: &OsStr, new: &OsStr, replace: bool) -> Result<()> {
         let flags = if replace { RenameFlags::empty() } else { RenameFlags::NOREPLACE };
         let renamed = match rustix::fs::renameat_with(self, old, self, new, flags) {
@@ -121,6 +150,10 @@ impl Directory {
     }
 }
 
+pub(super) fn is_directory(status: &Stat) -> bool {
+    FileType::from_raw_mode(status.st_mode) == FileType::Directory
+}
+
 pub(crate) fn exists() -> Error {
     Error::new(ErrorKind::Exists, "it exists at the destination; --replace overwrites it")
 }
@@ -132,31 +165,4 @@ pub(crate) fn refuse_link() -> Error {
 /// A path that opens whatever `fd` is open on.
 pub(crate) fn path_of(fd: impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd()).into()
-}
-
-/// A directory that both ends of a transfer see.
-pub(crate) struct SharedStorage {
-    pub directory: std::sync::Arc<Directory>,
-    path: PathBuf,
-}
-
-impl SharedStorage {
-    pub fn open(path: &Path) -> Result<SharedStorage> {
-        let path = path.canonicalize().context(format_args!("shared storage {}", path.display()))?;
-        Ok(SharedStorage { directory: Directory::open(&path)?.into(), path })
-    }
-
-    /// Where an open file lies in shared storage, if it does.
-    pub fn locate(&self, file: &File) -> Option<RelativePath> {
-        RelativePath::new(path_of(file).read_link().ok()?.strip_prefix(&self.path).ok()?).ok()
-    }
-
-    /// Opens the file that the other end means, which must be `size_bytes` long here too.
-    pub fn open_file(&self, path: &RelativePath, access: OFlags, size_bytes: u64) -> Result<File> {
-        let file = self.directory.descend(path.parents())?.open_file(path.last(), access)?;
-        if file.metadata().context("can't open it")?.len() != size_bytes {
-            return Err(Error::invalid("it has another size at this end"));
-        }
-        Ok(file)
-    }
 }

@@ -9,12 +9,16 @@ mod directory;
 mod disk;
 mod part;
 mod scope;
+mod shared;
+mod sweep;
 mod tree;
 mod walk;
 
-pub(crate) use directory::{Directory, SharedStorage, exists, path_of};
+pub(crate) use directory::{Directory, exists, path_of};
 pub(crate) use disk::{Disk, Stamp};
 pub(crate) use part::{Part, is_part_name};
 pub(crate) use scope::{Destination, Scope, Source, source_name};
+pub(crate) use shared::SharedStorage;
+pub(crate) use sweep::Sweep;
 pub(crate) use tree::{Target, Tree};
 pub(crate) use walk::{Found, Walk};

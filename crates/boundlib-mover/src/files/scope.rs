@@ -9,7 +9,7 @@ use rustix::fs::FileType;
 
 use super::{Directory, is_part_name};
 use crate::error::Context;
-use crate::protocol::{FILE_BYTES_MAX, RelativePath};
+use crate::protocol::{DEPTH_MAX, FILE_BYTES_MAX, RelativePath};
 use crate::{Error, Result};
 
 const NULL: &[u8] = b"null:";
@@ -63,7 +63,11 @@ fn names_in_share(path: &OsStr) -> Result<Vec<&OsStr>> {
     if is_absolute || steps.iter().any(|step| *step == ".." || is_part_name(step)) {
         return Err(leaves());
     }
-    Ok(steps.into_iter().filter(|step| !step.is_empty() && *step != ".").collect())
+    let names: Vec<_> = steps.into_iter().filter(|step| !step.is_empty() && *step != ".").collect();
+    if names.len() > DEPTH_MAX {
+        return Err(Error::invalid(format_args!("the path is deeper than {DEPTH_MAX} levels")));
+    }
+    Ok(names)
 }
 
 /// Creates what is missing of a directory's path, durably.

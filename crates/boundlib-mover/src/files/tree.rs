@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use rustix::fs::{AtFlags, FileType, Mode, Stat};
 
-use super::directory::{exists, path_of};
+use super::directory::exists;
 use super::part::{check_owner, claim, part_name};
 use super::{Directory, is_part_name};
 use crate::error::Context;
@@ -40,8 +40,9 @@ pub(crate) struct Tree {
 struct Hidden {
     name: OsString,
     directory: Directory,
-    /// If an earlier attempt began it, the paths that still belong in it.
-    wanted: Option<HashSet<PathBuf>>,
+    /// What earlier attempts left in it and the sender has not offered since. Unlike a list of what was
+    /// offered, this can't grow past what is on the disk.
+    leftovers: HashSet<PathBuf>,
 }
 
 impl Tree {
@@ -72,8 +73,8 @@ impl Tree {
             return Ok(Target { directory: self.root.clone(), name: top.to_owned(), replace: self.replace });
         }
         let mut hidden = self.hidden.as_mut().filter(|hidden| hidden.name == top);
-        if let Some(wanted) = hidden.as_mut().and_then(|hidden| hidden.wanted.as_mut()) {
-            wanted.insert(path.components().skip(1).collect());
+        if let Some(hidden) = &mut hidden {
+            hidden.leftovers.remove(&path.components().skip(1).collect::<PathBuf>());
         }
         let parent: PathBuf = path.parents().collect();
         let directory = match (&self.last_parent, &hidden) {
@@ -115,8 +116,12 @@ impl Tree {
             return Err(Error::new(ErrorKind::Busy, "another copy has just written it"));
         }
         let _ = rustix::fs::fchmod(&file, Mode::from_raw_mode(mode));
-        let wanted = (!is_new).then(HashSet::new);
-        self.hidden = Some(Hidden { name, directory: Directory(file.into()), wanted });
+        let (directory, mut leftovers) = (Directory(file.into()), HashSet::new());
+        directory.visit(Path::new(""), &mut |_, path, _| {
+            leftovers.insert(path.to_owned());
+            Ok(true)
+        })?;
+        self.hidden = Some(Hidden { name, directory, leftovers });
         Ok(())
     }
 
@@ -164,8 +169,8 @@ impl Tree {
         self.last_parent = None;
         let Some(hidden) = self.hidden.take() else { return Ok(()) };
         if is_whole {
-            if let Some(wanted) = &hidden.wanted {
-                prune(&hidden.directory, Path::new(""), wanted)?;
+            if !hidden.leftovers.is_empty() {
+                hidden.prune()?;
             }
             let part = part_name(&hidden.name, ".tree");
             self.root
@@ -177,22 +182,19 @@ impl Tree {
     }
 }
 
-/// Removes what earlier attempts brought and the source no longer has.
-fn prune(directory: &Directory, path: &Path, wanted: &HashSet<PathBuf>) -> Result<()> {
-    for name in directory.names()? {
-        let (path, is_directory) = (path.join(&name), directory.kind(&name)? == Some(FileType::Directory));
-        match (wanted.contains(&path), is_directory) {
-            (true, true) => prune(&directory.child(&name)?, &path, wanted)?,
-            (true, false) => {}
-            (false, true) => {
-                std::fs::remove_dir_all(path_of(directory).join(&name)).context(path.display())?
+impl Hidden {
+    /// Removes what earlier attempts brought and the source no longer has.
+    fn prune(&self) -> Result<()> {
+        self.directory.visit(Path::new(""), &mut |parent, path, _| {
+            if !self.leftovers.contains(path) {
+                return Ok(true);
             }
-            (false, false) => {
-                rustix::fs::unlinkat(directory, &name, AtFlags::empty()).context(path.display())?
-            }
-        }
+            parent
+                .remove(path.file_name().unwrap_or_default())
+                .map_err(|error| error.about(path.display()))?;
+            parent.flush().map(|()| false)
+        })
     }
-    directory.flush()
 }
 
 impl Target {

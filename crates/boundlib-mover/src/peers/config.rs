@@ -28,8 +28,12 @@ pub struct Config {
     /// Where the server's usage records go, in place of `$BOUNDLIB_USAGE_LOG`.
     pub usage_log: Option<PathBuf>,
     pub max_connections: usize,
+    /// From one IPv4 address or one IPv6 network of 64 bits.
+    pub max_connections_per_address: usize,
     pub max_transfers: usize,
     pub idle_seconds: u64,
+    /// How long what a failed copy left in a share is kept for it to resume from; 0 is for ever.
+    pub keep_parts_seconds: u64,
     pub peers: BTreeMap<String, Peer>,
     pub shares: BTreeMap<String, Share>,
 }
@@ -42,8 +46,10 @@ impl Default for Config {
             metrics: None,
             usage_log: None,
             max_connections: 512,
+            max_connections_per_address: 256,
             max_transfers: 64,
             idle_seconds: 60,
+            keep_parts_seconds: 7 * 24 * 3600,
             peers: BTreeMap::new(),
             shares: BTreeMap::new(),
         }
@@ -110,8 +116,11 @@ impl Config {
             Error::invalid(format_args!("line {}: {}", line + 1, error.message().trim_end()))
         })?;
         config.peers.keys().chain(config.shares.keys()).try_for_each(|name| check_name(name))?;
-        if config.idle_seconds == 0 || config.max_connections == 0 || config.max_transfers == 0 {
-            return Err(Error::invalid("idle_seconds, max_connections and max_transfers must be at least 1"));
+        let limits = [config.max_connections, config.max_connections_per_address, config.max_transfers];
+        if config.idle_seconds == 0 || limits.contains(&0) {
+            return Err(Error::invalid(
+                "idle_seconds and the limits on connections and transfers must be at least 1",
+            ));
         }
         let mut owners = std::collections::HashMap::new();
         for (name, peer) in &config.peers {

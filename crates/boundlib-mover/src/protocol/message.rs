@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{BATCH_ENTRIES_MAX, FILE_BYTES_MAX, LIMIT_MIN, Name, RelativePath, STREAMS_MAX};
+use super::{BATCH_ENTRIES_MAX, FILE_BYTES_MAX, LIMIT_MIN, Name, PATH_BYTES_MAX, RelativePath, STREAMS_MAX};
 use crate::{Access, Compression, Error, PublicKey, Result};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -64,7 +64,7 @@ pub(crate) struct Open {
     pub into: Option<bool>,
     pub streams: u32,
     pub unencrypted: bool,
-    /// Where the client sees shared storage.
+    /// Asks for shared storage: over ssh by its path, and of a peer by an empty name.
     pub shared: Option<Name>,
     pub settings: Settings,
     /// Whom the client says it runs for, to charge the usage to. It grants nothing.
@@ -93,16 +93,23 @@ pub(crate) struct Settings {
     pub members: Vec<String>,
     pub compression: Compression,
     pub limit: Option<u64>,
-    #[serde(with = "AccessWord")]
+    #[serde(with = "access_word")]
     pub access: Access,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Access", rename_all = "snake_case")]
-enum AccessWord {
-    Auto,
-    Cached,
-    Direct,
+mod access_word {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use crate::Access;
+
+    pub fn serialize<S: Serializer>(access: &Access, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(access)
+    }
+
+    /// It is only advice, so a word from a later release means the default.
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Access, D::Error> {
+        Ok(String::deserialize(deserializer)?.parse().unwrap_or_default())
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -180,6 +187,9 @@ impl Open {
         if !(1..=STREAMS_MAX).contains(&self.streams) {
             return Err(Error::usage(format_args!("streams must be from 1 to {STREAMS_MAX}")));
         }
+        if self.path.0.len() > PATH_BYTES_MAX {
+            return Err(Error::usage(format_args!("the path is longer than {PATH_BYTES_MAX} bytes")));
+        }
         if self.settings.limit.is_some_and(|limit| limit < LIMIT_MIN) {
             return Err(Error::usage(format_args!("the limit must be at least {LIMIT_MIN} bytes a second")));
         }
@@ -204,5 +214,51 @@ impl Message {
     /// The error for a message that has no place at this point.
     pub fn unexpected(self) -> Error {
         Error::protocol("a message came out of turn")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_words_are_those_of_version_1() {
+        let settings = json!({
+            "replace": true, "resend": false, "as_files": false, "members": ["m"], "compression": "zstd",
+            "limit": 5000, "access": "direct",
+        });
+        let error = json!({"kind": "not_found", "message": "m", "errno": 2});
+        let entries = json!([
+            {"path": "a/b", "kind": "file", "size": 1, "mode": 420, "modified": [5, 6], "shared": "s/b"},
+            {"path": "a", "kind": "delta", "size": 1, "mode": 420, "modified": null, "shared": null},
+            {"path": "a", "kind": "current"},
+            {"path": "a", "kind": "directory", "mode": 493},
+            {"path": "a", "kind": "link", "target": "%ff"},
+            {"path": "a", "kind": "skipped", "reason": "r"},
+            {"path": "a", "kind": "failed", "error": error},
+        ]);
+        let messages = [
+            json!({
+                "type": "open", "id": "i", "direction": "push", "path": "box/a", "into": null, "streams": 2,
+                "unencrypted": false, "shared": "", "settings": settings, "user": "u", "job": "j",
+            }),
+            json!({"type": "accept", "into": true, "streams": ["t"], "sides": []}),
+            json!({"type": "join", "ticket": "t"}),
+            json!({"type": "enroll", "key": format!("ed25519:{}", "0f".repeat(32))}),
+            json!({"type": "ask", "path": "a"}),
+            json!({"type": "holding", "base": "%00", "error": null}),
+            json!({"type": "offer", "entries": entries, "closes_tree": true}),
+            json!({"type": "plan", "steps": ["nothing", "send", "describe", {"place": "p"}]}),
+            json!({"type": "seal", "failures": [[3, error]]}),
+            json!({"type": "outcome", "verdicts": ["copied", "unchanged", {"skipped": "r"}, {"failed": error}]}),
+            json!({"type": "finish"}),
+            json!({"type": "failure", "kind": "busy", "message": "m"}),
+        ];
+        for written in messages {
+            let message = Message::decode(written.to_string().as_bytes()).unwrap();
+            assert_eq!(serde_json::to_value(message).unwrap(), written);
+        }
     }
 }

@@ -25,6 +25,8 @@ pub(crate) const MESSAGE_BYTES_MAX: usize = 1 << 20;
 /// Both ends hold a batch's files open.
 pub(crate) const BATCH_ENTRIES_MAX: usize = 128;
 pub(crate) const FILE_BYTES_MAX: u64 = 1 << 50;
+pub(crate) const PATH_BYTES_MAX: usize = 4095;
+pub(crate) const DEPTH_MAX: usize = 200;
 pub(crate) const STREAMS_MAX: u32 = 16;
 pub(crate) const TOKEN_BYTES: usize = 32;
 pub(crate) const LIMIT_MIN: u64 = 4096;

@@ -6,10 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 
 use serde::{Deserialize, Serialize};
 
+use super::{DEPTH_MAX, PATH_BYTES_MAX};
 use crate::{Error, Result};
-
-const PATH_BYTES_MAX: usize = 4095;
-const DEPTH_MAX: usize = 200;
 
 /// Any bytes, written as text with `%XX` for percent signs, control codes and bytes that aren't UTF-8.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

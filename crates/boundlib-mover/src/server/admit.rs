@@ -6,10 +6,11 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use boundlib_usage::UsageLog;
+use boundlib_usage::terminal::printable;
 
 use super::session::{Permission, Session};
 use super::{Event, Server, Ticket};
-use crate::error::printable;
+
 use crate::files::{Directory, Scope};
 use crate::net::tls::Tls;
 use crate::net::{Halt, Link, TICK, Terms, Wire};
@@ -62,7 +63,11 @@ impl Server {
                     _ => Err(unknown_ticket()),
                 };
             }
-            (Ok(Message::Enroll { key: own_key }), Some(_)) => self.file.enroll(name, key, own_key),
+            (Ok(Message::Enroll { key: own_key }), Some(_)) => {
+                self.file.enroll(name, key, own_key).map_err(|error| {
+                    error.concealed("the server could not record this host's key; its log says why")
+                })
+            }
             (Ok(other), _) => Err(other.unexpected()),
             (Err(error), _) => Err(error),
         };
@@ -215,7 +220,7 @@ fn permission(config: &Config, peer: &str, open: &Open) -> Result<Permission> {
     let shared =
         open.shared.as_ref().map(|_| share.shared_storage.clone().ok_or_else(|| refuse("`shared_storage`")));
     let root = Directory::open(&share.path).map_err(|error| {
-        Error::new(error.kind(), format_args!("the server can't open the directory of the share {name}"))
+        error.concealed(format_args!("the server can't open the directory of the share {name}"))
     })?;
     Ok(Permission { scope: Scope::Share(root), shared: shared.transpose()? })
 }

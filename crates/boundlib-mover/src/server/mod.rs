@@ -1,48 +1,50 @@
 //! The listening server: a thread for each connection, and limits on how many there are.
 
 mod admit;
+mod connections;
+mod metrics;
 mod session;
 
 use std::collections::HashMap;
 use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use boundlib_usage::Counters;
+use boundlib_usage::terminal::printable;
+use connections::Connections;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 pub(crate) use session::serve_own_user;
 pub use session::serve_stdio;
 
 use crate::error::Context;
+use crate::files::Sweep;
 use crate::net::{Halt, Link, TICK, Wire};
 use crate::peers::{Identity, with_port};
 use crate::{Config, ConfigFile, Error, Report, Result};
 
-const METRICS_TIMEOUT: Duration = Duration::from_secs(2);
+/// Shares are searched for stale parts this many times in a part's life.
+const SWEEPS_PER_LIFE: u32 = 7;
 
 /// What a server has to tell its log. Names in it are safe to print.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Event<'a> {
     /// A connection that never became a transfer.
-    Refused {
-        from: SocketAddr,
-        error: &'a Error,
-    },
-    Joined {
-        peer: &'a str,
-    },
+    #[non_exhaustive]
+    Refused { from: SocketAddr, error: &'a Error },
+    #[non_exhaustive]
+    Joined { peer: &'a str },
+    /// What an abandoned copy left was removed, or with `error` could not be removed or searched for.
+    #[non_exhaustive]
+    Swept { path: &'a str, error: Option<&'a Error> },
     /// A transfer has ended, with `error` if it failed.
-    Transfer {
-        peer: &'a str,
-        is_push: bool,
-        path: &'a str,
-        report: &'a Report,
-        error: Option<&'a Error>,
-    },
+    #[non_exhaustive]
+    Transfer { peer: &'a str, is_push: bool, path: &'a str, report: &'a Report, error: Option<&'a Error> },
 }
 
 /// Stops a server from another thread or a signal handler.
@@ -69,8 +71,7 @@ pub struct Server {
     metrics: Option<TcpListener>,
     counters: Counters,
     halt: Halt,
-    /// Each open connection holds a clone.
-    connections: Arc<()>,
+    connections: Connections,
     /// The running transfers, by peer and id.
     transfers: Mutex<HashMap<(String, String), Halt>>,
     /// The connections that transfers are waiting for.
@@ -98,6 +99,7 @@ impl Server {
         let files = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
         Ok(Server {
+            connections: Connections::new(&config),
             listener: listen(&with_port(address.unwrap_or(&config.listen)))?,
             metrics: metrics.or(config.metrics.as_deref()).map(listen).transpose()?,
             file,
@@ -105,7 +107,7 @@ impl Server {
             identity,
             counters: Counters::default(),
             halt: Halt::default(),
-            connections: Arc::default(),
+
             transfers: Mutex::default(),
             tickets: Mutex::default(),
         })
@@ -128,10 +130,13 @@ impl Server {
         let (server, log) = (&self, &log);
         std::thread::scope(|scope| {
             if let Some(metrics) = &server.metrics {
-                scope.spawn(|| server.accept(metrics, |stream, _| server.answer_metrics(stream)));
+                scope.spawn(|| server.accept(metrics, |stream, _| metrics::answer(stream, &server.counters)));
+            }
+            if server.config.keep_parts_seconds > 0 {
+                scope.spawn(|| server.sweep(log));
             }
             server.accept(&server.listener, |stream, from| {
-                let admitted = server.permit().and_then(|permit| {
+                let admitted = server.connections.permit(from.ip()).and_then(|permit| {
                     let serve = move || server.admit(stream, from, permit, log);
                     std::thread::Builder::new().spawn_scoped(scope, serve).context("starting a thread")
                 });
@@ -156,17 +161,29 @@ impl Server {
         }
     }
 
-    fn permit(&self) -> Result<Arc<()>> {
-        if Arc::strong_count(&self.connections) > self.config.max_connections {
-            return Err(Error::new(crate::ErrorKind::Busy, "the server has max_connections open"));
+    /// Removes stale parts from wherever peers can write, now and then until stopped.
+    fn sweep(&self, log: &impl Fn(Event<'_>)) {
+        let tell = |path: &Path, outcome: Result<()>| {
+            if !self.halt.is_raised() {
+                log(Event::Swept {
+                    path: &printable(&path.to_string_lossy()),
+                    error: outcome.err().as_ref(),
+                });
+            }
+        };
+        let age = Duration::from_secs(self.config.keep_parts_seconds);
+        let sweep = Sweep { age, halt: &self.halt, tell: &tell };
+        loop {
+            let shares = self.file.load().map(|config| config.shares).unwrap_or_default();
+            for share in shares.values().filter(|share| !share.write.is_empty()) {
+                let scratch = share.shared_storage.iter().map(|path| (path, false));
+                for (root, is_deep) in scratch.chain([(&share.path, true)]) {
+                    sweep.run(root, is_deep).unwrap_or_else(|error| tell(root, Err(error)));
+                }
+            }
+            if self.halt.sleep(age / SWEEPS_PER_LIFE).is_err() {
+                return;
+            }
         }
-        Ok(self.connections.clone())
-    }
-
-    fn answer_metrics(&self, mut stream: TcpStream) {
-        let _ = stream
-            .set_read_timeout(Some(METRICS_TIMEOUT))
-            .and_then(|()| stream.set_write_timeout(Some(METRICS_TIMEOUT)))
-            .and_then(|()| self.counters.answer(&mut stream));
     }
 }

@@ -72,7 +72,11 @@ impl<'a> Session<'a> {
         let prepare = || {
             open.check()?;
             let Permission { scope, shared } = permission?;
-            let shared = shared.as_deref().map(SharedStorage::open).transpose()?;
+            let shared =
+                shared.as_deref().map(SharedStorage::open).transpose().map_err(|error| match scope {
+                    Scope::Anywhere => error,
+                    _ => error.concealed("the server can't open the share's shared storage"),
+                })?;
             let (source, destination) = match open.direction {
                 Direction::Pull => (Some(scope.source(open.path.as_os_str())?), None),
                 Direction::Push => (None, Some(scope.destination(open.path.as_os_str(), open.into)?)),

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use boundlib_usage::{Cpu, Kind, Record, Role, ThreadMeter, Transfer};
+use boundlib_usage::terminal::printable;
+use boundlib_usage::{Kind, Record, Role, ThreadMeter, Transfer};
 
 use super::workers::lock;
-use crate::error::printable;
+
 use crate::net::Traffic;
 use crate::protocol::{Carrier, Entry, EntryKind, Verdict};
 use crate::{Error, Progress, Report, Result, Route};
@@ -73,8 +74,8 @@ struct Attempt {
 impl Account {
     pub fn new(name: String, id: &str, role: Role, peer: &str) -> Account {
         let mut record = Record::start(Kind::Transfer, name);
-        record.transfer =
-            Some(Transfer { id: id.to_owned(), role, peer: peer.to_owned(), ..Transfer::default() });
+        let transfer = record.transfer.insert(Transfer::default());
+        (transfer.id, transfer.role, transfer.peer) = (id.to_owned(), role, peer.to_owned());
         Account {
             meter: ThreadMeter::new(),
             traffic: Arc::default(),
@@ -153,7 +154,9 @@ impl Account {
                 Verdict::Skipped(reason) => {
                     attempt.warning_count += 1;
                     if attempt.warnings.len() < WARNINGS_KEPT {
-                        attempt.warnings.push(printable(&format!("{}: left out: {reason}", entry.path)));
+                        attempt
+                            .warnings
+                            .push(printable(&format!("{}: left out: {reason}", entry.path)).into());
                     }
                 }
                 Verdict::Failed(error) => {
@@ -216,7 +219,9 @@ impl Account {
                 .push(format!("{} more were left out", attempt.warning_count - attempt.warnings.len()));
         }
         let fallback = attempt.fallback.as_ref();
-        attempt.warnings.extend(fallback.map(|why| printable(&format!("data went over the network: {why}"))));
+        attempt
+            .warnings
+            .extend(fallback.map(|why| printable(&format!("data went over the network: {why}")).into()));
         // A later attempt finds unchanged what an earlier one copied.
         let copied = if error.is_none() { copied.min(attempt.present) } else { copied };
 
@@ -228,8 +233,9 @@ impl Account {
             (transfer.wire_bytes_in, transfer.wire_bytes_out) = (received, sent);
             transfer.skipped_bytes = self.resumed_bytes.get().saturating_add(attempt.unchanged_bytes);
         }
-        let cpu = self.meter.cpu();
-        record.finish(Cpu { seconds: cpu.seconds + absorbed_seconds, ..cpu }, error.map(Error::to_string));
+        let mut cpu = self.meter.cpu();
+        cpu.seconds += absorbed_seconds;
+        record.finish(cpu, error.map(Error::to_string));
 
         let report = Report {
             route,

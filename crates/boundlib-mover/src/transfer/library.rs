@@ -1,6 +1,7 @@
 //! Libraries, which travel as the delta between a snapshot and whatever copy the receiver has.
 
 use std::fs::File;
+use std::io;
 use std::os::unix::fs::FileExt;
 
 use boundlib::replica::{self, Plan, Refusal, Request};
@@ -22,6 +23,15 @@ const CACHE_BYTES: u64 = 1 << 20;
 impl From<boundlib::Error> for Error {
     fn from(error: boundlib::Error) -> Error {
         let kind = match error {
+            // These two may name a library's volumes, which need not lie in any share.
+            boundlib::Error::Io { context, source } if source.get_ref().is_some() => {
+                let plain =
+                    boundlib_io::errno(&source).map_or(source.kind().into(), io::Error::from_raw_os_error);
+                return Error::io("in full", &source).concealed(format_args!("{context}: {plain}"));
+            }
+            boundlib::Error::Poisoned(message) => {
+                return Error::new(ErrorKind::Io, message).concealed("a commit to the library failed");
+            }
             boundlib::Error::Io { context, source } => return Error::io(context, &source),
             boundlib::Error::Source(source) if source.is::<Error>() => {
                 return source.downcast().map_or_else(Error::invalid, |own| *own);
@@ -62,8 +72,9 @@ fn device(file: &File, writable: bool) -> Result<std::sync::Arc<dyn Device>> {
     let path = path_of(file);
     File::options().read(true).write(writable).open(&path).context("can't open it")?;
     // A peer may have written the volume label, and must not learn what lies at the paths in it.
-    boundlib_io::open(&path, writable, &IoOptions::default())
-        .map_err(|_| Error::invalid("its volumes can't be opened; `boundlib info` on it says why"))
+    boundlib_io::open(&path, writable, &IoOptions::default()).map_err(|cause| {
+        Error::invalid(cause).concealed("its volumes can't be opened; `boundlib info` on it says why")
+    })
 }
 
 fn options() -> OpenOptions {

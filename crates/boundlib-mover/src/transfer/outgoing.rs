@@ -102,7 +102,8 @@ impl Outgoing {
             if index >= chunk_count(self.size_bytes) {
                 return Err(Error::protocol("it holds a chunk past the end of a file"));
             }
-            if self.held.len() < HELD_CHUNKS_MAX {
+            // Any peer can ask for noise of any size, so only real data is worth memory.
+            if self.held.len() < HELD_CHUNKS_MAX && !matches!(self.content, Content::Noise) {
                 self.held.insert(index, checksum);
             }
         }

@@ -119,3 +119,47 @@ fn options_out_of_range_are_refused_before_anything_moves() {
     );
     assert_fails(hosts.copy("null:", "@box/"), ErrorKind::Invalid, "null:1GiB");
 }
+
+#[test]
+fn one_address_gets_only_its_share_of_the_connections() {
+    let mut hosts = Hosts::with("max_connections_per_address = 2");
+    hosts.options.streams = 1;
+    let idlers = [(); 2].map(|()| TcpStream::connect(hosts.address).unwrap());
+    assert_fails(hosts.copy_with("null:1", "@box/", |options| options.retries = 0), ErrorKind::Link, "");
+    drop(idlers);
+    hosts.copy("null:1", "@box/").unwrap();
+}
+
+#[test]
+fn a_trickled_request_for_metrics_is_hung_up_on() {
+    let hosts = Hosts::new();
+    let mut stream = TcpStream::connect(hosts.metrics).unwrap();
+    eventually(|| stream.write_all(b"G").is_err());
+}
+
+#[test]
+fn a_peer_learns_no_path_of_the_server() {
+    let hosts = Hosts::new();
+    let root = hosts.path("").display().to_string();
+    let check = |error: boundlib_mover::Error, words: &str| {
+        assert!(error.to_string().contains(words) && !format!("{error:?}").contains(&root), "{error:?}");
+    };
+    let text = std::fs::read_to_string(hosts.server.path()).unwrap();
+    std::fs::write(hosts.server.path(), text.replace("../san", "../gone")).unwrap();
+    let shared = hosts.copy_with("null:1", "@box/", |options| options.shared = Some(hosts.path("san")));
+    check(shared.unwrap_err(), "shared storage");
+    check(hosts.copy("null:1", "@san/").unwrap_err(), "directory of the share");
+
+    // The client's key is another peer's already, so the changed configuration would not be valid.
+    let invitation = hosts.server.invite("twin", &hosts.address.to_string(), &[], Duration::from_secs(60));
+    hosts.client.remove_peer("server").unwrap();
+    check(hosts.client.join("server", &invitation.unwrap()).unwrap_err(), "its log says why");
+}
+
+#[test]
+fn paths_past_the_limits_make_nothing() {
+    let hosts = Hosts::new();
+    assert_fails(hosts.copy("null:1", &format!("@box/{}", "a/".repeat(201))), ErrorKind::Invalid, "deeper");
+    assert_fails(hosts.copy("null:1", &format!("@box/{}", "a/".repeat(3000))), ErrorKind::Usage, "longer");
+    assert_eq!(hosts.names("box"), [""; 0]);
+}

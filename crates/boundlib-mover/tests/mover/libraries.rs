@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use boundlib::arrow_array::{
     ArrayRef, DictionaryArray, Int64Array, RecordBatch, RecordBatchIterator, types::Int32Type,
 };
-use boundlib::{Layout, Library, Mode, OpenOptions, VolumeOptions, WriteOptions};
+use boundlib::{Layout, Library, Mode, OpenOptions, WriteOptions};
 use boundlib_mover::{CopyOptions, ErrorKind};
 
 use crate::proxy::{Fault, Proxy};
@@ -293,9 +293,8 @@ fn a_library_in_a_directory_resumes_after_a_cut() {
 fn a_library_on_volumes_is_a_source_and_a_destination_like_any_other() {
     let hosts = Hosts::new();
     let source = hosts.library();
-    let volumes = VolumeOptions { paths: vec![hosts.path("vault/second")], ..Default::default() };
     let mut options = OpenOptions::default();
-    options.volumes = volumes;
+    options.volumes.paths.push(hosts.path("vault/second"));
     Library::open_with(hosts.path("box/a.blib"), Mode::Create, &options).unwrap().close().unwrap();
     hosts.sync(&source);
     hosts.copy("@box/a.blib", "here/back.blib").unwrap();
@@ -304,6 +303,24 @@ fn a_library_on_volumes_is_a_source_and_a_destination_like_any_other() {
     assert_same(&source, &hosts.open("here/back.blib", Mode::Read));
     let error = hosts.copy("@box/a.blib", "here/again.blib").unwrap_err().to_string();
     assert!(error.contains("its volumes") && !error.contains("vault"), "{error}");
+}
+
+#[test]
+fn a_full_library_says_so_without_naming_its_volumes() {
+    let hosts = Hosts::new();
+    hosts.library().write_blob("large", &noise(4 * MIB)[..]).unwrap();
+    let mut options = OpenOptions::default();
+    options.volumes.paths.push(hosts.path("vault/second"));
+    options.volumes.max_bytes.push(2 * MIB as u64);
+    Library::open_with(hosts.path("box/a.blib"), Mode::Create, &options).unwrap().close().unwrap();
+    let error = hosts.copy("here/a.blib", "@box/").unwrap_err();
+    assert!(!format!("{error:?}").contains("vault"), "{error}");
+    assert_eq!(error.errno(), Some(rustix::io::Errno::NOSPC.raw_os_error()), "{error}");
+
+    // The host that has the volumes is told which they are.
+    let error =
+        hosts.copy("here/a.blib", "shelf/").and_then(|_| hosts.copy("@shelf/a.blib", "box/")).unwrap_err();
+    assert!(error.to_string().contains("vault/second"), "{error}");
 }
 
 #[test]

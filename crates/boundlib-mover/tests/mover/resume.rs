@@ -124,3 +124,21 @@ fn a_copy_outlives_a_restart_of_the_server() {
     hosts.stop();
     assert_fails(hosts.copy("here/a", "@box/"), ErrorKind::Link, "check that `boundlib serve` runs");
 }
+
+#[test]
+fn the_server_removes_parts_that_are_stale_and_not_in_use() {
+    let hosts = Hosts::with("keep_parts_seconds = 1");
+    hosts.write("box/.boundlib-held.part", "");
+    let held = std::fs::File::open(hosts.path("box/.boundlib-held.part")).unwrap();
+    held.lock().unwrap();
+    std::os::unix::fs::symlink("../vault", hosts.path("box/door")).unwrap();
+    let kept = ["box/.boundlib-held.part", "box/a/file", "vault/.boundlib-1.part", "shelf/.boundlib-1.part"];
+    let stale = ["box/a/.boundlib-1.part", "box/.boundlib-2.tree.part/b/c", "san/.boundlib-3.part"];
+    let written = std::time::Instant::now();
+    kept.iter().chain(&stale).for_each(|path| hosts.write(path, "x"));
+
+    eventually(|| !hosts.path(stale[0]).exists());
+    assert!(written.elapsed().as_millis() > 900);
+    eventually(|| !hosts.path("box/.boundlib-2.tree.part").exists() && !hosts.path(stale[2]).exists());
+    kept.iter().for_each(|path| hosts.assert_holds(path, "x"));
+}

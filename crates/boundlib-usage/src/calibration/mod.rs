@@ -23,6 +23,7 @@ const CPU_SECONDS_MIN: f64 = 0.1;
 
 /// A machine's costs. A megabyte is 1,000,000 bytes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Calibration {
     pub v: u32,
     pub host: String,
@@ -35,6 +36,7 @@ pub struct Calibration {
 
 /// The cost of one path: the run with the median cost.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct PathCost {
     pub path: String,
     pub bytes: u64,

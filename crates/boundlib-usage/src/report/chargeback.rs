@@ -6,6 +6,7 @@ use super::{GroupBy, Groups, OTHER, Options, add, xferlog};
 use crate::{Kind, Outcome, Record};
 
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Chargeback {
     pub by: GroupBy,
     pub price_per_cpu_hour: Option<f64>,
@@ -16,6 +17,7 @@ pub struct Chargeback {
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
 pub struct Charge {
     pub name: String,
     pub records: u64,

@@ -24,6 +24,7 @@ type Event = (i64, i64);
 
 /// Percentiles are of the time during which any WORK library held data.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Demand {
     pub median_bytes: u64,
     pub p90_bytes: u64,

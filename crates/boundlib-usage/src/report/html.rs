@@ -3,8 +3,9 @@
 use std::io::{self, Write};
 
 use super::sections::{Section, SectionName};
-use super::units::{Cell, printable};
+use super::units::Cell;
 use super::{Report, plot};
+use crate::terminal::printable;
 
 const HEAD: &str = concat!(
     r#"<!doctype html>
@@ -25,7 +26,9 @@ const ROWS_MAX: usize = 1000;
 
 pub(super) fn escape(text: &str) -> String {
     let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
-    entities.into_iter().fold(printable(text), |text, (character, entity)| text.replace(character, entity))
+    entities
+        .into_iter()
+        .fold(printable(text).into_owned(), |text, (character, entity)| text.replace(character, entity))
 }
 
 impl Report {

@@ -6,6 +6,7 @@ use super::{Groups, add, share, timestamp};
 use crate::{Io, Kind, Record};
 
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct IoReport {
     /// The records that took longest.
     pub slowest: Vec<SlowJob>,
@@ -18,6 +19,7 @@ pub struct IoReport {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct SlowJob {
     pub job: String,
     pub user: String,
@@ -30,6 +32,7 @@ pub struct SlowJob {
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
 pub struct CacheUse {
     pub job: String,
     pub pool_hits: u64,
@@ -59,6 +62,7 @@ impl CacheUse {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Fallback {
     pub job: String,
     pub host: String,

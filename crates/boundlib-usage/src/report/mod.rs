@@ -34,6 +34,7 @@ const OTHER: &str = "(other)";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum GroupBy {
     #[default]
     User,
@@ -66,6 +67,7 @@ impl FromStr for GroupBy {
 }
 
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Options {
     pub by: GroupBy,
     pub price_per_cpu_hour: Option<f64>,
@@ -102,6 +104,7 @@ impl Default for Options {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Report {
     pub records: u64,
     /// Lines that were torn or are not records.

@@ -4,8 +4,9 @@ use chrono::DateTime;
 
 use super::html::escape;
 use super::sections::percent;
-use super::units::{byte_unit, bytes, printable, thousands};
+use super::units::{byte_unit, bytes, thousands};
 use super::{Charge, Chargeback, Demand, GroupBy, Sizing};
+use crate::terminal::printable;
 
 const BARS_MAX: usize = 14;
 const BAR_PITCH: f64 = 22.0;

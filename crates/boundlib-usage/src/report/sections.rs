@@ -7,6 +7,7 @@ use super::{CacheUse, Charge, Report, Sizing};
 
 /// One table of a report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum SectionName {
     Chargeback,
     Work,

@@ -11,6 +11,7 @@ use crate::Record;
 
 /// A job is one WORK library, from opening to closing.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Sizing {
     pub jobs: u64,
     pub spilled_jobs: u64,
@@ -33,6 +34,7 @@ pub struct Sizing {
 
 /// The `memory=` that would have kept a share of the jobs wholly in memory.
 #[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Budget {
     pub share: f64,
     pub budget_bytes: u64,

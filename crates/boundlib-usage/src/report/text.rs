@@ -6,7 +6,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Report;
 use super::sections::{Section, SectionName};
-use super::units::{Cell, printable};
+use super::units::Cell;
+use crate::terminal::printable;
 
 /// One long name doesn't widen its whole column past this.
 const COLUMN_WIDTH_MAX: usize = 60;

@@ -1,5 +1,7 @@
 //! A table's values, as people and as programs read them.
 
+use crate::terminal::printable;
+
 #[derive(Clone, Debug)]
 pub(super) enum Cell {
     Text(String),
@@ -23,7 +25,7 @@ impl Cell {
 
     pub fn for_people(&self) -> String {
         match *self {
-            Cell::Text(ref text) => printable(text),
+            Cell::Text(ref text) => printable(text).into(),
             Cell::Count(count) => thousands(&count.to_string()),
             Cell::Bytes(count) => bytes(count as f64),
             Cell::Rate(rate) => format!("{}/s", bytes(rate)),
@@ -42,26 +44,13 @@ impl Cell {
             Cell::Text(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => {
                 format!("'{}", printable(text))
             }
-            Cell::Text(text) => printable(text),
+            Cell::Text(text) => printable(text).into(),
             Cell::Count(count) | Cell::Bytes(count) => count.to_string(),
             Cell::Rate(rate) => format!("{rate:.0}"),
             Cell::Seconds(value) | Cell::Share(value) | Cell::Money(value) => format!("{value:.6}"),
             Cell::Missing => String::new(),
         }
     }
-}
-
-/// Spells out the characters that would command a terminal or reorder the text around them.
-pub(super) fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
 }
 
 /// The size of the binary unit that suits a number of bytes, and its name.

@@ -95,9 +95,14 @@ fn libraries_open_together_share_the_process() {
 fn counters_are_served_with_names_escaped() {
     let counters = Counters::default();
     let _running = counters.running();
-    let transfer = Some(Transfer { peer: "a\"} 1\nb".into(), ..Transfer::default() });
-    let record =
-        Record { user: "ann".into(), path: "tls".into(), bytes_in: 21, transfer, ..Record::default() };
+    let transfer = Some(with!(Transfer::default(), peer = "a\"} 1\nb".into()));
+    let record = with!(
+        Record::default(),
+        user = "ann".into(),
+        path = "tls".into(),
+        bytes_in = 21,
+        transfer = transfer
+    );
     counters.add(&record);
     counters.add(&record);
 

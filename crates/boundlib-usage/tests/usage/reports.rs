@@ -10,22 +10,31 @@ const DAY: i64 = 86_400;
 
 fn record(kind: Kind, user: &str, start: i64, seconds: f64) -> Record {
     let start = DateTime::from_timestamp(20_000 * DAY + start, 0).unwrap();
-    Record { v: 1, kind, user: user.into(), job: "nightly".into(), start, seconds, ..Record::default() }
+    with!(
+        Record::default(),
+        v = 1,
+        kind = kind,
+        user = user.into(),
+        job = "nightly".into(),
+        start = start,
+        seconds = seconds
+    )
 }
 
 fn transfer(user: &str, start: i64, bytes_out: u64, cpu_seconds: f64) -> Record {
-    Record {
-        bytes_out,
-        path: "tls".into(),
-        cpu: Cpu { seconds: cpu_seconds, ..Cpu::default() },
-        transfer: Some(Transfer { peer: "warehouse".into(), ..Transfer::default() }),
-        ..record(Kind::Transfer, user, start, 5.0)
-    }
+    with!(
+        record(Kind::Transfer, user, start, 5.0),
+        bytes_out = bytes_out,
+        path = "tls".into(),
+        cpu = with!(Cpu::default(), seconds = cpu_seconds),
+        transfer = Some(with!(Transfer::default(), peer = "warehouse".into()))
+    )
 }
 
 fn work(start: i64, seconds: f64, peak_bytes: u64, spill_written_bytes: u64) -> Record {
-    let work = Some(Work { peak_bytes, spill_written_bytes, ..Work::default() });
-    Record { work, ..record(Kind::Work, "ann", start, seconds) }
+    let work =
+        Some(with!(Work::default(), peak_bytes = peak_bytes, spill_written_bytes = spill_written_bytes));
+    with!(record(Kind::Work, "ann", start, seconds), work = work)
 }
 
 fn lines(records: &[Record]) -> String {
@@ -48,27 +57,27 @@ fn three_transfers_and_a_library() -> String {
     lines(&[
         transfer("ann", 0, 1_000_000_000, 1.0),
         transfer("bob", 10, 4_000_000_000, 3.0),
-        Record { outcome: Outcome::Failed, path: "ssh".into(), ..transfer("ann", DAY, 1_000_000_000, 0.5) },
-        Record { bytes_in: 7, ..record(Kind::Library, "ann", DAY, 9.0) },
+        with!(transfer("ann", DAY, 1_000_000_000, 0.5), outcome = Outcome::Failed, path = "ssh".into()),
+        with!(record(Kind::Library, "ann", DAY, 9.0), bytes_in = 7),
     ])
 }
 
 #[test]
 fn estimates_and_costs_follow_the_calibration() {
     let (machine_cpu_ms_per_mb, measured_cpu_ms_per_mb) = (3.0, 2.0);
-    let tls = PathCost {
-        path: "tls".into(),
-        ends: 2,
-        machine_cpu_ms_per_mb,
-        measured_cpu_ms_per_mb,
-        ..Default::default()
-    };
-    let options = Options {
-        calibration: Some(Calibration { paths: vec![tls], ..Calibration::default() }),
-        price_per_cpu_hour: Some(7200.0),
-        price_per_mb: Some(0.001),
-        ..Options::default()
-    };
+    let tls = with!(
+        PathCost::default(),
+        path = "tls".into(),
+        ends = 2,
+        machine_cpu_ms_per_mb = machine_cpu_ms_per_mb,
+        measured_cpu_ms_per_mb = measured_cpu_ms_per_mb
+    );
+    let options = with!(
+        Options::default(),
+        calibration = Some(with!(Calibration::default(), paths = vec![tls])),
+        price_per_cpu_hour = Some(7200.0),
+        price_per_mb = Some(0.001)
+    );
     let report = report(three_transfers_and_a_library(), options);
     let csv = written(|out| report.write_csv(SectionName::Chargeback, out));
     let rows: Vec<&str> = csv.lines().collect();
@@ -90,16 +99,13 @@ fn groups_and_filters() {
             .map(|group| format!("{} {}", group.name, group.records))
             .collect::<Vec<_>>()
     };
-    let by = |by| Options { by, ..Options::default() };
+    let by = |by| with!(Options::default(), by = by);
     assert_eq!(groups(by(GroupBy::Peer)), ["warehouse 3", "(local) 1"]);
     assert_eq!(groups(by(GroupBy::Job)), ["nightly 4"]);
     assert_eq!(groups(by(GroupBy::Day)), ["2024-10-04 2", "2024-10-05 2"]);
-    assert_eq!(groups(Options { since: "2024-10-05".parse().ok(), ..Options::default() }), ["ann 2"]);
-    assert_eq!(
-        groups(Options { until: "2024-10-04".parse().ok(), ..Options::default() }),
-        ["bob 1", "ann 1"]
-    );
-    assert!(groups(Options { host: Some("elsewhere".into()), ..Options::default() }).is_empty());
+    assert_eq!(groups(with!(Options::default(), since = "2024-10-05".parse().ok())), ["ann 2"]);
+    assert_eq!(groups(with!(Options::default(), until = "2024-10-04".parse().ok())), ["bob 1", "ann 1"]);
+    assert!(groups(with!(Options::default(), host = Some("elsewhere".into()))).is_empty());
 }
 
 #[test]
@@ -111,7 +117,7 @@ fn work_is_sized_by_what_ran_together() {
         work(50, 5.0, 4 * GIB, GIB),
         work(80, 20.0, GIB, 0),
     ];
-    let sizing = report(lines(&jobs), Options { in_memory_share: 0.75, ..Options::default() }).work.unwrap();
+    let sizing = report(lines(&jobs), with!(Options::default(), in_memory_share = 0.75)).work.unwrap();
     let demand = &sizing.demand;
     assert_eq!((demand.median_bytes, demand.p90_bytes, demand.peak_bytes), (GIB, 3 * GIB, 7 * GIB));
     assert_eq!((sizing.jobs, sizing.spilled_jobs, sizing.budget.budget_bytes), (4, 1, 2 * GIB));
@@ -121,14 +127,16 @@ fn work_is_sized_by_what_ran_together() {
 
 #[test]
 fn slow_jobs_caches_and_fallbacks_are_listed() {
-    let job = |seconds, pool_hits, fallback: Option<&str>| Record {
-        io: Some(Io { pool_hits, pool_misses: 10, ..Io::default() }),
-        fallback: fallback.map(Into::into),
-        ..record(Kind::Library, "ann", 0, seconds)
+    let job = |seconds, pool_hits, fallback: Option<&str>| {
+        with!(
+            record(Kind::Library, "ann", 0, seconds),
+            io = Some(with!(Io::default(), pool_hits = pool_hits, pool_misses = 10)),
+            fallback = fallback.map(Into::into)
+        )
     };
     let log =
         lines(&[job(2.0, 0, Some("no io_uring")), job(1.0, 40, None), job(3.0, 50, Some("no io_uring"))]);
-    let io = report(log, Options { top: 2, ..Options::default() }).io;
+    let io = report(log, with!(Options::default(), top = 2)).io;
     assert_eq!(io.slowest.iter().map(|slow| slow.seconds).collect::<Vec<_>>(), [3.0, 2.0]);
     assert_eq!((io.caches[0].pool_hit_share, io.cache_total.kernel_cache_hit_share), (Some(0.75), None));
     assert_eq!((io.fallbacks[0].reason.as_str(), io.fallbacks[0].records), ("no io_uring", 2));
@@ -173,7 +181,7 @@ fn an_xferlog_is_priced() {
                Fri Mar  5 09:00:01 2004 0 ::1 1000000 /in/x b _ d r ann ftp 0 * c\n\
                Fri Mar  5 09:00:02 2004 1 ::1 2000000 /old b _ i r ann ftp 0 *\n\
                Fri Mar  5 09:00:03 2004 1 ::1 20";
-    let options = Options { price_per_mb: Some(0.5), ftp_cpu_ms_per_mb: Some(250.0), ..Options::default() };
+    let options = with!(Options::default(), price_per_mb = Some(0.5), ftp_cpu_ms_per_mb = Some(250.0));
     let run_together = log.lines().take(2).collect::<Vec<_>>().join("\r");
     assert!(Reporter::new(options.clone()).read("log", run_together.as_bytes()).is_err());
     let report = report(log, options);
@@ -187,13 +195,15 @@ fn an_xferlog_is_priced() {
 #[test]
 fn names_stay_text_in_every_output() {
     let names = ["<b>x</b>", "=1+1", " @SUM(A1)", "\u{1b}[2J\n"];
-    let named = |name: &str| Record {
-        job: name.into(),
-        name: name.into(),
-        host: name.into(),
-        fallback: Some(name.into()),
-        io: Some(Io { pool_hits: 1, ..Io::default() }),
-        ..transfer(name, 0, 5, 1.0)
+    let named = |name: &str| {
+        with!(
+            transfer(name, 0, 5, 1.0),
+            job = name.into(),
+            name = name.into(),
+            host = name.into(),
+            fallback = Some(name.into()),
+            io = Some(with!(Io::default(), pool_hits = 1))
+        )
     };
     let report = report(lines(&names.map(named)), Options::default());
 
@@ -220,7 +230,7 @@ fn extreme_values_are_reported_without_panic() {
                 let size = random.choice([0, 1, GIB, u64::MAX]).unwrap();
                 let start = random.choice([0, 1, -700_000 * DAY, 2_000_000 * DAY]).unwrap();
                 let seconds = random.choice([0.0, 1e-6, 0.3, 3e8]).unwrap();
-                Record { bytes_in: size, bytes_out: size, ..work(start, seconds, size, size) }
+                with!(work(start, seconds, size, size), bytes_in = size, bytes_out = size)
             })
             .collect();
         let report = report(lines(&records), Options::default());

@@ -69,7 +69,7 @@ pub(super) fn cause_of(error: Error) -> Result<String> {
     const EIO: i32 = 5;
     match error {
         Error::Corrupt(damage) => Ok(damage.cause),
-        Error::Io { source, .. } if source.raw_os_error() == Some(EIO) => {
+        Error::Io { source, .. } if boundlib_io::errno(&source) == Some(EIO) => {
             Ok(format!("the device can't read it ({source})"))
         }
         other => Err(other),

@@ -64,30 +64,26 @@ fn describe(record: &mut Record, stats: &Stats) {
         stats.work.as_ref().map_or(all_bytes, |work| work.spill_written_bytes + work.spill_read_bytes);
     let direct_bytes = bytes(io.direct_blocks);
     let by_path = [("direct", direct_bytes), ("cached", file_bytes.saturating_sub(direct_bytes))];
-    record.io = Some(Io {
-        reads: io.reads.requests,
-        writes: io.first_writes.requests + io.overwrites.requests,
-        flushes: io.flushes,
-        pool_hits: stats.pool.hits,
-        pool_misses: stats.pool.misses,
-        kernel_cache_hits: io.kernel_cache_hits,
-        device_waits: io.device_reads,
-        bytes_by_path: by_path
-            .into_iter()
-            .filter(|&(_, bytes)| bytes > 0)
-            .map(|(path, bytes)| (path.into(), bytes))
-            .collect(),
-    });
+    let counts = record.io.insert(Io::default());
+    counts.reads = io.reads.requests;
+    counts.writes = io.first_writes.requests + io.overwrites.requests;
+    counts.flushes = io.flushes;
+    (counts.pool_hits, counts.pool_misses) = (stats.pool.hits, stats.pool.misses);
+    (counts.kernel_cache_hits, counts.device_waits) = (io.kernel_cache_hits, io.device_reads);
+    counts.bytes_by_path = by_path
+        .into_iter()
+        .filter(|&(_, bytes)| bytes > 0)
+        .map(|(path, bytes)| (path.into(), bytes))
+        .collect();
     if let Some(work) = &stats.work {
         record.kind = Kind::Work;
-        record.work = Some(Work {
-            budget_bytes: work.budget_bytes,
-            // Memory is taken in whole steps, so this is the budget that it needed.
-            peak_bytes: work.peak_size_bytes.max(work.peak_resident_bytes),
-            peak_resident_bytes: work.peak_resident_bytes,
-            spill_written_bytes: work.spill_written_bytes,
-            spill_read_bytes: work.spill_read_bytes,
-            spill_wait_seconds: work.spill_wait_seconds,
-        });
+        let sizes = record.work.insert(Work::default());
+        sizes.budget_bytes = work.budget_bytes;
+        // Memory is taken in whole steps, so this is the budget that it needed.
+        sizes.peak_bytes = work.peak_size_bytes.max(work.peak_resident_bytes);
+        sizes.peak_resident_bytes = work.peak_resident_bytes;
+        sizes.spill_written_bytes = work.spill_written_bytes;
+        sizes.spill_read_bytes = work.spill_read_bytes;
+        sizes.spill_wait_seconds = work.spill_wait_seconds;
     }
 }

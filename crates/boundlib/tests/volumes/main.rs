@@ -155,7 +155,7 @@ fn a_copy_changes_the_volumes_either_way_and_is_one_snapshot() {
     one.begin().unwrap();
     one.remove("note").unwrap();
     let reader = Library::open(path("one"), Mode::Read).unwrap();
-    let striped = with(VolumeOptions { paths: vec![directory.path().into(); 3], ..VolumeOptions::default() });
+    let striped = with(volumes(vec![directory.path().into(); 3], Vec::new()));
     reader.copy_to(path("four"), &striped).unwrap();
     one.commit().unwrap();
 
@@ -166,9 +166,14 @@ fn a_copy_changes_the_volumes_either_way_and_is_one_snapshot() {
     assert!(values(&back, "t").unwrap() == rows && back.read_blob("note").unwrap() == b"hello");
     assert_eq!((four.volumes().unwrap().len(), back.volumes().unwrap().len()), (4, 1));
 
-    let cramped =
-        with(VolumeOptions { paths: vec![path("spill")], max_bytes: vec![1 << 20], allocate_bytes: 0 });
+    let cramped = with(volumes(vec![path("spill")], vec![1 << 20]));
     assert!(four.copy_to(path("small"), &cramped).unwrap_err().to_string().contains("capped"));
     assert!(four.copy_to(path("back"), &OpenOptions::default()).is_err());
     assert_eq!(std::fs::read_dir(directory.path()).unwrap().count(), 6);
+}
+
+fn volumes(paths: Vec<std::path::PathBuf>, max_bytes: Vec<u64>) -> VolumeOptions {
+    let mut options = VolumeOptions::default();
+    (options.paths, options.max_bytes) = (paths, max_bytes);
+    options
 }
