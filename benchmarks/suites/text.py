@@ -1,8 +1,9 @@
-"""Importing CSV, beside PyArrow's reader."""
+"""Importing CSV and JSON Lines, beside PyArrow's readers."""
 
 from pathlib import Path
 
 import pyarrow.csv
+import pyarrow.json
 
 import boundlib
 
@@ -17,28 +18,42 @@ TARGETS = [
         at_most=1.3,
     )
 ]
+OPERATIONS = {".csv": "import CSV", ".jsonl": "import JSON Lines"}
+READERS = {".csv": pyarrow.csv.read_csv, ".jsonl": pyarrow.json.read_json}
 
 
-def _dataset(bench: Bench, name: str) -> data.Dataset:
-    # PyArrow holds the whole table in memory.
-    return data.dataset(name, bench.size_bytes // 4)
+def _dataset(bench: Bench, name: str, suffix: str) -> data.Dataset:
+    # PyArrow holds the whole table in memory, and JSON repeats every name in every row.
+    return data.dataset(name, bench.size_bytes // (4 if suffix == ".csv" else 16))
 
 
-def _write(dataset: data.Dataset, path: Path) -> None:
+def _write_json(dataset: data.Dataset, path: Path) -> None:
+    with boundlib.work() as work:
+        work["t"] = dataset.reader()
+        work.export_file("t", path, format="jsonl", replace=True)
+
+
+def _write_csv(dataset: data.Dataset, path: Path) -> None:
     with pyarrow.csv.CSVWriter(path, dataset.schema) as writer:
         for batch in dataset.batches():
             writer.write_batch(batch)
 
 
-def prepare(bench: Bench) -> dict[str, Path]:
-    def source(name: str) -> Path:
-        return bench.kept(f"text-{name}.csv", lambda path: _write(_dataset(bench, name), path))
+def prepare(bench: Bench) -> list[tuple[str, str, Path]]:
+    def source(name: str, suffix: str) -> Path:
+        write = _write_csv if suffix == ".csv" else _write_json
+        return bench.kept(f"text-{name}{suffix}", lambda path: write(_dataset(bench, name, suffix), path))
 
-    return {name: source(name) for name in data.TABLES if bench.wants("import CSV", name)}
+    return [
+        (name, suffix, source(name, suffix))
+        for suffix, operation in OPERATIONS.items()
+        for name in data.TABLES
+        if bench.wants(operation, name)
+    ]
 
 
-def _compare(bench: Bench, name: str, source: Path, library: Path) -> None:
-    dataset = _dataset(bench, name)
+def _compare(bench: Bench, name: str, suffix: str, source: Path, library: Path) -> None:
+    dataset = _dataset(bench, name, suffix)
     last = dataset.slice(dataset.rows - 1, dataset.rows)[dataset.updated_column][0].as_py()
 
     def import_file() -> None:
@@ -55,10 +70,10 @@ def _compare(bench: Bench, name: str, source: Path, library: Path) -> None:
 
     cases = {
         "boundlib": Case(import_file, before=lambda: library.unlink(missing_ok=True), check=check_library),
-        "pyarrow": Case(lambda: len(pyarrow.csv.read_csv(source)), check=check_rows),
+        "pyarrow": Case(lambda: len(READERS[suffix](source)), check=check_rows),
     }
     bench.compare(
-        "import CSV",
+        OPERATIONS[suffix],
         cases,
         table=name,
         size_bytes=source.stat().st_size,
@@ -68,6 +83,6 @@ def _compare(bench: Bench, name: str, source: Path, library: Path) -> None:
 
 
 def run(bench: Bench) -> None:
-    for name, source in prepare(bench).items():
+    for name, suffix, source in prepare(bench):
         with bench.scratch() as scratch:
-            _compare(bench, name, source, scratch / "text.blib")
+            _compare(bench, name, suffix, source, scratch / "text.blib")

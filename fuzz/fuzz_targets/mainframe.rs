@@ -4,7 +4,9 @@
 #![no_main]
 
 use boundlib_formats::RecordFormat::{Fb, Lines, Stream, Vbs};
-use boundlib_formats::{BadValues, Error, ExportOptions, FloatFormat, ImportOptions, Source, export_to};
+use boundlib_formats::{
+    BadValues, ByteOrder, Error, ExportOptions, FloatFormat, ImportOptions, Source, export_to,
+};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let [framing, flags, rest @ ..] = bytes else { return };
@@ -15,30 +17,21 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         file
     });
     let flag = |bit: u8| (flags >> bit) & 1 == 1;
-    let writing = ExportOptions {
-        copybook: Some(copybook.path().into()),
-        codepage: Some(if flag(0) { "ascii" } else { "1141" }.into()),
-        floats: flag(1).then_some(FloatFormat::Ieee),
-        fixed_occurs: flag(2),
-        segment_field: flag(3).then(|| "K".into()),
-        segment: if flag(3) { vec!["1=A".into(), "*=B".into()] } else { Vec::new() },
-        lrecl: (framing & 4 != 0).then_some(40),
-        ..Default::default()
-    };
-    let reading = ImportOptions {
-        copybook: writing.copybook.clone(),
-        codepage: writing.codepage.clone(),
-        floats: writing.floats,
-        fixed_occurs: writing.fixed_occurs,
-        segment_field: writing.segment_field.clone(),
-        segment: writing.segment.clone(),
-        lrecl: writing.lrecl,
-        recfm: Some([Fb, Vbs, Lines, Stream][usize::from(framing % 4)]),
-        trailer_records: u64::from(framing & 8 != 0),
-        bad_values: flag(4).then_some(BadValues::Null),
-        keep_filler: flag(5),
-        ..Default::default()
-    };
+    let (mut reading, mut writing) = (ImportOptions::default(), ExportOptions::default());
+    let layout = &mut writing.records;
+    layout.copybook = Some(copybook.path().into());
+    layout.codepage = Some(if flag(0) { "ascii" } else { "1141" }.into());
+    layout.floats = flag(1).then_some(FloatFormat::Ieee);
+    layout.fixed_occurs = flag(2);
+    layout.segment_field = flag(3).then(|| "K".into());
+    layout.segment = if flag(3) { vec!["1=A".into(), "*=B".into()] } else { Vec::new() };
+    layout.byte_order = flag(6).then_some(ByteOrder::Little);
+    layout.lrecl = (framing & 4 != 0).then_some(40);
+    reading.records = layout.clone();
+    reading.records.recfm = Some([Fb, Vbs, Lines, Stream][usize::from(framing % 4)]);
+    reading.trailer_records = u64::from(framing & 8 != 0);
+    reading.bad_values = flag(4).then_some(BadValues::Null);
+    reading.keep_filler = flag(5);
     let _: Result<_, Error> = Source::open(&records, &reading)
         .and_then(|source| source.read(|table| export_to(table, std::io::sink(), &writing)));
 });

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use boundlib::arrow_array::{RecordBatchIterator, RecordBatchReader};
-use boundlib::arrow_schema::ArrowError;
+
 use boundlib::{IfExists, Library, MemberKind, WriteOptions};
-use boundlib_formats::{ImportOptions, Report, Source, table_name};
+use boundlib_formats::{ImportOptions, Source, table_name};
 use serde::Serialize;
 
 use crate::{Error, Result};
@@ -44,19 +44,19 @@ pub fn import_file(
     write: &WriteOptions,
 ) -> Result<Imported> {
     let source = open_source(library, path, name, options, write)?;
-    atomically(library, || import_source(library, source, path, name, write, &|_| Ok(())))
+    atomically(library, || import_source(library, source, path, name, write))
 }
 
 /// Opens a file so that, on an append, its text is read with the types that the table already has.
-pub(crate) fn open_source(
+fn open_source(
     library: &Library,
     path: &Path,
     name: Option<&str>,
     options: &ImportOptions,
     write: &WriteOptions,
 ) -> Result<Source> {
-    let mut options =
-        ImportOptions { like: write.schema.clone().or(options.like.clone()), ..options.clone() };
+    let mut options = options.clone();
+    options.like = write.schema.clone().or(options.like);
     if let Some(name) = name.map(String::from).or_else(|| table_name(path))
         && matches!(write.if_exists, IfExists::Append)
         && matches!(library.kind(&name)?, Some(MemberKind::Table))
@@ -66,17 +66,15 @@ pub(crate) fn open_source(
     Ok(Source::open(path, &options)?)
 }
 
-/// `watch` is called at each batch, and stops the import by failing.
-pub(crate) fn import_source(
+fn import_source(
     library: &Library,
     source: Source,
     path: &Path,
     name: Option<&str>,
     write: &WriteOptions,
-    watch: &dyn Fn(&Report) -> std::io::Result<()>,
 ) -> Result<Imported> {
     let (report, mut taken) = (source.report(), Vec::new());
-    let tables = source.read(|mut table| {
+    let tables = source.read(|table| {
         let member = name.or(table.name()).map(String::from).or_else(|| table_name(path));
         let member =
             member.ok_or_else(|| Error::Usage("standard input has no name. Give one with --name.".into()))?;
@@ -90,10 +88,8 @@ pub(crate) fn import_source(
         }
         let (schema, mut rows) = (table.schema(), 0);
         let columns = schema.fields().len();
-        let batches = std::iter::from_fn(|| match (table.next(), watch(&report)) {
-            (_, Err(error)) => Some(Err(ArrowError::ExternalError(Box::new(error)))),
-            (batch, Ok(())) => Some(batch?.inspect(|batch| rows += batch.num_rows() as u64)),
-        });
+        let batches =
+            table.inspect(|batch| rows += batch.as_ref().map_or(0, |batch| batch.num_rows() as u64));
         // A savepoint, since a text file whose types were guessed wrong is offered again.
         atomically(library, || {
             Ok(library.write(&member, RecordBatchIterator::new(batches, schema), write)?)

@@ -28,6 +28,11 @@ fn is_ignored(signal: i32) -> bool {
     mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
 }
 
+/// Fails if a signal has come, for work that is done while a [`Deferred`] lives.
+pub(crate) fn check() -> io::Result<()> {
+    if STOPPING.load(SeqCst) { Err(io::Error::other("interrupted; nothing was changed")) } else { Ok(()) }
+}
+
 /// While this lives, the first signal fails the streams that it guards, and only a second ends the process.
 pub(crate) struct Deferred(());
 
@@ -38,7 +43,7 @@ impl Deferred {
     }
 
     pub(crate) fn check(&self) -> io::Result<()> {
-        if STOPPING.load(SeqCst) { Err(io::Error::other("interrupted; nothing was changed")) } else { Ok(()) }
+        check()
     }
 
     pub(crate) fn batches(&self, mut batches: impl RecordBatchReader) -> impl RecordBatchReader {

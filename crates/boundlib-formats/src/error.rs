@@ -29,7 +29,7 @@ pub enum Error {
     /// The file to write exists, and replacing it was not asked for.
     #[error("{0}")]
     Exists(String),
-    /// The stream being exported failed, with this error of its own.
+    /// The stream being exported, or the watch on an import, failed with this error of its own.
     #[error(transparent)]
     Stream(Box<dyn std::error::Error + Send + Sync>),
 }

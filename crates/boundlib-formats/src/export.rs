@@ -108,7 +108,7 @@ pub fn export_bytes(bytes: impl io::Read, path: impl AsRef<Path>, replace: bool)
 }
 
 fn chosen_format(options: &ExportOptions) -> Option<Format> {
-    options.format.or(options.copybook.as_ref().map(|_| Format::Mainframe))
+    options.format.or(options.records.copybook.as_ref().map(|_| Format::Mainframe))
 }
 
 fn write_stream(

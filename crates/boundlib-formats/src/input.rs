@@ -1,7 +1,7 @@
 //! The bytes of a file to import: unpacked, counted, and readable more than once.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -21,9 +21,9 @@ pub(crate) struct Input {
 impl Input {
     /// Opens a file, or standard input for `-`. A pipe is first copied to a temporary file, since a reader
     /// may need to seek or to start again.
-    pub(crate) fn open(path: &Path) -> Result<Self> {
+    pub(crate) fn open(path: &Path, report: Report) -> Result<Self> {
         let file = if path == Path::new("-") {
-            spool(io::stdin().lock())?
+            spool(io::stdin().lock(), &report)?
         } else {
             let file = File::open(path)?;
             match file.metadata()? {
@@ -32,13 +32,13 @@ impl Input {
                 }
                 // Files of /proc and its like claim to be empty.
                 metadata if metadata.is_file() && metadata.len() > 0 => file,
-                _ => spool(file)?,
+                _ => spool(file, &report)?,
             }
         };
         let mut head = [0; 4];
         let length = file.read_at(&mut head, 0)?;
         let size_bytes = file.metadata()?.len();
-        let report = Report::default();
+
         report.start(size_bytes);
         Ok(Self {
             file: Arc::new(file),
@@ -65,7 +65,7 @@ impl Input {
         if self.packing.is_none() {
             return Ok(self.cursor(Arc::clone(&self.file), self.size_bytes));
         }
-        let file = spool(self.stream()?)?;
+        let file = spool(self.stream()?, &self.report)?;
         let size_bytes = file.metadata()?.len();
         Ok(self.cursor(Arc::new(file), size_bytes))
     }
@@ -83,14 +83,23 @@ impl Input {
     }
 }
 
-fn spool(mut from: impl Read) -> Result<File> {
+fn spool(mut from: impl Read, report: &Report) -> Result<File> {
     let context = || format!("copying it to a temporary file in {} (TMPDIR)", std::env::temp_dir().display());
     let mut file = tempfile::tempfile().map_err(|error| Error::io(context(), error))?;
-    io::copy(&mut from, &mut file).map_err(|error| match Error::from(error) {
-        Error::Io { source, .. } => Error::io(context(), source),
-        other => other,
-    })?;
-    Ok(file)
+    let mut block = vec![0; 1 << 18];
+    loop {
+        let length = match from.read(&mut block) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => None,
+            read => Some(read?),
+        };
+        report.check()?;
+        match length {
+            Some(0) => return Ok(file),
+            length => {
+                file.write_all(&block[..length.unwrap_or(0)]).map_err(|error| Error::io(context(), error))?
+            }
+        }
+    }
 }
 
 /// A position in an input. Clones move independently, and every read counts as progress.
@@ -113,7 +122,7 @@ impl Read for InputFile {
         let length = self.file.read_at(buffer, self.position)?;
         self.position += length as u64;
         self.report.advance(length as u64);
-        Ok(length)
+        self.report.check().map(|()| length)
     }
 }
 

@@ -18,6 +18,9 @@ mod text;
 pub use error::{Error, Result};
 pub use export::{export, export_bytes, export_to};
 pub use format::{Format, table_name};
-pub use options::{BadValues, DescriptorLengths, ExportOptions, FloatFormat, ImportOptions, RecordFormat};
-pub use report::Report;
+pub use options::{
+    BadValues, ByteOrder, DescriptorLengths, ExportOptions, FloatFormat, ImportOptions, RecordFormat,
+    RecordOptions,
+};
+pub use report::{Report, Watch};
 pub use source::{Source, Table};

@@ -1,5 +1,31 @@
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+//! Progress and notes, and the means to stop an import.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{fmt, io};
+
+use crate::{Error, Result};
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+type Look = dyn Fn(&Report) -> Result<(), Cause> + Send + Sync;
+
+/// Is called at each read of the file, surveys of its types included, and at each batch. Some calls may come
+/// from another thread. An error stops the import, and comes back as [`Error::Stream`].
+#[derive(Clone)]
+pub struct Watch(Arc<Look>);
+
+impl Watch {
+    /// `look` should be quick, as it is called often.
+    pub fn new(look: impl Fn(&Report) -> Result<(), Cause> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(look))
+    }
+}
+
+impl fmt::Debug for Watch {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Watch")
+    }
+}
 
 /// How far an import or export has come, and what its user should be told. Clones share their state.
 #[derive(Clone, Debug, Default)]
@@ -10,6 +36,10 @@ struct State {
     done_bytes: AtomicU64,
     total_bytes: AtomicU64,
     notes: Mutex<Vec<String>>,
+    watch: Option<Watch>,
+    is_stopped: AtomicBool,
+    /// The watch's error, until it is handed back. Decoders would reword it on the way.
+    stop_cause: Mutex<Option<Cause>>,
 }
 
 impl Report {
@@ -26,6 +56,35 @@ impl Report {
     /// What was guessed, skipped or left as text. Complete once the streams have ended.
     pub fn notes(&self) -> Vec<String> {
         self.lock_notes().clone()
+    }
+
+    pub(crate) fn watched(watch: Option<Watch>) -> Self {
+        Self(Arc::new(State { watch, ..State::default() }))
+    }
+
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.0.is_stopped.load(Relaxed)
+    }
+
+    /// Consults the watch. Once that has failed, so does every call.
+    pub(crate) fn check(&self) -> io::Result<()> {
+        let State { watch, is_stopped, stop_cause, .. } = &*self.0;
+        if let (Some(watch), false) = (watch, is_stopped.load(Relaxed))
+            && let Err(cause) = watch.0(self)
+        {
+            *stop_cause.lock().unwrap_or_else(PoisonError::into_inner) = Some(cause);
+            is_stopped.store(true, Relaxed);
+        }
+        if is_stopped.load(Relaxed) { Err(io::Error::other("the import was stopped")) } else { Ok(()) }
+    }
+
+    /// `result`, unless the watch has failed, which then explains whatever came of it.
+    pub(crate) fn unless_stopped<T>(&self, result: Result<T>) -> Result<T> {
+        let checked = self.check();
+        match self.0.stop_cause.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            Some(cause) => Err(Error::Stream(cause)),
+            None => checked.map_err(Error::from).and(result),
+        }
     }
 
     pub(crate) fn note(&self, note: impl Into<String>) {

@@ -33,6 +33,7 @@ pub struct Table {
     schema: SchemaRef,
     batches: Option<Box<dyn Iterator<Item = Result<RecordBatch>> + Send>>,
     file_name: String,
+    report: Report,
 }
 
 impl Table {
@@ -40,7 +41,13 @@ impl Table {
         schema: SchemaRef,
         batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
     ) -> Self {
-        Self { name: None, schema, batches: Some(Box::new(batches)), file_name: String::new() }
+        Self {
+            name: None,
+            schema,
+            batches: Some(Box::new(batches)),
+            file_name: String::new(),
+            report: Report::default(),
+        }
     }
 
     pub(crate) fn named(self, name: impl Into<String>) -> Self {
@@ -57,7 +64,7 @@ impl Iterator for Table {
     type Item = Result<RecordBatch, ArrowError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let next = self.batches.as_mut()?.next();
+        let next = self.report.unless_stopped(self.batches.as_mut()?.next().transpose()).transpose();
         if !matches!(next, Some(Ok(_))) {
             self.batches = None;
         }
@@ -87,12 +94,13 @@ impl Source {
     pub fn open(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Self> {
         let path = path.as_ref();
         let name = if path == Path::new("-") { "standard input".into() } else { path.display().to_string() };
+        let report = Report::watched(options.watch.clone());
         let open = || {
-            let input = Input::open(path)?;
+            let input = Input::open(path, report.clone())?;
             let format = choose_format(path, &input, options)?;
-            Ok((format, input.report.clone(), open_tables(format, input, options)?))
+            Ok((format, open_tables(format, input, options)?))
         };
-        let (format, report, tables) = open().map_err(|error: Error| error.in_file(&name))?;
+        let (format, tables) = report.unless_stopped(open()).map_err(|error| error.in_file(&name))?;
         Ok(Self { name, format, report, tables })
     }
 
@@ -116,11 +124,13 @@ impl Source {
         mut consume: impl FnMut(Table) -> Result<T, E>,
     ) -> Result<Vec<T>, E> {
         let mut results = Vec::new();
-        while let Some(mut table) = self.tables.next_table().map_err(|error| error.in_file(&self.name))? {
-            table.file_name.clone_from(&self.name);
+        while let Some(mut table) =
+            self.report.unless_stopped(self.tables.next_table()).map_err(|error| error.in_file(&self.name))?
+        {
+            (table.file_name, table.report) = (self.name.clone(), self.report.clone());
             match consume(table) {
                 Ok(result) => results.push(result),
-                Err(_) if self.tables.retyped() => {}
+                Err(_) if !self.report.is_stopped() && self.tables.retyped() => {}
                 Err(error) => return Err(error),
             }
         }
@@ -129,7 +139,8 @@ impl Source {
 }
 
 fn choose_format(path: &Path, input: &Input, options: &ImportOptions) -> Result<Format> {
-    let has_records = options.copybook.is_some() || options.recfm.is_some() || options.codepage.is_some();
+    let records = &options.records;
+    let has_records = records.copybook.is_some() || records.recfm.is_some() || records.codepage.is_some();
     if let Some(format) = options.format.or(has_records.then_some(Format::Mainframe)) {
         return Ok(format);
     }

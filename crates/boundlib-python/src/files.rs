@@ -3,13 +3,13 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use boundlib_formats::ExportOptions;
+use boundlib_formats::{ExportOptions, ImportOptions, Watch};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use serde::de::DeserializeOwned;
 
 use crate::errors::{from_command, from_file, raise};
-use crate::gil::released;
+use crate::gil::{check_interrupt, released};
 use crate::library::Library;
 use crate::options::write_options;
 use crate::source::Source;
@@ -30,7 +30,8 @@ pub fn import_file(
     writing: &Bound<'_, PyDict>,
 ) -> PyResult<(Vec<String>, Vec<String>)> {
     let py = writing.py();
-    let (reading, writing) = (from_json(py, reading)?, write_options(writing)?);
+    let (mut reading, writing) = (from_json::<ImportOptions>(py, reading)?, write_options(writing)?);
+    reading.watch = Some(Watch::new(|_| check_interrupt()));
     let imported =
         released(py, || Ok(boundlib_cli::import_file(&library.inner, &path, name, &reading, &writing)))?
             .map_err(|error| from_command(py, error))?;
@@ -49,5 +50,12 @@ pub fn export_file(stream: &Bound<'_, PyAny>, path: PathBuf, options: &str) -> P
 /// Keywords arrive as JSON, so that an option added to a format is a keyword at once.
 fn from_json<T: DeserializeOwned>(py: Python<'_>, json: &str) -> PyResult<T> {
     let options = serde_json::from_str(json).and_then(serde_json::from_value);
-    options.map_err(|error| raise(py, "InvalidError", error.to_string().replace("field", "option")))
+    options.map_err(|error| {
+        let cause = error.to_string().replace("unknown field", "unknown option");
+        raise(
+            py,
+            "InvalidError",
+            format!("{cause}. The options are the flags of `boundlib import` and `export`, with _ for -"),
+        )
+    })
 }

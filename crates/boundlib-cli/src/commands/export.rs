@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use boundlib::arrow_array::{RecordBatchIterator, RecordBatchReader};
 use boundlib::{Library, MemberKind};
-use boundlib_formats::{ExportOptions, Format};
+use boundlib_formats::Format;
 use serde::Serialize;
 
 use super::format_flags::ExportFlags;
@@ -90,10 +90,10 @@ impl Export {
     }
 
     fn table(&self, library: &Library) -> Result<Outcome> {
-        let given = self.flags.options();
-        let name = given.name.clone().or_else(|| Some(self.member.clone()));
-        let options = ExportOptions { replace: self.replace, name, ..given };
-        if !options.format.is_none_or(Format::is_text) || options.copybook.is_some() {
+        let mut options = self.flags.options();
+        options.replace = self.replace;
+        options.name.get_or_insert_with(|| self.member.clone());
+        if !options.format.is_none_or(Format::is_text) || options.records.copybook.is_some() {
             self.refuse_terminal()?;
         }
         let (batches, rows) =

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use boundlib_formats::{
-    BadValues, DescriptorLengths, ExportOptions, FloatFormat, Format, ImportOptions, RecordFormat,
+    BadValues, ByteOrder, DescriptorLengths, ExportOptions, FloatFormat, Format, ImportOptions, RecordFormat,
+    RecordOptions,
 };
 
 const TEXT: &str = "CSV and JSON Lines";
@@ -133,7 +134,7 @@ pub(crate) struct ExportFlags {
     records: RecordFlags,
 }
 
-#[derive(Clone, clap::Args)]
+#[derive(clap::Args)]
 struct RecordFlags {
     /// The COBOL copybook that lays out the records
     #[arg(long, value_name = "FILE", help_heading = MAINFRAME)]
@@ -153,12 +154,15 @@ struct RecordFlags {
     /// The group that a value of that field picks; * is any other value; repeat for several
     #[arg(long, value_name = "VALUE=GROUP", help_heading = MAINFRAME)]
     segment: Vec<String>,
-    /// How COMP-1 and COMP-2 are stored: ibm or ieee [default: ibm]
+    /// How COMP-1 and COMP-2 are stored: ibm or ieee [default: ibm, or ieee with --byte-order little]
     #[arg(long, value_name = "KIND", help_heading = MAINFRAME)]
     floats: Option<FloatFormat>,
     /// Every OCCURS DEPENDING ON takes its full size, whatever its count
     #[arg(long, help_heading = MAINFRAME)]
     fixed_occurs: bool,
+    /// The byte order of COMP-5 and IEEE floats: big, or little as PC compilers write them [default: big]
+    #[arg(long, value_name = "ORDER", help_heading = MAINFRAME)]
+    byte_order: Option<ByteOrder>,
 }
 
 fn column_type(text: &str) -> Result<(String, String), &'static str> {
@@ -186,69 +190,65 @@ fn either(yes: bool, no: bool) -> Option<bool> {
 
 impl ImportFlags {
     pub(crate) fn options(&self) -> ImportOptions {
-        let RecordFlags { copybook, recfm, lrecl, codepage, segment_field, segment, floats, fixed_occurs } =
-            self.records.clone();
-        ImportOptions {
-            format: self.format,
-            encoding: self.encoding.clone(),
-            types: self.types.iter().cloned().collect(),
-            delimiter: self.delimiter,
-            decimal: self.decimal,
-            header: either(self.header, self.no_header),
-            skip_lines: self.skip_lines,
-            null_values: self.null_values.clone(),
-            day_first: either(self.day_first, self.month_first),
-            quotes: Some(!self.no_quotes),
-            keep_spaces: self.keep_spaces,
-            pad_rows: self.pad_rows,
-            like: None,
-            copybook,
-            recfm,
-            lrecl,
-            codepage,
-            segment_field,
-            segment,
-            floats,
-            fixed_occurs,
-            block_descriptors: self.block_descriptors,
-            descriptor_lengths: self.descriptor_lengths,
-            header_bytes: self.header_bytes.unwrap_or(0),
-            trailer_bytes: self.trailer_bytes.unwrap_or(0),
-            header_records: self.header_records.unwrap_or(0),
-            trailer_records: self.trailer_records.unwrap_or(0),
-            bad_values: self.bad_values,
-            keep_filler: self.keep_filler,
-            keep_padding: self.keep_padding,
-            member: self.member.clone(),
-            raw_dates: self.raw_dates,
-            special_missing: self.special_missing,
-        }
+        let mut options = ImportOptions::default();
+        options.format = self.format;
+        options.encoding = self.encoding.clone();
+        options.types = self.types.iter().cloned().collect();
+        options.delimiter = self.delimiter;
+        options.decimal = self.decimal;
+        options.header = either(self.header, self.no_header);
+        options.skip_lines = self.skip_lines;
+        options.null_values = self.null_values.clone();
+        options.day_first = either(self.day_first, self.month_first);
+        options.quotes = Some(!self.no_quotes);
+        options.keep_spaces = self.keep_spaces;
+        options.pad_rows = self.pad_rows;
+        options.records = self.records.options();
+        options.block_descriptors = self.block_descriptors;
+        options.descriptor_lengths = self.descriptor_lengths;
+        options.header_bytes = self.header_bytes.unwrap_or(0);
+        options.trailer_bytes = self.trailer_bytes.unwrap_or(0);
+        options.header_records = self.header_records.unwrap_or(0);
+        options.trailer_records = self.trailer_records.unwrap_or(0);
+        options.bad_values = self.bad_values;
+        options.keep_filler = self.keep_filler;
+        options.keep_padding = self.keep_padding;
+        options.member = self.member.clone();
+        options.raw_dates = self.raw_dates;
+        options.special_missing = self.special_missing;
+        options
     }
 }
 
 impl ExportFlags {
     pub(crate) fn options(&self) -> ExportOptions {
-        let RecordFlags { copybook, recfm, lrecl, codepage, segment_field, segment, floats, fixed_occurs } =
-            self.records.clone();
-        ExportOptions {
-            format: self.format,
-            replace: false,
-            name: self.name.clone(),
-            compression: self.compression.clone(),
-            encoding: self.encoding.clone(),
-            delimiter: self.delimiter,
-            decimal: self.decimal,
-            header: Some(!self.no_header),
-            spreadsheet: self.spreadsheet,
-            copybook,
-            recfm,
-            lrecl,
-            codepage,
-            segment_field,
-            segment,
-            floats,
-            fixed_occurs,
-            xpt_version: self.xpt_version,
-        }
+        let mut options = ExportOptions::default();
+        options.format = self.format;
+        options.name = self.name.clone();
+        options.compression = self.compression.clone();
+        options.encoding = self.encoding.clone();
+        options.delimiter = self.delimiter;
+        options.decimal = self.decimal;
+        options.header = Some(!self.no_header);
+        options.spreadsheet = self.spreadsheet;
+        options.records = self.records.options();
+        options.xpt_version = self.xpt_version;
+        options
+    }
+}
+
+impl RecordFlags {
+    fn options(&self) -> RecordOptions {
+        let mut options = RecordOptions::default();
+        options.copybook = self.copybook.clone();
+        options.recfm = self.recfm;
+        options.lrecl = self.lrecl;
+        options.codepage = self.codepage.clone();
+        options.segment_field = self.segment_field.clone();
+        options.segment = self.segment.clone();
+        options.floats = self.floats;
+        options.fixed_occurs = self.fixed_occurs;
+        options.byte_order = self.byte_order;
+        options
     }
 }

@@ -3,13 +3,13 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use boundlib::{Compression, IfExists, Layout, Library, Mode, WriteOptions};
-use boundlib_formats::{ImportOptions, Report};
+use boundlib_formats::Watch;
 use serde::Serialize;
 
 use super::format_flags::ImportFlags;
 use super::open::{self, LibraryArgs};
-use crate::import::{ImportedTable, atomically, import_source, open_source};
-use crate::interrupt::Deferred;
+use crate::import::{ImportedTable, atomically, import_file};
+use crate::interrupt::{self, Deferred};
 use crate::output::{self, Reporting, counted};
 use crate::{Error, Result, progress};
 
@@ -174,14 +174,14 @@ impl Import {
     }
 
     fn fill(&self, library: Library) -> Result<(Outcome, boundlib::Stats)> {
-        let (mut outcome, options) = (Outcome::default(), self.flags.options());
+        let mut outcome = Outcome::default();
         atomically(&library, || {
             let mut names = std::collections::HashSet::new();
             for path in &self.files {
                 let added = if self.blob {
                     self.add_blob(&library, path, &mut outcome)
                 } else {
-                    self.add_tables(&library, path, &options, &mut outcome)
+                    self.add_tables(&library, path, &mut outcome)
                 };
                 for name in added? {
                     if !names.insert(name.clone()) && !self.append {
@@ -197,34 +197,30 @@ impl Import {
         Ok((outcome, library.stats()))
     }
 
-    fn add_tables(
-        &self,
-        library: &Library,
-        path: &Path,
-        options: &ImportOptions,
-        outcome: &mut Outcome,
-    ) -> Result<Vec<String>> {
+    fn add_tables(&self, library: &Library, path: &Path, outcome: &mut Outcome) -> Result<Vec<String>> {
         let mut write = WriteOptions::default();
         write.layout = self.layout.clone().unwrap_or_default();
         write.compression = self.compression.unwrap_or_default();
         write.page_bytes = self.page_size.map(|bytes| bytes as usize);
         write.label.clone_from(&self.label);
         write.if_exists = self.if_exists();
-        let name = self.name.as_deref();
-        let source = open_source(library, path, name, options, &write)?;
-        let (bar, signals) =
-            (progress::bytes(&path.display().to_string(), source.report().total_bytes()), Deferred::new());
-        let watch = |report: &Report| {
-            bar.set_position(report.done_bytes().min(report.total_bytes()));
-            signals.check()
-        };
-        let imported =
-            import_source(library, source, path, name, &write, &watch).map_err(|error| match error {
+        let (bar, _signals) = (progress::bytes(&path.display().to_string(), 0), Deferred::new());
+        let (mut options, shown) = (self.flags.options(), bar.downgrade());
+        options.watch = Some(Watch::new(move |report| {
+            if let Some(bar) = shown.upgrade() {
+                bar.set_length(report.total_bytes());
+                bar.set_position(report.done_bytes().min(report.total_bytes()));
+            }
+            Ok(interrupt::check()?)
+        }));
+        let imported = import_file(library, path, self.name.as_deref(), &options, &write).map_err(
+            |error| match error {
                 Error::Library(boundlib::Error::Exists(cause)) => Error::Failed(format!(
                     "{cause}\nThe flags for that are --name and --replace; --append adds the rows."
                 )),
                 other => other,
-            })?;
+            },
+        )?;
         outcome.notes.extend(imported.notes.iter().map(|note| format!("{}: {note}", path.display())));
         let names = imported.tables.iter().map(|table| table.name.clone()).collect();
         outcome.tables.extend(imported.tables);

@@ -83,17 +83,20 @@ fn a_blob_comes_back_as_it_went_in() {
 
 #[test]
 fn a_signal_stops_an_import_and_leaves_nothing() {
-    let shell = Shell::new();
-    let mut child = shell.command("import s.blib - --name b --blob").stdin(Stdio::piped()).spawn().unwrap();
-    // More than a pipe holds, so the command is reading by the time this returns.
-    child.stdin.as_mut().unwrap().write_all(&[7; 2 << 20]).unwrap();
-    kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
-    let output = child.wait_with_output().unwrap();
-    assert!(
-        output.status.code() == Some(1) && String::from_utf8_lossy(&output.stderr).contains("interrupted"),
-        "{output:?}"
-    );
-    assert_eq!(shell.files(), [""; 0]);
+    for line in ["import s.blib - --name b --blob", "import s.blib - --name t"] {
+        let shell = Shell::new();
+        let mut child = shell.command(line).stdin(Stdio::piped()).spawn().unwrap();
+        // More than a pipe holds, so the command is reading by the time this returns.
+        child.stdin.as_mut().unwrap().write_all(&[7; 2 << 20]).unwrap();
+        kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+        let output = child.wait_with_output().unwrap();
+        assert!(
+            output.status.code() == Some(1)
+                && String::from_utf8_lossy(&output.stderr).contains("interrupted"),
+            "{output:?}"
+        );
+        assert_eq!(shell.files(), [""; 0]);
+    }
 }
 
 #[test]

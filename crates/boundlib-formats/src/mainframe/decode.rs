@@ -13,7 +13,7 @@ use super::field::{Kind, Number, Sign, Storage};
 use super::locate::{Batch, Slot};
 use super::number::{Flaw, Quick, quick_packed, quick_zoned};
 use super::plan::{Column, Leaf, Source};
-use super::{Layout, hex_float, padding};
+use super::{Layout, padding};
 
 /// Zeros after a batch's bytes, so that any field can be loaded as a whole word.
 pub(super) const SLACK_BYTES: usize = 8;
@@ -52,16 +52,6 @@ impl Gaps {
 
     fn finish(&mut self) -> Option<NullBuffer> {
         self.bits.take().map(|mut bits| bits.finish().into())
-    }
-}
-
-pub(super) fn decode_float(bytes: &[u8], ieee: bool) -> f64 {
-    let word = bytes.iter().fold(0, |word, &byte| (word << 8) | u64::from(byte));
-    match (ieee, bytes.len()) {
-        (true, 4) => f32::from_bits(word as u32).into(),
-        (true, _) => f64::from_bits(word),
-        (false, 4) => hex_float::to_f64(word << 32),
-        (false, _) => hex_float::to_f64(word),
     }
 }
 
@@ -195,8 +185,8 @@ impl Cells<'_> {
         gaps: &mut Gaps,
         narrow: impl Fn(f64) -> T::Native,
     ) -> PrimitiveArray<T> {
-        let ieee = self.layout.plan.choices.ieee_floats;
-        self.one_by_one(gaps, |bytes| Ok(Some(narrow(decode_float(bytes, ieee)))))
+        let floats = self.layout.plan.choices.floats;
+        self.one_by_one(gaps, |bytes| Ok(Some(narrow(floats.decode(bytes)))))
     }
 
     fn numbers<T: ArrowPrimitiveType>(
@@ -227,7 +217,8 @@ impl Cells<'_> {
                     general,
                 )
             }
-            Storage::Binary { signed: true } => self.in_bulk(
+            Storage::Binary { little_endian: true, .. } => self.one_by_one(gaps, general),
+            Storage::Binary { signed: true, .. } => self.in_bulk(
                 gaps,
                 move |word| Quick { value: word as i64 >> unused_bits, doubt: 0 },
                 &narrow,

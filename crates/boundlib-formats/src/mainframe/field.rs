@@ -3,6 +3,7 @@
 use arrow_schema::DataType;
 
 use super::edited::Edited;
+use super::floats::Floats;
 
 /// The most digits of a 128-bit decimal.
 pub(super) const DIGITS_MAX: usize = 38;
@@ -32,7 +33,7 @@ pub(super) struct Number {
 pub(super) enum Storage {
     Zoned { sign: Sign, blank_when_zero: bool },
     Packed { signed: bool },
-    Binary { signed: bool },
+    Binary { signed: bool, little_endian: bool },
     Edited(Edited),
 }
 
@@ -56,11 +57,11 @@ impl Number {
     pub fn data_type(&self, size: usize) -> DataType {
         let whole = self.scale == 0 && self.trailing_zeros == 0;
         let digits = match (&self.storage, size) {
-            (Storage::Binary { signed: true }, 4) if whole => return DataType::Int32,
-            (Storage::Binary { signed: true }, 8) if whole => return DataType::Int64,
-            (Storage::Binary { signed: false }, 8) if whole => return DataType::UInt64,
+            (Storage::Binary { signed: true, .. }, 4) if whole => return DataType::Int32,
+            (Storage::Binary { signed: true, .. }, 8) if whole => return DataType::Int64,
+            (Storage::Binary { signed: false, .. }, 8) if whole => return DataType::UInt64,
             (Storage::Binary { .. }, 16..) => DIGITS_MAX,
-            (Storage::Binary { signed }, _) => {
+            (Storage::Binary { signed, .. }, _) => {
                 (1u128 << (8 * size - usize::from(*signed))).ilog10() as usize + 1
             }
             _ => self.digits,
@@ -74,12 +75,12 @@ impl Number {
 }
 
 impl Kind {
-    pub fn data_type(&self, size: usize, ieee_floats: bool) -> DataType {
+    pub fn data_type(&self, size: usize, floats: Floats) -> DataType {
         match self {
             Kind::Text { .. } | Kind::National => DataType::Utf8,
             Kind::Bytes => DataType::Binary,
             Kind::Number(number) => number.data_type(size),
-            Kind::Float if ieee_floats && size == 4 => DataType::Float32,
+            Kind::Float if floats != Floats::Ibm && size == 4 => DataType::Float32,
             // A short hexadecimal float has a wider range than Float32.
             Kind::Float => DataType::Float64,
         }

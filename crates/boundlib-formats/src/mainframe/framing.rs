@@ -22,14 +22,16 @@ pub(super) fn settle(
     sample: Sample<'_>,
 ) -> Result<(Framing, usize)> {
     let is_plain_text = sample.bytes.iter().all(|byte| matches!(byte, b' '..=b'~' | b'\r' | b'\n'));
-    if options.codepage.is_none() && is_plain_text && sample.bytes.iter().filter(|&&b| b != b'@').count() >= 8
+    if options.records.codepage.is_none()
+        && is_plain_text
+        && sample.bytes.iter().filter(|&&b| b != b'@').count() >= 8
     {
         return Err(Error::Invalid(
             "this is ASCII text, not EBCDIC. Give --codepage ascii, and --recfm lines if each record is a line.".into(),
         ));
     }
     let size = layout.plan.size;
-    let recfm = options.recfm.unwrap_or(RecordFormat::Fb);
+    let recfm = options.records.recfm.unwrap_or(RecordFormat::Fb);
     let is_variable = matches!(recfm, RecordFormat::V | RecordFormat::Vb | RecordFormat::Vbs);
     if !is_variable && (options.block_descriptors.is_some() || options.descriptor_lengths.is_some()) {
         return Err(Error::Invalid(
@@ -38,7 +40,7 @@ pub(super) fn settle(
     }
     Ok(match recfm {
         RecordFormat::F | RecordFormat::Fb => {
-            let size = layout.fixed_size(options.lrecl)?;
+            let size = layout.fixed_size(options.records.lrecl)?;
             check_multiple(size, options, sample)?;
             (Framing::Fixed, size)
         }
@@ -58,7 +60,7 @@ pub(super) fn settle(
                 false => [0x15, 0x25],
             };
             let refuses_utf8 =
-                options.codepage.as_ref().is_some_and(|name| name.to_lowercase().ends_with("ascii"));
+                options.records.codepage.as_ref().is_some_and(|name| name.to_lowercase().ends_with("ascii"));
             (Framing::Lines(Lines { ends, space: layout.page.space, refuses_utf8 }), size)
         }
         RecordFormat::Stream
@@ -94,7 +96,7 @@ fn check_multiple(size: usize, options: &ImportOptions, sample: Sample<'_>) -> R
     }
     // The size can divide by chance, and text fields would then read as nonsense with no error.
     let has_lines = ends_line(size) && (ends_line(2 * size + 1) || ends_line(2 * size + 2));
-    if options.recfm.is_none() && (has_lines || (as_variable.is_sound && as_variable.records > 1)) {
+    if options.records.recfm.is_none() && (has_lines || (as_variable.is_sound && as_variable.records > 1)) {
         return Err(Error::Invalid(format!(
             "it does not look like fixed records.{hint} If it is, give --recfm FB."
         )));

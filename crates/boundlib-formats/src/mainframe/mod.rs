@@ -11,10 +11,12 @@ mod copybook;
 mod decode;
 mod edited;
 mod field;
+mod floats;
 mod framing;
 mod habits;
 pub(crate) mod hex_float;
 mod locate;
+mod names;
 mod number;
 pub(crate) mod padding;
 mod plan;
@@ -25,30 +27,18 @@ mod write;
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
 
 use codepage::CodePage;
-use copybook::{RECORD_BYTES_MAX, area_size};
+use copybook::{Dialect, RECORD_BYTES_MAX, area_size};
+use floats::Floats;
 use plan::{Choices, Plan};
 pub(crate) use read::open;
 use segments::Segments;
 pub(crate) use write::write;
 
-use crate::{Error, Result};
+use crate::{ByteOrder, Error, FloatFormat, RecordOptions, Result};
 
 const COPYBOOK_BYTES_MAX: u64 = 8 << 20;
-
-/// The options that import and export share.
-struct LayoutOptions<'a> {
-    copybook: Option<&'a Path>,
-    codepage: Option<&'a str>,
-    has_encoding: bool,
-    lrecl: Option<usize>,
-    decimal: Option<char>,
-    segment_field: Option<&'a str>,
-    segment: &'a [String],
-    choices: Choices,
-}
 
 /// All that it takes to find and read the fields of a record.
 struct Layout {
@@ -58,14 +48,21 @@ struct Layout {
 }
 
 impl Layout {
-    fn load(options: LayoutOptions<'_>) -> Result<Layout> {
-        let path =
-            options.copybook.ok_or(Error::Invalid("mainframe records need --copybook FILE.".into()))?;
-        if options.has_encoding {
+    fn load(
+        options: &RecordOptions,
+        encoding: Option<&str>,
+        decimal: Option<char>,
+        keep_filler: bool,
+    ) -> Result<Layout> {
+        let path = options
+            .copybook
+            .as_ref()
+            .ok_or(Error::Invalid("mainframe records need --copybook FILE.".into()))?;
+        if encoding.is_some() {
             return Err(Error::Invalid("mainframe records take --codepage, not --encoding.".into()));
         }
-        let page =
-            CodePage::named(options.codepage.unwrap_or("037")).map_err(|why| Error::Invalid(why + "."))?;
+        let page = CodePage::named(options.codepage.as_deref().unwrap_or("037"))
+            .map_err(|why| Error::Invalid(why + "."))?;
         let in_copybook = |why: String| format!("copybook {}: {why}.", path.display());
         let mut bytes = Vec::new();
         File::open(path)
@@ -76,7 +73,9 @@ impl Layout {
                 "it is over the limit of 8 MiB, so it may be the data file".into(),
             )));
         }
-        let mut areas = copybook::parse(&copybook_text(&bytes, &page), options.decimal == Some(','))
+        let little_endian = options.byte_order == Some(ByteOrder::Little);
+        let dialect = Dialect { decimal_comma: decimal == Some(','), little_endian };
+        let mut areas = copybook::parse(&copybook_text(&bytes, &page), dialect)
             .map_err(|why| Error::Malformed(in_copybook(why)))?;
         let size: usize = areas.iter().map(|area| area_size(area)).sum();
         match options.lrecl {
@@ -86,10 +85,16 @@ impl Layout {
             Some(lrecl) if lrecl > size => copybook::pad(&mut areas, lrecl),
             _ => {}
         }
-        let segments = Segments::new(options.segment_field, options.segment, &areas)
+        let segments = Segments::new(options.segment_field.as_deref(), &options.segment, &areas)
             .map_err(|why| Error::Invalid(why + "."))?;
-        let plan = Plan::new(&areas, &segments, options.choices)
-            .map_err(|why| Error::Malformed(in_copybook(why)))?;
+        let floats = match (options.floats, little_endian) {
+            (Some(FloatFormat::Ibm), _) | (None, false) => Floats::Ibm,
+            (_, false) => Floats::BigEndian,
+            (_, true) => Floats::LittleEndian,
+        };
+        let plan =
+            Plan::new(&areas, &segments, Choices { keep_filler, floats, fixed_occurs: options.fixed_occurs })
+                .map_err(|why| Error::Malformed(in_copybook(why)))?;
         Ok(Layout { plan, page, segments })
     }
 

@@ -174,9 +174,10 @@ fn read_packed(bytes: &[u8], signed: bool) -> Result<(i128, bool), Flaw> {
     if negative && !signed { Err(Flaw::Sign) } else { Ok((value, negative)) }
 }
 
-fn read_binary(bytes: &[u8], signed: bool) -> Result<i128, Flaw> {
-    let negative = signed && bytes.first().is_some_and(|&byte| byte >= 0x80);
-    let value = bytes.iter().fold(-i128::from(negative), |value, &byte| (value << 8) | i128::from(byte));
+/// `bytes` come most significant first.
+fn read_binary<'a>(bytes: impl Iterator<Item = &'a u8> + Clone, signed: bool) -> Result<i128, Flaw> {
+    let negative = signed && bytes.clone().next().is_some_and(|&byte| byte >= 0x80);
+    let value = bytes.fold(-i128::from(negative), |value, &byte| (value << 8) | i128::from(byte));
     if value < 0 && !signed { Err(Flaw::TooLarge) } else { Ok(value) }
 }
 
@@ -185,7 +186,13 @@ impl Number {
     pub fn decode(&self, bytes: &[u8], page: &CodePage) -> Result<Option<i128>, Flaw> {
         let is_all = |fill: u8| bytes.iter().all(|&byte| byte == fill);
         let (magnitude, negative) = match &self.storage {
-            Storage::Binary { signed } => return self.scaled(read_binary(bytes, *signed)?).map(Some),
+            &Storage::Binary { signed, little_endian } => {
+                let value = match little_endian {
+                    true => read_binary(bytes.iter().rev(), signed),
+                    false => read_binary(bytes.iter(), signed),
+                };
+                return self.scaled(value?).map(Some);
+            }
             Storage::Zoned { blank_when_zero: true, .. } if is_all(page.space) => return Ok(Some(0)),
             Storage::Edited(edited) if edited.blank_is_zero() && is_all(page.space) => return Ok(Some(0)),
             _ if is_all(page.space) || is_all(0) => return Ok(None),
@@ -255,17 +262,20 @@ impl Number {
         }
         let last = |count: usize| &digits[digits.len() - count..];
         match &self.storage {
-            Storage::Binary { signed: false }
+            Storage::Binary { signed: false, .. }
             | Storage::Packed { signed: false }
             | Storage::Zoned { sign: Sign::Unsigned, .. }
                 if negative =>
             {
                 return Err(UNSIGNED);
             }
-            Storage::Binary { signed } => {
+            Storage::Binary { signed, little_endian } => {
                 out.copy_from_slice(&value.to_be_bytes()[16 - out.len()..]);
-                if read_binary(out, *signed) != Ok(value) {
+                if read_binary(out.iter(), *signed) != Ok(value) {
                     return Err(TOO_LARGE);
+                }
+                if *little_endian {
+                    out.reverse();
                 }
             }
             Storage::Packed { signed } => {

@@ -9,6 +9,8 @@ use arrow_schema::{DataType, Field, FieldRef, Fields};
 
 use super::copybook::{Area, Body, Item, area_size};
 use super::field::Kind;
+use super::floats::Floats;
+use super::names::{Unnamed, name_columns};
 use super::segments::{Segments, same_name};
 
 /// Bounds what REDEFINES can make of one record.
@@ -103,7 +105,7 @@ pub(super) enum Source {
 #[derive(Clone, Copy)]
 pub(super) struct Choices {
     pub keep_filler: bool,
-    pub ieee_floats: bool,
+    pub floats: Floats,
     pub fixed_occurs: bool,
 }
 
@@ -170,9 +172,6 @@ struct Place {
     hidden: bool,
     is_record: bool,
 }
-
-/// A column, with the names that can qualify its own.
-type Unnamed = (Vec<String>, Column);
 
 struct Planner<'a> {
     plan: Plan,
@@ -357,7 +356,7 @@ impl Planner<'_> {
         if is_column {
             let mut metadata = HashMap::from([("length".to_owned(), item.size.to_string())]);
             metadata.extend(picture.clone().map(|picture| ("picture".to_owned(), picture)));
-            let field = Field::new("", kind.data_type(item.size, self.plan.choices.ieee_floats), true);
+            let field = Field::new("", kind.data_type(item.size, self.plan.choices.floats), true);
             let column =
                 Column { field: Arc::new(field.with_metadata(metadata)), source: Source::Leaf(index) };
             columns.push((self.column_path(item), column));
@@ -367,34 +366,4 @@ impl Planner<'_> {
         self.plan.leaves.push(Leaf { path, kind, size, run, offset, nominal_offset, is_column, view });
         Ok(())
     }
-}
-
-/// Gives each column its own name, with as many of its groups' in front as tell it from the others.
-fn name_columns(columns: Vec<Unnamed>) -> Vec<Column> {
-    let spell = |path: &[String], depth: usize| {
-        let name = path[path.len().saturating_sub(depth)..].join("_").replace([':', '(', ')'], "");
-        name.replace('-', "_")
-    };
-    let mut names: Vec<String> = columns.iter().map(|(path, _)| spell(path, 1)).collect();
-    for depth in 2..=columns.iter().map(|(path, _)| path.len()).max().unwrap_or(0) {
-        // A name is qualified only while its rivals lie in other groups.
-        let mut rivals: HashMap<String, (&[String], bool)> = HashMap::new();
-        for (name, (path, _)) in names.iter().zip(&columns) {
-            let (first, differ) = rivals.entry(name.to_uppercase()).or_insert((path, false));
-            *differ |= first != path;
-        }
-        for (name, (path, _)) in names.iter_mut().zip(&columns) {
-            if rivals[&name.to_uppercase()].1 {
-                *name = spell(path, depth);
-            }
-        }
-    }
-    let mut uses: HashMap<String, usize> = HashMap::new();
-    let named = columns.into_iter().zip(names).map(|((_, column), mut name)| {
-        while let repeat @ 2.. = *uses.entry(name.to_uppercase()).and_modify(|uses| *uses += 1).or_insert(1) {
-            name = format!("{name}_{repeat}");
-        }
-        Column { field: Arc::new(Field::clone(&column.field).with_name(name)), ..column }
-    });
-    named.collect()
 }

@@ -11,13 +11,13 @@ use super::decode::{Decoder, Flawed, SLACK_BYTES};
 use super::framing::{self, SAMPLE_BYTES, Sample};
 use super::habits::{self, Habits};
 use super::locate::{Batch, Origin};
-use super::plan::{Choices, Leaf, View};
+use super::plan::{Leaf, View};
 use super::records::{Framing, Records};
 use super::segments::hex;
-use super::{Layout, LayoutOptions, ahead};
+use super::{Layout, ahead};
 use crate::input::{Input, InputFile};
 use crate::source::Tables;
-use crate::{BadValues, Error, FloatFormat, ImportOptions, Report, Result, Table};
+use crate::{BadValues, Error, ImportOptions, Report, Result, Table};
 
 /// A batch is decoded once for each column, so its bytes should stay in the processor's cache.
 const BATCH_WEIGHT: usize = 1 << 20;
@@ -32,20 +32,8 @@ pub(crate) fn open(input: &Input, options: &ImportOptions) -> Result<Box<dyn Tab
             "--trailer-records is at most {TRAILER_RECORDS_MAX}. Use --trailer-bytes."
         )));
     }
-    let layout = Layout::load(LayoutOptions {
-        copybook: options.copybook.as_deref(),
-        codepage: options.codepage.as_deref(),
-        has_encoding: options.encoding.is_some(),
-        lrecl: options.lrecl,
-        decimal: options.decimal,
-        segment_field: options.segment_field.as_deref(),
-        segment: &options.segment,
-        choices: Choices {
-            keep_filler: options.keep_filler,
-            ieee_floats: options.floats == Some(FloatFormat::Ieee),
-            fixed_occurs: options.fixed_occurs,
-        },
-    })?;
+    let layout =
+        Layout::load(&options.records, options.encoding.as_deref(), options.decimal, options.keep_filler)?;
     let mut file = input.seekable()?;
     let skipped = options.header_bytes.saturating_add(options.trailer_bytes);
     let total_bytes = file.size_bytes().checked_sub(skipped).ok_or_else(|| {

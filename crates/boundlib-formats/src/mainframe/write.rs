@@ -4,34 +4,22 @@ use arrow_array::{Array, RecordBatch};
 use arrow_schema::{DataType, Fields};
 
 use super::cells::{Bound, Value};
-use super::decode::decode_float;
+
+use super::Layout;
 use super::field::{Kind, Number, Storage};
 use super::habits::{self, Habits};
-use super::plan::{Choices, Leaf, Step, Table, View};
-use super::{Layout, LayoutOptions, hex_float};
+use super::plan::{Leaf, Step, Table, View};
 use crate::export::Export;
-use crate::{Error, FloatFormat, RecordFormat, Result};
+use crate::{Error, RecordFormat, Result};
 
 pub(crate) fn write(export: Export<'_>) -> Result<()> {
     let Export { schema, batches, output, options, report } = export;
-    if !matches!(options.recfm, None | Some(RecordFormat::F | RecordFormat::Fb)) {
+    if !matches!(options.records.recfm, None | Some(RecordFormat::F | RecordFormat::Fb)) {
         return Err(Error::Invalid("export writes fixed records only. Give --recfm FB.".into()));
     }
-    let layout = Layout::load(LayoutOptions {
-        copybook: options.copybook.as_deref(),
-        codepage: options.codepage.as_deref(),
-        has_encoding: options.encoding.is_some(),
-        lrecl: options.lrecl,
-        decimal: options.decimal,
-        segment_field: options.segment_field.as_deref(),
-        segment: &options.segment,
-        choices: Choices {
-            keep_filler: has_filler(schema.fields()),
-            ieee_floats: options.floats == Some(FloatFormat::Ieee),
-            fixed_occurs: options.fixed_occurs,
-        },
-    })?;
-    let size = layout.fixed_size(options.lrecl)?;
+    let keep_filler = has_filler(schema.fields());
+    let layout = Layout::load(&options.records, options.encoding.as_deref(), options.decimal, keep_filler)?;
+    let size = layout.fixed_size(options.records.lrecl)?;
     let habits = Habits::from_metadata(&layout, schema.metadata().get(habits::METADATA_KEY));
     let mut record = vec![0; layout.plan.size];
     let mut rows_before = 0;
@@ -258,8 +246,8 @@ impl<'a> Writer<'a> {
             }
             (_, Value::Bytes(bytes)) => copy(bytes),
             (_, Value::Float(value)) => {
-                let word = float_word(value, leaf.size, self.layout.plan.choices.ieee_floats);
-                copy(&word.ok_or("it is outside the field's range")?.to_be_bytes()[8 - leaf.size..])
+                let bytes = self.layout.plan.choices.floats.encode(value, leaf.size);
+                copy(&bytes.ok_or("it is outside the field's range")?[..leaf.size])
             }
             _ => Ok(()),
         }
@@ -269,12 +257,12 @@ impl<'a> Writer<'a> {
     fn reads_back(&self, place: Place, record: &[u8]) -> bool {
         let (leaf, page) = (&self.layout.plan.leaves[place.leaf], &self.layout.page);
         let bytes = &record[place.at..][..leaf.size];
-        let ieee = self.layout.plan.choices.ieee_floats;
+        let floats = self.layout.plan.choices.floats;
         match (&leaf.kind, self.value(place)) {
             (_, Ok(Value::Null)) | (_, Err(_)) => true,
             (Kind::Number(number), Ok(Value::Exact(value))) => number.decode(bytes, page) == Ok(Some(value)),
             (Kind::Float, Ok(Value::Float(value))) => {
-                float_word(decode_float(bytes, ieee), leaf.size, ieee) == float_word(value, leaf.size, ieee)
+                floats.encode(floats.decode(bytes), leaf.size) == floats.encode(value, leaf.size)
             }
             (kind, Ok(value)) => {
                 let mut alone = vec![0; leaf.size];
@@ -291,16 +279,5 @@ fn is_verbatim(kind: &Kind) -> bool {
     match kind {
         Kind::Number(number) => matches!(number.storage, Storage::Binary { .. }),
         kind => !matches!(kind, Kind::Float),
-    }
-}
-
-fn float_word(value: f64, size: usize, ieee: bool) -> Option<u64> {
-    match (ieee, size) {
-        (true, 4) => {
-            ((value as f32).is_finite() == value.is_finite()).then(|| (value as f32).to_bits().into())
-        }
-        (true, _) => Some(value.to_bits()),
-        (false, 4) => hex_float::short_from_f64(value).map(u64::from),
-        (false, _) => hex_float::from_f64(value),
     }
 }

@@ -21,7 +21,8 @@ fn a_file_appears_whole_or_not_at_all() {
     let failing = || {
         RecordBatchIterator::new([Ok(batches[0].clone()), Err(ArrowError::DivideByZero)], batches[0].schema())
     };
-    let replace = ExportOptions { replace: true, ..ExportOptions::default() };
+    let mut replace = ExportOptions::default();
+    replace.replace = true;
 
     assert!(matches!(export(failing(), &path, &replace), Err(Error::Stream(_))));
     assert_eq!(directory.path().read_dir().unwrap().count(), 0);

@@ -38,6 +38,37 @@ fn lines_and_arrays_agree_across_chunks_and_late_keys_count() {
     );
 }
 
+/// Whatever comes after the first chunk, the table is the one that a file with it in front gives.
+#[test]
+fn a_guess_never_changes_the_result() {
+    let cases = [
+        ("1", "2", 1),
+        ("1", "null", 1),
+        ("[1]", "[]", 1),
+        (r#""a""#, r#""2024-01-31""#, 1),
+        ("1", "0.5", 2),
+        ("1", r#""2""#, 2),
+        (r#""a""#, "2", 2),
+        ("null", "true", 2),
+        ("{}", r#"{"b":1}"#, 2),
+        (r#"{"b":1}"#, r#"{"b":1,"c":2}"#, 2),
+        ("[]", "[1]", 2),
+        ("[1]", "1", 2),
+        (r#""""#, r#""2024-01-31""#, 2),
+        (r#""01/02/2024""#, r#""13/02/2024""#, 2),
+        (r#""2024-01-31""#, r#""soon""#, 2),
+    ];
+    let padding = " ".repeat(300_000);
+    for (usual, late, attempts) in cases {
+        let (usual, late) = (format!("{{\"a\":{usual}}}"), format!("{{\"a\":{late} }}\n"));
+        let short = read("t.jsonl", format!("{usual}\n").repeat(2) + &late, json!({})).unwrap();
+        let long = read("t.jsonl", format!("{usual}{padding}\n").repeat(2) + &late, json!({})).unwrap();
+        assert_eq!((long.batch, long.notes, long.attempts), (short.batch, short.notes, attempts), "{late}");
+    }
+    let text = format!("{{\"a\":1}}{padding}\n").repeat(2) + r#"{"b":1}"#;
+    assert_eq!(read("t.jsonl", text, json!({"types": {"b": "int8"}})).unwrap().type_of(1), "Int8");
+}
+
 #[test]
 fn pythons_words_for_nan_and_infinity_are_read() {
     let table =

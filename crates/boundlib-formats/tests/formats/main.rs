@@ -4,5 +4,6 @@ mod exports;
 mod files;
 mod json_files;
 mod mainframe;
+mod options;
 mod records_support;
 mod sas;

@@ -6,6 +6,8 @@ use super::source::{Lexeme, Mistake, Token};
 pub(super) enum Usage {
     Display,
     Binary,
+    /// COMP-5: binary, in the byte order of the machine.
+    Native,
     Packed,
     Float,
     Double,
@@ -73,7 +75,8 @@ fn is_one_of(word: &str, list: &[&str]) -> bool {
 fn usage_named(word: &str) -> Option<Usage> {
     Some(match word.to_ascii_uppercase().replace("COMPUTATIONAL", "COMP").as_str() {
         "DISPLAY" | "DISPLAY-1" => Usage::Display,
-        "BINARY" | "COMP" | "COMP-0" | "COMP-4" | "COMP-5" => Usage::Binary,
+        "BINARY" | "COMP" | "COMP-0" | "COMP-4" => Usage::Binary,
+        "COMP-5" => Usage::Native,
         "COMP-3" | "PACKED-DECIMAL" => Usage::Packed,
         "COMP-1" => Usage::Float,
         "COMP-2" => Usage::Double,

@@ -15,6 +15,13 @@ use super::field::{Kind, Number, Storage};
 pub(super) const RECORD_BYTES_MAX: usize = 16 << 20;
 const DEFINITIONS_MAX: usize = 1000;
 
+/// What a copybook leaves to the program and the machine that use it.
+#[derive(Clone, Copy)]
+pub(super) struct Dialect {
+    pub decimal_comma: bool,
+    pub little_endian: bool,
+}
+
 #[derive(Debug)]
 pub(super) struct Item {
     /// `None` for FILLER and for the slack bytes of SYNC.
@@ -76,15 +83,15 @@ pub(super) fn pad(areas: &mut Vec<Area>, size: usize) {
 ///
 /// Nothing in a copybook declares its format, so each is tried, starting with the one that drops the
 /// least text. Sequence numbers never parse as code, which makes the first success the right one.
-pub(super) fn parse(text: &str, decimal_comma: bool) -> Result<Vec<Area>, String> {
+pub(super) fn parse(text: &str, mut dialect: Dialect) -> Result<Vec<Area>, String> {
     let text = text.replace("\r\n", "\n").replace(['\r', '\u{85}'], "\n");
     let mut furthest: Option<Mistake> = None;
     for format in [SourceFormat::Free, SourceFormat::Variable, SourceFormat::Fixed] {
         match entries(&text, format) {
             Ok(entries) if entries.list.is_empty() => {}
             Ok(entries) => {
-                let decimal_comma = decimal_comma || entries.decimal_comma;
-                return Builder { entries: entries.list.into_iter().peekable(), decimal_comma }
+                dialect.decimal_comma |= entries.decimal_comma;
+                return Builder { entries: entries.list.into_iter().peekable(), dialect }
                     .record()
                     .map_err(describe);
             }
@@ -124,7 +131,7 @@ struct Inherited {
 
 struct Builder {
     entries: Peekable<std::vec::IntoIter<Entry>>,
-    decimal_comma: bool,
+    dialect: Dialect,
 }
 
 impl Builder {
@@ -216,8 +223,7 @@ impl Builder {
             let is_signed = entry.picture.as_ref().is_some_and(|picture| picture.starts_with('S'));
             let sign = entry.sign.or(outer.sign.filter(|_| is_signed));
             let kind;
-            (kind, size) =
-                picture::classify(&entry, inherited.usage, sign, self.decimal_comma).map_err(mistake)?;
+            (kind, size) = picture::classify(&entry, inherited.usage, sign, self.dialect).map_err(mistake)?;
             boundary = match &kind {
                 _ if !inherited.synchronized => 1,
                 Kind::Number(Number { storage: Storage::Binary { .. }, .. }) => size.min(4),

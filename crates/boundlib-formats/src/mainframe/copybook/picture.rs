@@ -1,5 +1,6 @@
 //! A picture and its usage to the kind and size of a field.
 
+use super::Dialect;
 use super::entry::{Entry, SignClause, Usage};
 use crate::mainframe::edited::Edited;
 use crate::mainframe::field::{DIGITS_MAX, Kind, Number, Sign, Storage};
@@ -37,7 +38,7 @@ pub(super) fn classify(
     entry: &Entry,
     usage: Usage,
     sign: Option<SignClause>,
-    decimal_comma: bool,
+    dialect: Dialect,
 ) -> Result<(Kind, usize), String> {
     match (usage, &entry.picture) {
         (Usage::Float, _) => Ok((Kind::Float, 4)),
@@ -45,7 +46,7 @@ pub(super) fn classify(
         (Usage::Pointer, _) => Ok((Kind::Bytes, 4)),
         (_, None) => Err("it has neither a picture nor fields under it".into()),
         (_, Some(picture)) => runs(picture)
-            .and_then(|runs| classify_runs(&runs, entry, usage, sign, decimal_comma))
+            .and_then(|runs| classify_runs(&runs, entry, usage, sign, dialect))
             .map_err(|why| format!("PIC {} cannot be read: {why}", picture.escape_debug())),
     }
 }
@@ -55,14 +56,14 @@ fn classify_runs(
     entry: &Entry,
     usage: Usage,
     sign: Option<SignClause>,
-    decimal_comma: bool,
+    dialect: Dialect,
 ) -> Result<(Kind, usize), String> {
     let count =
         |symbols: &[u8]| runs.iter().filter(|run| symbols.contains(&run.0)).map(|run| run.1).sum::<usize>();
     let all: usize = runs.iter().map(|run| run.1).sum();
     let width = all - count(b"SVP") + count(b"CD");
     let is_plain_number = all == count(b"9SVP");
-    if matches!(usage, Usage::Binary | Usage::Packed) && !is_plain_number {
+    if matches!(usage, Usage::Binary | Usage::Native | Usage::Packed) && !is_plain_number {
         return Err("a binary or packed field takes only 9, S, V and P".into());
     }
     if width == 0 {
@@ -87,9 +88,9 @@ fn classify_runs(
         return Err("S may only come first, and V only once".into());
     }
     let number = if is_plain_number {
-        plain_number(&symbols, usage, sign, entry.blank_when_zero)?
+        plain_number(&symbols, usage, sign, entry.blank_when_zero, dialect)?
     } else {
-        Edited::parse(&symbols, sign, decimal_comma, entry.blank_when_zero)?
+        Edited::parse(&symbols, sign, dialect.decimal_comma, entry.blank_when_zero)?
     };
     if number.digits == 0 || number.digits + number.trailing_zeros > DIGITS_MAX || number.scale > DIGITS_MAX {
         return Err(format!("a number holds from 1 to {DIGITS_MAX} digits"));
@@ -114,6 +115,7 @@ fn plain_number(
     usage: Usage,
     clause: Option<SignClause>,
     blank_when_zero: bool,
+    dialect: Dialect,
 ) -> Result<Number, String> {
     let signed = symbols.first() == Some(&b'S');
     let positions: Vec<u8> = symbols.iter().copied().filter(|s| matches!(s, b'9' | b'P')).collect();
@@ -132,7 +134,8 @@ fn plain_number(
         return Err("P cannot follow decimal places".into());
     }
     let storage = match usage {
-        Usage::Binary => Storage::Binary { signed },
+        Usage::Binary => Storage::Binary { signed, little_endian: false },
+        Usage::Native => Storage::Binary { signed, little_endian: dialect.little_endian },
         Usage::Packed => Storage::Packed { signed },
         _ => {
             let sign = match clause {

@@ -1,7 +1,4 @@
 //! Separated values.
-//!
-//! Types are guessed from the first chunk, so that a tidy file is read once. When a later cell proves a guess
-//! wrong, the stream fails, the whole file is surveyed, and the table is offered again.
 
 mod grid;
 mod layout;
@@ -10,7 +7,6 @@ mod split;
 
 use std::io::{self, Read};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
@@ -18,6 +14,7 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use self::grid::Grid;
 use self::layout::Layout;
 pub(super) use self::layout::separator;
+use super::attempts::{self, Pass, TextFile};
 use super::chunks::{CHUNK_BYTES, Chunk, Chunks};
 use super::convert::convert;
 use super::decode::Text;
@@ -26,50 +23,10 @@ use super::parallel::Parallel;
 use super::plan::{Plan, Planner};
 use crate::input::Input;
 use crate::source::Tables;
-use crate::{Error, Format, ImportOptions, Result, Table};
+use crate::{Error, Format, ImportOptions, Result};
 
 pub(crate) fn open(format: Format, input: Input, options: &ImportOptions) -> Result<Box<dyn Tables>> {
-    let file = Arc::new(File::new(Text::new(input, options.encoding.as_deref())?, format, options.clone())?);
-    let first = file.chunks()?.next().transpose()?;
-    let guess = first.and_then(|chunk| file.evidence(chunk).ok());
-    Ok(Box::new(Attempts { file, guess, doubted: Arc::default(), finished: false }))
-}
-
-struct Attempts {
-    file: Arc<File>,
-    /// The evidence of the first chunk, until it has been tried.
-    guess: Option<Vec<Evidence>>,
-    /// Set by a stream that failed where a survey may do better.
-    doubted: Arc<AtomicBool>,
-    finished: bool,
-}
-
-impl Tables for Attempts {
-    fn next_table(&mut self) -> Result<Option<Table>> {
-        if std::mem::replace(&mut self.finished, true) {
-            return Ok(None);
-        }
-        if let Some(evidence) = self.guess.take() {
-            return Pass::start(&self.file, evidence, Some(Arc::clone(&self.doubted))).map(Some);
-        }
-        let evidence = match self.file.survey() {
-            Ok(evidence) => evidence,
-            Err(error) => {
-                let mut text = self.file.text.clone();
-                if !text.fall_back()? {
-                    return Err(error);
-                }
-                self.file = Arc::new(File::new(text, self.file.format, self.file.options.clone())?);
-                self.file.survey()?
-            }
-        };
-        Pass::start(&self.file, evidence, None).map(Some)
-    }
-
-    fn retyped(&mut self) -> bool {
-        self.finished = !self.doubted.swap(false, Relaxed);
-        !self.finished
-    }
+    attempts::open(File::new(Text::new(input, options.encoding.as_deref())?, format, options.clone())?)
 }
 
 struct File {
@@ -108,14 +65,6 @@ impl File {
     fn evidence(&self, chunk: Chunk) -> Result<Vec<Evidence>> {
         let grid = self.grid(chunk)?;
         Ok((0..self.layout.width).map(|index| Evidence::of(grid.column(index), &self.missing)).collect())
-    }
-
-    fn survey(self: &Arc<Self>) -> Result<Vec<Evidence>> {
-        let (file, mut columns) = (Arc::clone(self), vec![Evidence::default(); self.layout.width]);
-        for part in Parallel::new(self.chunks()?, move |chunk| file.evidence(chunk)) {
-            columns.iter_mut().zip(part?).for_each(|(column, later)| column.merge(later));
-        }
-        Ok(columns)
     }
 
     fn plan(&self, columns: &[Evidence]) -> Result<(Vec<Plan>, Vec<String>)> {
@@ -161,6 +110,45 @@ impl File {
     }
 }
 
+impl TextFile for File {
+    type Findings = Vec<Evidence>;
+
+    fn text(&self) -> &Text {
+        &self.text
+    }
+
+    fn with_text(&self, text: Text) -> Result<Self> {
+        Self::new(text, self.format, self.options.clone())
+    }
+
+    fn guess(&self) -> Result<Option<Vec<Evidence>>> {
+        Ok(self.chunks()?.next().transpose()?.and_then(|chunk| self.evidence(chunk).ok()))
+    }
+
+    fn survey(self: &Arc<Self>) -> Result<Vec<Evidence>> {
+        let (file, mut columns) = (Arc::clone(self), vec![Evidence::default(); self.layout.width]);
+        for part in Parallel::new(self.chunks()?, move |chunk| file.evidence(chunk)) {
+            columns.iter_mut().zip(part?).for_each(|(column, later)| column.merge(later));
+        }
+        Ok(columns)
+    }
+
+    fn read(self: &Arc<Self>, evidence: Vec<Evidence>, guessing: bool) -> Result<Pass> {
+        let plans: Arc<[Plan]> = self.plan(&evidence)?.0.into();
+        let field = |(name, plan): (&String, &Plan)| Field::new(name, plan.data_type.clone(), true);
+        let schema =
+            Arc::new(Schema::new(self.layout.names.iter().zip(&*plans).map(field).collect::<Vec<_>>()));
+        let work = {
+            let (file, plans, schema) = (Arc::clone(self), Arc::clone(&plans), Arc::clone(&schema));
+            move |chunk| file.convert(chunk, &plans, &schema, guessing)
+        };
+        let parts = Box::new(Parallel::new(self.chunks()?, work));
+        let (file, kept_na) = (Arc::clone(self), Default::default());
+        let mut batches = Batches { file, parts, plans, evidence, kept_na, empty_rows: 0, totals_line: None };
+        Ok(Pass { schema, next_batch: Box::new(move || batches.next_batch()) })
+    }
+}
+
 /// One chunk converted, with what it showed.
 struct Part {
     batch: RecordBatch,
@@ -171,50 +159,19 @@ struct Part {
     totals_line: Option<u64>,
 }
 
-/// One reading of the file by one set of plans.
-struct Pass {
+/// The parts in order, and what they have shown so far.
+struct Batches {
     file: Arc<File>,
     parts: Box<dyn Iterator<Item = Result<Part>> + Send>,
     plans: Arc<[Plan]>,
     evidence: Vec<Evidence>,
-    /// Present while the plans are a guess.
-    doubted: Option<Arc<AtomicBool>>,
+
     kept_na: std::collections::BTreeSet<usize>,
     empty_rows: usize,
     totals_line: Option<u64>,
 }
 
-impl Pass {
-    fn start(file: &Arc<File>, evidence: Vec<Evidence>, doubted: Option<Arc<AtomicBool>>) -> Result<Table> {
-        let plans: Arc<[Plan]> = file.plan(&evidence)?.0.into();
-        let fields = file
-            .layout
-            .names
-            .iter()
-            .zip(&*plans)
-            .map(|(name, plan)| Field::new(name, plan.data_type.clone(), true));
-        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        let work = {
-            let (file, plans, schema, guessing) =
-                (Arc::clone(file), Arc::clone(&plans), Arc::clone(&schema), doubted.is_some());
-            move |chunk| file.convert(chunk, &plans, &schema, guessing)
-        };
-        let parts = Box::new(Parallel::new(file.chunks()?, work));
-        let (file, kept_na) = (Arc::clone(file), Default::default());
-        let mut pass =
-            Self { file, parts, plans, evidence, doubted, kept_na, empty_rows: 0, totals_line: None };
-        Ok(Table::new(
-            schema,
-            std::iter::from_fn(move || pass.next_batch().inspect_err(|error| pass.doubt(error)).transpose()),
-        ))
-    }
-
-    fn doubt(&self, error: &Error) {
-        if let (Some(doubted), Error::Malformed(_)) = (&self.doubted, error) {
-            doubted.store(true, Relaxed);
-        }
-    }
-
+impl Batches {
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         while let Some(part) = self.parts.next().transpose()? {
             self.kept_na.extend(part.kept_na);

@@ -1,73 +1,126 @@
-//! JSON Lines, and a JSON array of objects. One pass learns the keys and types, and a second converts.
+//! JSON Lines, and a JSON array of objects.
+//!
+//! `members` sorts the values of a chunk's objects by key, `shape` learns their types, and `target` converts them.
 
+mod members;
 mod shape;
+mod target;
 mod values;
 
 use std::sync::Arc;
 
-use arrow_array::{RecordBatch, StructArray};
+use arrow_array::RecordBatch;
 use arrow_schema::Schema;
 use memchr::memrchr_iter;
-use serde_json::value::RawValue;
 
-use self::shape::{Shape, Target};
+use self::members::{Members, Refusal};
+use self::shape::Shape;
+use self::target::Rows;
 use self::values::{Fault, Strings};
+use super::attempts::{self, Pass, TextFile};
 use super::chunks::{CHUNK_BYTES, Chunk, Chunks};
 use super::decode::Text;
 use super::excerpt;
 use super::parallel::Parallel;
 use crate::input::Input;
 use crate::source::Tables;
-use crate::{Error, ImportOptions, Result, Table};
+use crate::{Error, ImportOptions, Result};
 
 pub(crate) fn open(input: Input, options: &ImportOptions) -> Result<Box<dyn Tables>> {
-    let mut text = Text::new(input, options.encoding.as_deref())?;
-    let shape = match survey(&text) {
-        Err(_) if text.fall_back()? => survey(&text)?,
-        shape => shape?,
-    };
-    if shape.key_count() == 0 {
-        return Err(Error::Malformed("the file is empty: it has no object with a key.".into()));
-    }
-    // Each key costs a cell in every row, however short the rows.
-    let size_bytes = CHUNK_BYTES.min(16 * CHUNK_BYTES / shape.key_count());
-    let target = Target::for_rows(&shape, options, &text.input.report)?;
-    let schema = Arc::new(Schema::new(target.fields()));
-    let batches = Parallel::new(chunks(&text, size_bytes)?, move |mut chunk: Chunk| {
-        values::disguise_non_finite(&mut chunk.text);
-        let (rows, _) = rows(&chunk)?;
-        let rows: Vec<_> = rows.into_iter().map(Some).collect();
-        let array = target.build(&rows).map_err(|fault| explain(fault, &chunk))?;
-        Ok(RecordBatch::from(StructArray::from(array.to_data())))
-    });
-    Ok(Box::new(Some(Table::new(schema, batches))))
+    attempts::open(File { text: Text::new(input, options.encoding.as_deref())?, options: options.clone() })
 }
 
-fn survey(text: &Text) -> Result<Shape> {
-    let checker = text.clone();
-    let parts = Parallel::new(chunks(text, CHUNK_BYTES)?, move |mut chunk: Chunk| {
+struct File {
+    text: Text,
+    options: ImportOptions,
+}
+
+impl File {
+    fn chunks(&self, size_bytes: usize) -> Result<impl Iterator<Item = Result<Chunk>> + Send + use<>> {
+        Ok(Chunks::new(self.text.open()?, 1, size_bytes, |text| {
+            line_boundary(text).or_else(|| last_object_end(text))
+        }))
+    }
+
+    /// What `work` makes of a chunk's rows, and how many more arrays it opens around them than it closes.
+    fn parse<T>(
+        &self,
+        mut chunk: Chunk,
+        work: impl FnOnce(&Members<'_>) -> Result<T, Fault>,
+    ) -> Result<(T, i64)> {
         values::disguise_non_finite(&mut chunk.text);
-        checker.check(&chunk)?;
+        self.text.check(&chunk)?;
         let (rows, open_arrays) = rows(&chunk)?;
-        Ok((Shape::of(&rows, 0).map_err(|fault| explain(fault, &chunk))?, open_arrays))
-    });
-    let (mut shape, mut open_arrays) = (Shape::default(), 0);
-    for part in parts {
-        let (later, opened) = part?;
-        shape.merge(later);
-        open_arrays += opened;
-        if shape.key_count() > super::COLUMNS_MAX {
-            return Err(Error::Unsupported(format!("the objects have {}", values::too_many_keys())));
-        }
+        Ok((work(&rows).map_err(|fault| explain(fault, &chunk))?, open_arrays))
     }
-    if open_arrays != 0 {
-        return Err(Error::Malformed("the array of rows is never closed: the file was cut short.".into()));
+
+    fn shape(&self, chunk: Chunk) -> Result<(Shape, i64)> {
+        self.parse(chunk, |rows| Shape::of_objects(rows, 0))
     }
-    Ok(shape)
 }
 
-fn chunks(text: &Text, size_bytes: usize) -> Result<impl Iterator<Item = Result<Chunk>> + Send + use<>> {
-    Ok(Chunks::new(text.open()?, 1, size_bytes, |text| line_boundary(text).or_else(|| last_object_end(text))))
+impl TextFile for File {
+    type Findings = Shape;
+
+    fn text(&self) -> &Text {
+        &self.text
+    }
+
+    fn with_text(&self, text: Text) -> Result<Self> {
+        Ok(Self { text, options: self.options.clone() })
+    }
+
+    fn guess(&self) -> Result<Option<Shape>> {
+        let first = self.chunks(CHUNK_BYTES)?.next().transpose()?;
+        let is_enough = |shape: &Shape| {
+            (1..=super::COLUMNS_MAX).contains(&shape.key_count())
+                && self.options.types.keys().all(|name| shape.keys.names.contains(name))
+        };
+        Ok(first.and_then(|chunk| Some(self.shape(chunk).ok()?.0)).filter(is_enough))
+    }
+
+    fn survey(self: &Arc<Self>) -> Result<Shape> {
+        let (file, mut shape, mut open_arrays) = (Arc::clone(self), Shape::default(), 0);
+        for part in Parallel::new(self.chunks(CHUNK_BYTES)?, move |chunk| file.shape(chunk)) {
+            let (later, opened) = part?;
+            shape.merge(later);
+            open_arrays += opened;
+            if shape.key_count() > super::COLUMNS_MAX {
+                return Err(Error::Unsupported(format!("the objects have {}", values::too_many_keys())));
+            }
+        }
+        check_closed(open_arrays)?;
+        if shape.key_count() == 0 {
+            return Err(Error::Malformed("the file is empty: it has no object with a key.".into()));
+        }
+        Ok(shape)
+    }
+
+    fn read(self: &Arc<Self>, shape: Shape, guessing: bool) -> Result<Pass> {
+        let (target, notes) = Rows::plan(&shape, &self.options, guessing)?;
+        let schema = Arc::new(Schema::new(target.fields()));
+        // Each key costs a cell in every row, however short the rows.
+        let chunks = self.chunks(CHUNK_BYTES.min(16 * CHUNK_BYTES / shape.key_count()))?;
+        let (file, report, mut open_arrays) = (Arc::clone(self), self.text.input.report.clone(), 0);
+        let mut parts = Parallel::new(chunks, move |chunk| file.parse(chunk, |rows| target.build(rows)));
+        let next_batch = move || {
+            if let Some((rows, opened)) = parts.next().transpose()? {
+                open_arrays += opened;
+                return Ok(Some(RecordBatch::from(rows)));
+            }
+            check_closed(open_arrays)?;
+            notes.iter().for_each(|note| report.note(note));
+            Ok(None)
+        };
+        Ok(Pass { schema, next_batch: Box::new(next_batch) })
+    }
+}
+
+fn check_closed(open_arrays: i64) -> Result<()> {
+    match open_arrays {
+        0 => Ok(()),
+        _ => Err(Error::Malformed("the array of rows is never closed: the file was cut short.".into())),
+    }
 }
 
 /// Only between rows can a `{` follow a `}` and a line end: no string holds a line end, and inside an array
@@ -92,19 +145,17 @@ fn last_object_end(text: &[u8]) -> Option<usize> {
 }
 
 /// The objects of a chunk, and how many more arrays it opens around them than it closes.
-fn rows(chunk: &Chunk) -> Result<(Vec<&str>, i64)> {
+fn rows(chunk: &Chunk) -> Result<(Members<'_>, i64)> {
     let text = std::str::from_utf8(&chunk.text).map_err(|error| Error::Malformed(error.to_string()))?;
-    let (mut rows, mut open_arrays, mut position) = (Vec::new(), 0, 0);
+    let (mut rows, mut open_arrays, mut position) = (Members::default(), 0, 0);
     while let Some(&byte) = chunk.text.get(position) {
         let rest = &text[position..];
         let line = || excerpt(rest.lines().next().unwrap_or_default().as_bytes());
         match byte {
-            b'{' => match serde_json::Deserializer::from_str(rest).into_iter::<&RawValue>().next() {
-                Some(Ok(row)) => {
-                    rows.push(row.get());
-                    position += row.get().len() - 1;
-                }
-                Some(Err(error)) => {
+            b'{' => match rows.push(rest) {
+                Ok(length) => position += length - 1,
+                Err(Refusal::Fault(fault)) => return Err(explain(fault, chunk)),
+                Err(Refusal::Syntax(error)) => {
                     return Err(Error::Malformed(format!(
                         "the row at line {} ({}) is not valid JSON: {}. Correct or remove it.",
                         chunk.line_at(position),
@@ -112,7 +163,6 @@ fn rows(chunk: &Chunk) -> Result<(Vec<&str>, i64)> {
                         values::cause(&error)
                     )));
                 }
-                None => break,
             },
             b'[' => open_arrays += 1,
             b']' => open_arrays -= 1,

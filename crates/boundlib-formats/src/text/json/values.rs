@@ -1,10 +1,9 @@
 //! One level of a JSON value. Values stay as their text, so that no number is rounded on the way.
 
 use std::borrow::Cow;
-use std::fmt;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
+
 use serde_json::value::RawValue;
 
 /// What is wrong with a value, and its address in the chunk, from which the line follows.
@@ -16,6 +15,10 @@ pub(super) struct Fault {
 impl Fault {
     pub(super) fn at(value: &str, cause: String) -> Self {
         Self { address: value.as_ptr().addr(), cause }
+    }
+
+    pub(super) fn syntax(value: &str, error: &serde_json::Error) -> Self {
+        Self::at(value, format!("{}. Correct the row.", cause(error)))
     }
 }
 
@@ -33,21 +36,24 @@ pub(super) fn cause(error: &serde_json::Error) -> String {
 }
 
 fn parse<'a, T: Deserialize<'a>>(value: &'a str) -> Result<T, Fault> {
-    serde_json::from_str(value)
-        .map_err(|error| Fault::at(value, format!("{}. Correct the row.", cause(&error))))
+    serde_json::from_str(value).map_err(|error| Fault::syntax(value, &error))
 }
 
 #[derive(Deserialize)]
-struct Unescaped<'a>(#[serde(borrow)] Cow<'a, str>);
+pub(super) struct Unescaped<'a>(#[serde(borrow)] pub(super) Cow<'a, str>);
 
 /// A string's contents, or any other value's own text.
+#[inline]
 pub(super) fn text(value: &str) -> Result<Cow<'_, str>, Fault> {
-    if value.starts_with('"') {
-        return parse(value).map(|Unescaped(text)| text);
+    match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(contents) if !contents.as_bytes().contains(&b'\\') => Ok(contents.into()),
+        Some(_) => parse(value).map(|Unescaped(text)| text),
+        None if value.len() < NON_FINITE[0].1.len() => Ok(value.into()),
+        None => {
+            let disguised = NON_FINITE.iter().filter(|(_, disguise)| value.contains(disguise));
+            Ok(disguised.fold(value.into(), |text, (word, disguise)| text.replace(disguise, word).into()))
+        }
     }
-    let disguised =
-        NON_FINITE.iter().filter(|(_, disguise)| value.len() >= disguise.len() && value.contains(disguise));
-    Ok(disguised.fold(Cow::Borrowed(value), |text, (word, disguise)| text.replace(disguise, word).into()))
 }
 
 /// Python writes these words, which are not JSON. They pass the parser as numbers that no program writes.
@@ -85,59 +91,6 @@ impl Strings {
     }
 }
 
-pub(super) fn items(array: &str) -> Result<impl Iterator<Item = &str>, Fault> {
-    Ok(parse::<Vec<&RawValue>>(array)?.into_iter().map(RawValue::get))
-}
-
-pub(super) fn entries(object: &str) -> Result<Vec<(Cow<'_, str>, &str)>, Fault> {
-    parse(object).map(|Entries(entries)| entries)
-}
-
-struct Entries<'a>(Vec<(Cow<'a, str>, &'a str)>);
-
-impl<'a> Deserialize<'a> for Entries<'a> {
-    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Entries(Vec::with_capacity(16)))
-    }
-}
-
-impl<'a> Visitor<'a> for Entries<'a> {
-    type Value = Self;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((Unescaped(key), value)) = map.next_entry::<_, &RawValue>()? {
-            self.0.push((key, value.get()));
-        }
-        Ok(self)
-    }
-}
-
-/// Keys in the order first seen.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Keys {
-    pub(super) names: Vec<String>,
-    positions: std::collections::HashMap<String, usize>,
-}
-
-impl Keys {
-    /// Rows mostly repeat one order, so the key's place in its own object is tried first.
-    pub(super) fn find(&self, key: &str, likely: usize) -> Option<usize> {
-        if self.names.get(likely).is_some_and(|name| name == key) {
-            Some(likely)
-        } else {
-            self.positions.get(key).copied()
-        }
-    }
-
-    pub(super) fn find_or_add(&mut self, key: &str, likely: usize) -> usize {
-        self.find(key, likely).unwrap_or_else(|| {
-            self.positions.insert(key.into(), self.names.len());
-            self.names.push(key.into());
-            self.names.len() - 1
-        })
-    }
+pub(super) fn items(array: &str) -> Result<impl Iterator<Item = Option<&str>>, Fault> {
+    Ok(parse::<Vec<Option<&RawValue>>>(array)?.into_iter().map(|item| item.map(RawValue::get)))
 }

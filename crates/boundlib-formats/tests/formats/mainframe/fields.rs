@@ -68,6 +68,18 @@ fn options_of_fields() {
 }
 
 #[test]
+fn a_little_endian_machine_reverses_only_comp_5_and_floats() {
+    let copybook =
+        "05 A PIC S9(4) COMP-5. 05 B PIC 9(7)V99 COMP-5. 05 C PIC S9(4) COMP. 05 D COMP-1. 05 E COMP-2.";
+    let data = "FEFF 39300000 FFFE 0000C03F 00000000000004C0";
+    check(copybook, data, json!({"byte_order": "little"}), &["-2|123.45|-2|1.5|-2.5"]);
+    check("05 A COMP-1.", "C276A000", json!({"byte_order": "little", "floats": "ibm"}), &["-118.625"]);
+    check("05 A PIC S9(4) COMP-5.", "FEFF", json!({"byte_order": "big"}), &["-257"]);
+    let counted = "05 N PIC 99 COMP-5. 05 T PIC X OCCURS 0 TO 2 DEPENDING ON N.";
+    check(counted, "0200 'ab'", json!({"byte_order": "little"}), &["2|[a, b]"]);
+}
+
+#[test]
 fn ascii_signs() {
     let copybook = "05 A PIC S99. 05 B PIC S99.";
     for (data, row) in [("1B1K", "12|-12"), ("1r1r", "-12|-12")] {

@@ -1,0 +1,110 @@
+//! Options of import and export. Field names are the Python keywords and, with dashes, the command's flags.
+
+mod records;
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+pub use self::records::{BadValues, ByteOrder, DescriptorLengths, FloatFormat, RecordFormat, RecordOptions};
+use crate::{Format, Watch};
+
+/// How to read a file. Whatever is left unset is detected.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ImportOptions {
+    /// The file's format, where neither its contents nor its name tell.
+    pub format: Option<Format>,
+    /// The text's encoding, such as `utf-8` or `windows-1252`. It overrides a SAS header.
+    pub encoding: Option<String>,
+    /// Follows the import, and can stop it.
+    #[serde(skip)]
+    pub watch: Option<Watch>,
+
+    /// Text files: types by column name, such as `int32`, `decimal(12,2)` or `date:%d/%m/%Y`.
+    pub types: BTreeMap<String, String>,
+    /// CSV: the character between fields.
+    pub delimiter: Option<char>,
+    /// CSV, and a copybook's edited pictures: the decimal mark, `.` or `,`.
+    pub decimal: Option<char>,
+    /// CSV: whether the first row names the columns.
+    pub header: Option<bool>,
+    /// CSV: the number of lines above the header.
+    pub skip_lines: Option<u64>,
+    /// CSV: the cells that mean "missing", in place of the usual ones.
+    pub null_values: Option<Vec<String>>,
+    /// CSV: whether `01/02/2024` is the first of February.
+    pub day_first: Option<bool>,
+    /// CSV: whether `"` quotes a field. The default is that it does.
+    pub quotes: Option<bool>,
+    /// CSV: keep the spaces around fields that have no quotes.
+    pub keep_spaces: bool,
+    /// CSV: take the fields that a short row lacks as missing, instead of refusing the file.
+    pub pad_rows: bool,
+    /// Text files: columns named in this schema get its types, as when appending to a table.
+    #[serde(skip)]
+    pub like: Option<arrow_schema::SchemaRef>,
+
+    /// Mainframe: how the records are laid out.
+    #[serde(flatten)]
+    pub records: RecordOptions,
+    /// Mainframe: whether a variable file has block descriptor words.
+    pub block_descriptors: Option<bool>,
+    /// Mainframe: whether the lengths in descriptor words count the words themselves.
+    pub descriptor_lengths: Option<DescriptorLengths>,
+    /// Mainframe: the bytes to pass over at the start of the file.
+    pub header_bytes: u64,
+    /// Mainframe: the bytes to pass over at the end of the file.
+    pub trailer_bytes: u64,
+    /// Mainframe: the records to pass over at the start of the file.
+    pub header_records: u64,
+    /// Mainframe: the records to pass over at the end of the file.
+    pub trailer_records: u64,
+    /// Mainframe: what becomes of a number with a bad digit or sign. The default is an error.
+    pub bad_values: Option<BadValues>,
+    /// Mainframe: make columns of FILLER too.
+    pub keep_filler: bool,
+    /// Mainframe: keep the blanks and low values that pad text.
+    pub keep_padding: bool,
+
+    /// SAS: read only this member of a transport file.
+    pub member: Option<String>,
+    /// SAS: keep dates and times as SAS's own numbers.
+    pub raw_dates: bool,
+    /// SAS: keep the letters of special missing values, in a text column beside each column that has any.
+    pub special_missing: bool,
+}
+
+/// How to write a file.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ExportOptions {
+    /// The file's format, where its name does not tell.
+    pub format: Option<Format>,
+    /// Replace the file if it exists.
+    pub replace: bool,
+    /// The table's name, for formats that store one. The default is the file's name.
+    pub name: Option<String>,
+    /// Parquet and Arrow: the codec, or `none`.
+    pub compression: Option<String>,
+    /// The text's encoding. The default is UTF-8.
+    pub encoding: Option<String>,
+
+    /// CSV: the character between fields.
+    pub delimiter: Option<char>,
+    /// CSV, and a copybook's edited pictures: the decimal mark, `.` or `,`.
+    pub decimal: Option<char>,
+    /// CSV: whether the first row names the columns. The default is that it does.
+    pub header: Option<bool>,
+    /// CSV: keep cells such as `=1+1` as text in a spreadsheet, and mark the file as UTF-8 for it.
+    pub spreadsheet: bool,
+
+    /// Mainframe: how the records are laid out.
+    #[serde(flatten)]
+    pub records: RecordOptions,
+
+    /// SAS: the version of the transport format, 5 (the default) or 8.
+    pub xpt_version: Option<u8>,
+}
