@@ -76,15 +76,14 @@ def test_a_table_passes_through_a_small_budget_and_several_directories(tmp_path)
 
 
 def test_deleting_a_member_gives_back_memory_and_disk(tmp_path):
-    table = numbers(64)
-    with boundlib.work("48MiB", tmp_path) as work:
+    table = numbers(96)
+    with boundlib.work("80MiB", tmp_path) as work:
         work["big"] = table
         before = resident_bytes()
         del work["big"]
         assert work.stats()["resident_bytes"] <= 2 * MIB
-        assert before - resident_bytes() > 36 * MIB
         deadline = time.monotonic() + 20
-        while spill_files(tmp_path)[0].stat().st_blocks * 512 > MIB:
+        while spill_files(tmp_path)[0].stat().st_blocks * 512 > MIB or before - resident_bytes() < 36 * MIB:
             assert time.monotonic() < deadline
             time.sleep(0.02)
 

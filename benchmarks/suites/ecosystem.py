@@ -201,7 +201,7 @@ def compare_epochs(bench: Bench, operation: str) -> None:
     batches = None if operation == "epoch" else max(1, rows // BATCH_ROWS // 32)
     delivered = rows if batches is None else batches * BATCH_ROWS
     ways: dict[str, tuple[str, Callable[[Path, int | None], Any]]] = {
-        "boundlib": ("4k.blib", partial(boundlib_epoch, cache="16MiB", prefetch=batches is None)),
+        "boundlib": ("4k.blib", partial(boundlib_epoch, cache="64MiB", prefetch=batches is None)),
         "boundlib-defaults": ("blib", boundlib_epoch),
         "lmdb": ("lmdb", partial(peer_epoch, partial(open_lmdb, readahead=True), rows)),
         "lmdb-no-readahead": ("lmdb", partial(peer_epoch, partial(open_lmdb, readahead=False), rows)),

@@ -137,7 +137,8 @@ def _read(bench: Bench, operation: str, data: Dataset, work: Callable[[Store], c
         if operation == "scan-cold":
             reads["fio"] = fio.sequential_read(_fio_file(bench), bench.size_bytes)
         elif operation == "take-cold":
-            reads["fio"] = fio.random_read(_fio_file(bench), min(cases.RANDOM_ROWS, data.rows))
+            count, page_bytes = min(cases.RANDOM_ROWS, data.rows), 8192 if data.name == "wide" else 4096
+            reads["fio"] = fio.random_read(_fio_file(bench), count, page_bytes)
     size_bytes = data.size_bytes if operation.startswith("scan") else None
     bench.compare(operation, reads, table=data.name, size_bytes=size_bytes)
 

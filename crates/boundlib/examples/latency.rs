@@ -32,9 +32,10 @@ fn main() -> Result<()> {
 /// Reads row `n` and every value in it.
 fn read_row(table: &Table, n: u64) -> Result<()> {
     let mut id = None;
-    table.row(n)?.for_each(|column, value| match (column, black_box(value)) {
-        (0, Value::Int(number)) => id = Some(number as u64),
-        _ => {}
+    table.row(n)?.for_each(|column, value| {
+        if let (0, Value::Int(number)) = (column, black_box(value)) {
+            id = Some(number as u64);
+        }
     })?;
     match id {
         Some(id) if id == n => Ok(()),

@@ -25,6 +25,12 @@ impl Pager {
         self.fetch_for(pointers, false, purpose)
     }
 
+    /// Reads pages that lie far apart, and that the pool lacks and is not to have.
+    pub fn fetch_missed<'a>(&'a self, pointers: &'a [Pointer]) -> Result<Fetched<'a>> {
+        pointers.iter().for_each(|pointer| self.count_miss(pointer));
+        self.fetch_for(pointers, false, Purpose::Random)
+    }
+
     fn fetch_for<'a>(
         &'a self,
         pointers: &'a [Pointer],

@@ -9,6 +9,7 @@ use std::borrow::Cow;
 use std::io;
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -23,6 +24,9 @@ use crate::error::{Error, Result};
 
 /// What the pool and the allocator spend on an entry.
 const ENTRY_BYTES: u64 = 128;
+
+/// A full pool takes in one in this many lists that miss it.
+const LISTS_PER_ADMISSION: u64 = 8;
 
 /// A pointer larger than this is checked against the file's size before memory is taken for it.
 const TRUSTED_BYTES: usize = 32 << 20;
@@ -102,6 +106,7 @@ pub(crate) struct Pager {
     pool: Cache<Key, Entry, BySize, foldhash::fast::RandomState>,
     capacity_bytes: u64,
     is_queued: bool,
+    bypasses: AtomicU64,
     meter: Meter,
 }
 
@@ -114,14 +119,8 @@ impl Pager {
         let pool =
             Cache::with(items, capacity_bytes, BySize, Default::default(), DefaultLifecycle::default());
         let is_queued = device.stats().queue_depth != 1;
-        Arc::new(Pager {
-            device,
-            name: name.into(),
-            pool,
-            capacity_bytes,
-            is_queued,
-            meter: Meter::default(),
-        })
+        let (bypasses, meter) = Default::default();
+        Arc::new(Pager { device, name: name.into(), pool, capacity_bytes, is_queued, bypasses, meter })
     }
 
     pub fn device(&self) -> &Arc<dyn Device> {
@@ -143,6 +142,16 @@ impl Pager {
 
     pub fn is_pooled(&self, pointer: &Pointer) -> bool {
         self.pool.contains_key(&key(pointer))
+    }
+
+    /// Whether a list of misses may go past the pool. Some may not, so that a full pool follows its users.
+    pub fn may_bypass(&self) -> bool {
+        self.pool.weight() >= self.capacity_bytes - self.capacity_bytes / 8
+            && self.bypasses.fetch_add(1, Relaxed) % LISTS_PER_ADMISSION != 0
+    }
+
+    pub(super) fn count_miss(&self, pointer: &Pointer) {
+        self.meter.miss(pointer.checksum, pointer.plain_bytes, self.capacity_bytes);
     }
 
     pub fn report(&self) -> (PoolStats, Tiers, Vec<String>) {
@@ -255,7 +264,7 @@ impl Pager {
         })?;
         match tier {
             Some(tier) => {
-                self.meter.miss(pointer.checksum, pointer.plain_bytes, self.capacity_bytes);
+                self.count_miss(pointer);
                 self.meter.single_miss(tier, start.elapsed());
             }
             None => self.meter.shared_read(),
@@ -288,7 +297,7 @@ impl Pager {
         let (entries, missed) = self.list(pointers, Entry::page, true)?;
         self.meter.list_hits(pointers.len() - missed.len());
         for pointer in missed.into_iter().map(|index| &pointers[index]) {
-            self.meter.miss(pointer.checksum, pointer.plain_bytes, self.capacity_bytes);
+            self.count_miss(pointer);
         }
         entries.into_iter().map(Entry::into_page).collect::<Result<_>>().map_err(|error| (0, error))
     }

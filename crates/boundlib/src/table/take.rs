@@ -1,6 +1,7 @@
 //! Many rows at random: the trees level by level, then all the missing pages as one request list.
 
-use std::ops::Range;
+use std::borrow::Cow;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -11,6 +12,7 @@ use super::projection::Projection;
 use crate::codec::{Decoder, PageView, Part};
 use crate::error::Result;
 use crate::member::pages;
+use crate::store::Pager;
 use crate::tree::{self, Located};
 use crate::{interrupt, workers};
 
@@ -28,6 +30,9 @@ const PARALLEL_READS_MIN: usize = 64;
 
 /// The pages looked for in the pool, to judge how many must be read.
 const SAMPLE_PAGES: usize = 8;
+
+/// A take of up to this much may go past a pool that it would only churn.
+const UNPOOLED_BYTES_MAX: usize = 16 << 20;
 
 /// How far ahead a page is asked for from memory.
 const PREFETCH_ROWS: usize = 12;
@@ -66,10 +71,14 @@ pub(super) fn take(projection: &Arc<Projection>, rows: &[u64]) -> Result<Vec<Rec
     if rows.is_sorted() { Ok(batches) } else { reorder(projection, batches, &order) }
 }
 
+/// How many threads should read, where there is work for `wanted`.
+fn readers(projection: &Projection, wanted: usize) -> usize {
+    wanted.clamp(1, if projection.table.pager().is_queued() { workers::cores() } else { 1 })
+}
+
 /// `items` in a share for each core, as far as each gets `least` of them.
 fn shares<T: Clone>(projection: &Projection, items: &[T], least: usize) -> Vec<(usize, Vec<T>)> {
-    let cores = if projection.table.pager().is_queued() { workers::cores() } else { 1 };
-    let size = items.len().div_ceil((items.len() / least).clamp(1, cores)).max(1);
+    let size = items.len().div_ceil(readers(projection, items.len() / least)).max(1);
     items.chunks(size).map(|share| (0, share.to_vec())).collect()
 }
 
@@ -90,20 +99,52 @@ fn locate(projection: &Arc<Projection>, sorted: &[u64]) -> Result<Vec<Vec<Locate
     Ok(found.into_iter().reduce(join).unwrap_or_else(|| vec![Vec::new(); projection.parts.len()]))
 }
 
+/// Of some of the pages, how many the pool lacks.
+fn sample_misses(pager: &Pager, list: &[Located]) -> usize {
+    let sample = list.iter().step_by(list.len().div_ceil(SAMPLE_PAGES).max(1));
+    sample.filter(|page| page.child.pointer().is_some_and(|pointer| !pager.is_pooled(pointer))).count()
+}
+
 /// The kernel's work for each read is enough to fill one core before the device is busy.
 fn load(projection: &Arc<Projection>, list: &[Located]) -> Result<Vec<SharedBytes>> {
     let pager = projection.table.pager();
     if list.len() < 2 * PARALLEL_READS_MIN {
         return tree::load_pages(pager, list);
     }
-    let sample =
-        list.iter().step_by(list.len().div_ceil(SAMPLE_PAGES)).filter_map(|page| page.child.pointer());
-    let is_cold = sample.filter(|pointer| !pager.is_pooled(pointer)).count() * 2 >= SAMPLE_PAGES;
+    let is_cold = sample_misses(pager, list) * 2 >= SAMPLE_PAGES;
     let (least, shared) = (if is_cold { PARALLEL_READS_MIN } else { PARALLEL_ROWS_MIN }, projection.clone());
     let loaded = workers::map(shares(projection, list, least), move |share| {
         tree::load_pages(shared.table.pager(), &share)
     })?;
     Ok(loaded.into_iter().flatten().collect())
+}
+
+/// Whether these pages would only push others out, as in a shuffled pass over a table larger than the pool.
+fn would_churn(pager: &Pager, list: &[Located], parts: usize, rows: usize) -> bool {
+    list.len() >= PARALLEL_READS_MIN
+        && list.len() * 8 >= parts * rows * 7
+        && pages::plain_bytes(list) <= UNPOOLED_BYTES_MAX
+        && sample_misses(pager, list) * 4 >= SAMPLE_PAGES * 3
+        && pager.may_bypass()
+}
+
+/// Gathers `span` of the rows from pages read for it alone.
+fn decode_unpooled(
+    projection: &Projection,
+    found: &[Found],
+    rows: &[u64],
+    span: Range<usize>,
+) -> Result<RecordBatch> {
+    let own = |Found { list, page_of }: &Found| Found {
+        list: page_of[span.clone()].iter().map(|&page| list[page as usize].clone()).collect(),
+        page_of: (0..span.len() as u32).collect(),
+    };
+    let found: Vec<Found> = found.iter().map(own).collect();
+    let list: Vec<Located> = found.iter().flat_map(|found| found.list.iter().cloned()).collect();
+    let pointers = tree::stored(&list);
+    let fetched = projection.table.pager().fetch_missed(&pointers)?;
+    let pages = pages::from_fetched(&list, &fetched, &mut 0)?;
+    decode(projection, &found, &pages, &rows[span.clone()], 0..span.len())
 }
 
 /// Splits sorted rows so that each part's pages fit in a round.
@@ -177,9 +218,17 @@ fn gather(
     order: &[(u64, usize)],
     rows: &[u64],
 ) -> Result<Vec<RecordBatch>> {
-    let pages = match &lists[..] {
-        [list] => load(projection, list)?,
-        _ => load(projection, &lists.concat())?,
+    let all = match &lists[..] {
+        [list] => Cow::Borrowed(list),
+        _ => Cow::Owned(lists.concat()),
+    };
+    let is_pooled = !would_churn(projection.table.pager(), &all, lists.len(), rows.len());
+    let pages = is_pooled.then(|| load(projection, &all)).transpose()?;
+    let cores = match is_pooled {
+        true => {
+            (rows.len() * projection.schema.fields().len() / PARALLEL_VALUES_MIN).clamp(1, workers::cores())
+        }
+        false => readers(projection, all.len() / PARALLEL_READS_MIN),
     };
     let mut row_bytes = vec![0; rows.len()];
     let find = |list: Vec<Located>| {
@@ -195,17 +244,18 @@ fn gather(
         Found { list, page_of }
     };
     let found: Vec<Found> = lists.into_iter().map(find).collect();
-    let values = rows.len() * projection.schema.fields().len();
-    let cores = (values / PARALLEL_VALUES_MIN).clamp(1, workers::cores());
     let jobs = split(row_bytes.into_iter(), projection.rows_max().min(rows.len().div_ceil(cores)));
     let (projection, rows) = (projection.clone(), rows.to_vec());
-    workers::map(jobs, move |span| decode(&projection, &found, &pages, &rows, span))
+    workers::map(jobs, move |span| match &pages {
+        Some(pages) => decode(&projection, &found, pages, &rows, span),
+        None => decode_unpooled(&projection, &found, &rows, span),
+    })
 }
 
 fn decode(
     projection: &Projection,
     found: &[Found],
-    mut pages: &[SharedBytes],
+    mut pages: &[impl Deref<Target = [u8]>],
     rows: &[u64],
     span: Range<usize>,
 ) -> Result<RecordBatch> {

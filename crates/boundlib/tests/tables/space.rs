@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, DictionaryArray, FixedSizeBinaryArray, Int64Array, RecordBatch, StringArray};
-use boundlib::{Error, Mode, Owner, Table};
+use boundlib::{Error, Library, Mode, OpenOptions, Owner, Table};
 use boundlib_io::sim::SimDisk;
 
 use crate::{audit, open};
@@ -146,4 +146,53 @@ fn rows_that_are_only_in_the_log_count_in_a_members_size() {
     library.close().unwrap();
     let member = open(&disk, Mode::Read).member_info("t").unwrap();
     assert!(member.blocks >= 3 && member.pending_bytes == 0 && member.size_bytes == member.blocks * 4096);
+}
+
+#[test]
+fn many_commits_of_scattered_updates_leave_a_table_in_scan_order() {
+    let disk = SimDisk::new();
+    let library = open(&disk, Mode::Append);
+    let table = library.write_batch("t", &rows(0..32_000)).unwrap();
+    let (mut model, mut random): (Vec<i64>, _) = ((0..32_000).collect(), fastrand::Rng::with_seed(1));
+    for round in 1..=30 {
+        let changed: Vec<u64> = (0..700).map(|_| random.u64(..32_000)).collect();
+        table.update(&changed, &rows(-round..1 - round).project(&[0]).unwrap()).unwrap();
+        changed.iter().for_each(|&row| model[row as usize] = -round);
+    }
+    audit(&library);
+    let mut options = OpenOptions::default();
+    options.cache_bytes = Some(0);
+    let reader = Library::on_device(disk.handle(), "test.blib", Mode::Read, &options).unwrap();
+    assert_eq!(ids(&reader.table("t").unwrap()), model);
+    // Nine in ten of the 8,000 pages were rewritten.
+    let reads = reader.stats().io.reads;
+    assert!(reads.requests < 1600 && reads.blocks < 12_000, "{reads:?}");
+}
+
+#[test]
+fn a_shuffled_pass_goes_past_a_full_pool_which_still_takes_in_what_is_asked_for_again() {
+    let disk = SimDisk::new();
+    open(&disk, Mode::Append).write_batch("t", &rows(0..32_000)).unwrap();
+    let mut options = OpenOptions::default();
+    options.cache_bytes = Some(2 << 20);
+    let library = Library::on_device(disk.handle(), "test.blib", Mode::Read, &options).unwrap();
+    let (table, mut order) = (library.table("t").unwrap(), (0..32_000).collect::<Vec<u64>>());
+    fastrand::Rng::with_seed(1).shuffle(&mut order);
+    let take = |wanted: &[u64]| {
+        let taken = table.take(wanted, None).unwrap();
+        assert!(
+            taken
+                .column(0)
+                .as_primitive::<Int64Type>()
+                .values()
+                .iter()
+                .map(|&id| id as u64)
+                .eq(wanted.iter().copied())
+        );
+    };
+    order[..8000].chunks(200).for_each(take);
+    (0..40).for_each(|_| take(&order[8000..8100]));
+    let misses = library.stats().pool.misses;
+    take(&order[8000..8100]);
+    assert!(library.stats().pool.misses < misses + 10);
 }
