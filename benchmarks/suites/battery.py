@@ -22,18 +22,25 @@ from ..harness import Bench, Case, Metrics, Target, evict, expect, remove
 from ..stores.checks import check_rows
 
 PAGES = {"small": None, "large": "64KiB"}
-DEPTHS = {"boundlib": None, "boundlib-depth1": 1}
+PAGE_BYTES = {("tall", "small"): "4KiB", ("wide", "small"): "8KiB"}
+CONTENDERS = ["boundlib", "boundlib-depth1", "boundlib-unbatched"]
 PROCESSES = 8
 
 TARGETS = [
-    Target(
-        f"battery-{page}",
-        f"Battery, {page} pages: half the time of one request at a time",
-        against=["boundlib-depth1"],
-        at_most=0.5,
-    )
+    Target(f"battery-{page}", f"Battery, {page} pages: half the time of {title}", against=[name], at_most=0.5)
     for page in PAGES
+    for name, title in [
+        ("boundlib-unbatched", "one page at a time"),
+        ("boundlib-depth1", "one request of up to 1 MiB at a time"),
+    ]
 ]
+
+Options = dict[str, Any]
+
+
+def _contenders(data: Dataset, page: str) -> dict[str, Options]:
+    one_page = {"queue_depth": 1, "request_size": PAGE_BYTES.get((data.name, page), PAGES[page])}
+    return dict(zip(CONTENDERS, [{}, {"queue_depth": 1}, one_page], strict=True))
 
 
 @dataclass
@@ -114,7 +121,7 @@ def _system_calls(library: Any) -> int:
 
 
 def _job_case(
-    work: Callable[[Job], Any], job: Job, source: Path, output: Path, depth: int | None, size_bytes: int
+    work: Callable[[Job], Any], job: Job, source: Path, output: Path, options: Options, size_bytes: int
 ) -> Case:
     seeds = count()
 
@@ -124,8 +131,8 @@ def _job_case(
             remove(output)
         elif not output.exists():
             shutil.copyfile(source, output)
-        job.output = boundlib.open(output, "a", queue_depth=depth)
-        job.source = boundlib.open(source, queue_depth=depth)
+        job.output = boundlib.open(output, "a", **options)
+        job.source = boundlib.open(source, **options)
         evict(source)
         evict(output)
 
@@ -167,9 +174,9 @@ def _jobs(bench: Bench, data: Dataset, page: str) -> None:
         with bench.scratch() as scratch:
             cases = {
                 who: _job_case(
-                    work, Job(data, PAGES[page], rows, None, None), source, scratch / who, depth, size_bytes
+                    work, Job(data, PAGES[page], rows, None, None), source, scratch / who, options, size_bytes
                 )
-                for who, depth in DEPTHS.items()
+                for who, options in _contenders(data, page).items()
             }
             bench.compare(f"{name}-{page}", cases, table=data.name, size_bytes=size_bytes)
     figures = bench.results.figures[earlier:]
@@ -184,19 +191,19 @@ def _jobs(bench: Bench, data: Dataset, page: str) -> None:
     bench.record(f"battery-{page}", totals, table=data.name, note="The sum of the six jobs' medians.")
 
 
-def _take_in_worker(path: Path, rows: Rows, depth: int | None) -> tuple[Rows, float, int]:
+def _take_in_worker(path: Path, rows: Rows, options: Options) -> tuple[Rows, float, int]:
     cpu_start = time.process_time()
-    with boundlib.open(path, queue_depth=depth) as library:
+    with boundlib.open(path, **options) as library:
         ids = library["t"].take(rows)["id"].to_numpy()
         return ids, time.process_time() - cpu_start, _system_calls(library)
 
 
 def _processes_case(
-    workers: list[ProcessPoolExecutor], paths: list[Path], rows: list[Rows], depth: int | None
+    workers: list[ProcessPoolExecutor], paths: list[Path], rows: list[Rows], options: Options
 ) -> Case:
     def run() -> list[tuple[Rows, float, int]]:
         work = zip(workers, paths, rows, strict=True)
-        futures = [worker.submit(_take_in_worker, path, wanted, depth) for worker, path, wanted in work]
+        futures = [worker.submit(_take_in_worker, path, wanted, options) for worker, path, wanted in work]
         return [future.result() for future in futures]
 
     def check(results: list[tuple[Rows, float, int]]) -> Metrics:
@@ -232,7 +239,7 @@ def _shared_reads(bench: Bench, data: Dataset, page: str) -> Iterator[tuple[str,
 
 
 def _settings(bench: Bench) -> Iterator[tuple[Dataset, str]]:
-    if any(bench.wants(contender=name) for name in DEPTHS):
+    if any(bench.wants(contender=name) for name in CONTENDERS):
         for data in selected(bench, ["tall", "wide"], bench.size_bytes // 4):
             yield from ((data, page) for page in PAGES)
 
@@ -253,6 +260,9 @@ def run(bench: Bench) -> None:
             _jobs(bench, data, page)
             for operation, read, paths in _shared_reads(bench, data, page):
                 rows = [read.random_rows(bench.scaled(1250), seed) for seed in range(PROCESSES)]
-                cases = {who: _processes_case(workers, paths, rows, depth) for who, depth in DEPTHS.items()}
+                cases = {
+                    who: _processes_case(workers, paths, rows, options)
+                    for who, options in _contenders(data, page).items()
+                }
                 note = f"{PROCESSES} processes each take {len(rows[0]):,} random rows."
                 bench.compare(operation, cases, table=data.name, warmups=1, note=note)

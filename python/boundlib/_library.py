@@ -32,6 +32,7 @@ def open(
     io: Literal["auto", "uring", "threads"] | None = None,
     access: Literal["auto", "cached", "direct"] | None = None,
     queue_depth: int | None = None,
+    request_size: int | str | None = None,
     spin: float | None = None,
     fast_path: bool | None = None,
     timeout: float | None = None,
@@ -49,6 +50,7 @@ def open(
         io: The back end. "auto" is io_uring where it is allowed, and otherwise a pool of threads.
         access: Whether reads and writes go through the kernel's cache or around it.
         queue_depth: The most requests in flight at once.
+        request_size: The most that one request moves, from "4KiB" to the default of "1MiB".
         spin: Seconds to poll for a single read before sleeping.
         fast_path: False sends every read through the queue, even one that the kernel has cached.
         timeout: Seconds to wait for another writer before raising `LockedError`; 10 by default.
@@ -63,6 +65,7 @@ def open(
         "io": io,
         "access": access,
         "queue_depth": queue_depth,
+        "request_size": request_size,
         "spin": spin,
         "fast_path": fast_path,
     }

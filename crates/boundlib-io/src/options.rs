@@ -8,6 +8,9 @@ use std::time::Duration;
 /// The most requests that one call keeps in flight.
 pub const QUEUE_DEPTH_MAX: u32 = 255;
 
+/// The most that one request moves. Larger ones are no faster, and leave a queue shallow.
+pub const REQUEST_BYTES_MAX: usize = 1 << 20;
+
 /// What carries a request list to the kernel.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -37,6 +40,8 @@ pub struct IoOptions {
     pub access: Access,
     /// Requests that one call keeps in flight, from 1 to 255.
     pub queue_depth: u32,
+    /// The most that one request moves: whole blocks, up to 1 MiB.
+    pub request_bytes: usize,
     /// How long a single read polls the device before it sleeps. `None` is the default, no polling.
     pub spin: Option<Duration>,
     /// Whether single reads are tried on the calling thread. If not, every read is queued.
@@ -49,6 +54,7 @@ impl Default for IoOptions {
             backend: Backend::Auto,
             access: Access::Auto,
             queue_depth: QUEUE_DEPTH_MAX,
+            request_bytes: REQUEST_BYTES_MAX,
             spin: None,
             fast_path: true,
         }
@@ -57,6 +63,12 @@ impl Default for IoOptions {
 
 impl IoOptions {
     pub(crate) fn check(&self) -> io::Result<()> {
+        let size_bytes = self.request_bytes;
+        if !(1..=REQUEST_BYTES_MAX).contains(&size_bytes) || !size_bytes.is_multiple_of(crate::BLOCK_BYTES) {
+            return Err(crate::invalid_input(format!(
+                "a request size of {size_bytes} bytes is not possible; use a multiple of 4 KiB, up to 1 MiB"
+            )));
+        }
         if (1..=QUEUE_DEPTH_MAX).contains(&self.queue_depth) {
             return Ok(());
         }

@@ -28,6 +28,7 @@ pub fn open_options(keywords: &Bound<'_, PyDict>) -> PyResult<OpenOptions> {
                 let depth = value.extract().ok().filter(|&depth| depth > 0);
                 options.queue_depth = Some(depth.ok_or_else(|| refuse("queue_depth", &value, "1 or more"))?);
             }
+            "request_size" => options.request_bytes = Some(parse_size(&value)?),
             "spin" => options.spin = Some(seconds("spin", &value)?),
             "fast_path" => options.fast_path = Some(value.is_truthy()?),
             "timeout" => options.timeout = Some(seconds("timeout", &value)?),

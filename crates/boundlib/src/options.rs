@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use arrow_schema::SchemaRef;
-use boundlib_io::{Access, Backend, IoOptions, VolumeOptions};
+use boundlib_io::{Access, BLOCK_BYTES, Backend, IoOptions, REQUEST_BYTES_MAX, VolumeOptions};
 
 use crate::error::{Error, Result};
 
@@ -44,6 +44,8 @@ pub struct OpenOptions {
     pub access: Option<Access>,
     /// Requests in flight for each request list, from 1 to 255 (`BOUNDLIB_QUEUE_DEPTH`).
     pub queue_depth: Option<u32>,
+    /// The most that one request moves (`BOUNDLIB_REQUEST_SIZE`): a multiple of 4 KiB, up to the default of 1 MiB.
+    pub request_bytes: Option<u64>,
     /// How long a single read polls before it sleeps (`BOUNDLIB_SPIN`, in seconds).
     pub spin: Option<Duration>,
     /// False sends single reads through the queue too (`BOUNDLIB_FAST_PATH`).
@@ -73,6 +75,13 @@ impl OpenOptions {
             let message = format!("queue_depth is {queue_depth}; it must be from 1 to {QUEUE_DEPTH_MAX}");
             return Err(Error::Invalid(message));
         }
+        let request_bytes = setting(self.request_bytes, "REQUEST_SIZE", parse_size)?
+            .map_or(REQUEST_BYTES_MAX, |size| size as usize);
+        if !(1..=REQUEST_BYTES_MAX).contains(&request_bytes) || !request_bytes.is_multiple_of(BLOCK_BYTES) {
+            let message =
+                format!("request_size is {request_bytes} bytes; it must be a multiple of 4 KiB, up to 1 MiB");
+            return Err(Error::Invalid(message));
+        }
         Ok(Settings {
             cache_bytes: setting(self.cache_bytes, "CACHE", parse_size)?
                 .unwrap_or_else(|| (boundlib_io::free_memory_bytes() / 8).min(CACHE_BYTES_DEFAULT_MAX)),
@@ -80,6 +89,7 @@ impl OpenOptions {
                 backend: setting(self.io, "IO", str::parse)?.unwrap_or_default(),
                 access: setting(self.access, "ACCESS", str::parse)?.unwrap_or_default(),
                 queue_depth,
+                request_bytes,
                 spin: setting(self.spin, "SPIN", parse_seconds)?,
                 fast_path: setting(self.fast_path, "FAST_PATH", |text| parse_switch(text, "1", "0"))?
                     .unwrap_or(true),

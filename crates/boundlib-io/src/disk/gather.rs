@@ -67,6 +67,7 @@ pub(crate) struct Gather<'a, 's, V> {
     layout: &'a Layout<V>,
     extents: &'a [Extent],
     route: Route,
+    request_bytes: usize,
     sink: &'a mut Sink<'s>,
     /// The start and position of each extent, ascending.
     order: Vec<(u64, usize)>,
@@ -80,7 +81,13 @@ pub(crate) struct Gather<'a, 's, V> {
 
 impl<'a, 's, V> Gather<'a, 's, V> {
     /// No extent may be empty.
-    pub fn new(layout: &'a Layout<V>, extents: &'a [Extent], route: Route, sink: &'a mut Sink<'s>) -> Self {
+    pub fn new(
+        layout: &'a Layout<V>,
+        extents: &'a [Extent],
+        route: Route,
+        request_bytes: usize,
+        sink: &'a mut Sink<'s>,
+    ) -> Self {
         let mut order: Vec<_> =
             extents.iter().enumerate().map(|(position, extent)| (extent.start, position)).collect();
         order.sort_unstable_by_key(|(start, _)| *start);
@@ -88,6 +95,7 @@ impl<'a, 's, V> Gather<'a, 's, V> {
             layout,
             extents,
             route,
+            request_bytes,
             sink,
             order,
             planned: 0,
@@ -122,7 +130,8 @@ impl<'a, 's, V> Gather<'a, 's, V> {
 
         let tag = self.vacant.pop().unwrap_or(self.runs.len());
         let used = { memory }.split_off_front(size_bytes);
-        for mut request in self.layout.split(whole.start, used, Direction::Read, self.route) {
+        let requests = self.layout.split(whole.start, used, Direction::Read, self.route);
+        for mut request in requests.flat_map(|request| request.pieces(self.request_bytes)) {
             request.tag = tag;
             self.ready.push_back(request);
         }

@@ -7,10 +7,8 @@ use super::volume::Volume;
 use crate::queue::{Direction, Request, Route, Span};
 use crate::volumes::geometry::Geometry;
 use crate::volumes::label::Label;
-use crate::{BLOCK_BYTES, Extent, invalid_input, reworded};
+use crate::{BLOCK_BYTES, Extent, REQUEST_BYTES_MAX, invalid_input, reworded};
 
-/// Larger transfers are split, so that the device works on several parts at once.
-pub(crate) const REQUEST_BYTES_MAX: usize = 1 << 20;
 /// Byte offsets must fit in an `i64`.
 pub(crate) const BLOCKS_MAX: u64 = i64::MAX as u64 / BLOCK_BYTES as u64;
 

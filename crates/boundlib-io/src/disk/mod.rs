@@ -206,7 +206,7 @@ impl<V: Volume> Device for Disk<V> {
             }
             let route = self.read_route(layout, purpose, true, extents.iter().copied());
             let pace = self.read_pace(extents.iter().flat_map(|extent| layout.runs(*extent)).take(2).count());
-            let mut gather = Gather::new(layout, extents, route, &mut sink);
+            let mut gather = Gather::new(layout, extents, route, self.options.request_bytes, &mut sink);
             let mut tally = Tally::default();
             let outcome = window::run(&layout.volumes, pace, &mut gather, &mut tally);
             self.counters.add(&tally, &self.counters.read_calls);
@@ -225,7 +225,7 @@ impl<V: Volume> Device for Disk<V> {
     }
 
     fn gap_blocks_max(&self) -> u64 {
-        GAP_BLOCKS_MAX
+        GAP_BLOCKS_MAX.min((self.options.request_bytes / crate::BLOCK_BYTES) as u64 / 8)
     }
 
     fn write(&self, requests: &[(u64, &[u8])]) -> io::Result<()> {

@@ -41,7 +41,11 @@ impl<V: Volume> Disk<V> {
         Pace::Queued { depth, spin }
     }
 
-    fn run(&self, layout: &Layout<V>, requests: Vec<Request>, tally: &mut Tally) -> io::Result<()> {
+    fn run(&self, layout: &Layout<V>, mut requests: Vec<Request>, tally: &mut Tally) -> io::Result<()> {
+        let size_bytes = self.options.request_bytes;
+        if requests.iter().any(|request| request.len() > size_bytes) {
+            requests = requests.into_iter().flat_map(|request| request.pieces(size_bytes)).collect();
+        }
         window::run(&layout.volumes, self.pace(&requests), &mut requests.into_iter(), tally)
     }
 

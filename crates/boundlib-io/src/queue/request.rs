@@ -109,6 +109,18 @@ impl Request {
         }
     }
 
+    /// The same transfer in requests of up to `size_bytes`.
+    pub fn pieces(self, size_bytes: usize) -> impl Iterator<Item = Request> {
+        let mut rest = Some(self);
+        std::iter::from_fn(move || {
+            let Some(long) = rest.as_mut().filter(|rest| rest.len > size_bytes) else { return rest.take() };
+            let span = { long.spans()[0] }.split_off_front(size_bytes);
+            let piece = Request::new(long.volume, long.offset, long.direction, long.route, span);
+            long.advance(span.len);
+            Some(Request { tag: long.tag, ..piece })
+        })
+    }
+
     /// Leaves out the bytes that a short transfer moved.
     pub fn advance(&mut self, mut bytes: usize) {
         self.offset += bytes as u64;

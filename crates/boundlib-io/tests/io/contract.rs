@@ -19,7 +19,13 @@ fn on_every_device(check: impl Fn(Arc<dyn Device>)) {
         for access in [Access::Auto, Access::Cached, Access::Direct] {
             variants.push(IoOptions { backend, access, ..IoOptions::default() });
         }
-        variants.push(IoOptions { backend, queue_depth: 3, fast_path: false, ..IoOptions::default() });
+        variants.push(IoOptions {
+            backend,
+            queue_depth: 3,
+            request_bytes: 12 << 10,
+            fast_path: false,
+            ..IoOptions::default()
+        });
         variants.push(IoOptions {
             backend,
             queue_depth: 1,
