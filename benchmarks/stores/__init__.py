@@ -28,7 +28,6 @@ CONTENDERS = {
     "boundlib-columns": Contender(_BOUNDLIB, "columns.blib", {"write": {"layout": "columns"}}),
     "boundlib-threads": Contender(_BOUNDLIB, "rows.blib", {"open": {"io": "threads"}}),
     "boundlib-depth1": Contender(_BOUNDLIB, "rows.blib", {"open": {"queue_depth": 1}}),
-    "boundlib-direct": Contender(_BOUNDLIB, "rows.blib", {"open": {"access": "direct"}}),
     "boundlib-dicts": Contender(_BOUNDLIB, "rows.blib", {"dicts": True}),
     "arrow-ipc": Contender("files.ArrowIpc", "arrow"),
     "arrow-ipc-tuned": Contender("files.ArrowIpc", "arrow", _TUNED),

@@ -25,7 +25,7 @@ ENTRANTS = {
     "scan-cold": _SCANNERS,
     "scan-warm": _SCANNERS,
     "two-columns-cold": _SCANNERS,
-    "take-cold": [*_LAYOUTS, "boundlib-threads", "boundlib-direct", "boundlib-depth1", *PEERS],
+    "take-cold": [*_LAYOUTS, "boundlib-threads", "boundlib-depth1", *PEERS],
     "take-warm": [*_LAYOUTS, *PEERS],
     "row-warm": ["boundlib", *_EDITORS],
     "update-cold": ["boundlib", *_EDITORS],

@@ -35,6 +35,9 @@ use crate::{
 /// Under `Access::Auto`, shorter writes stay in the kernel's cache, where readers will find them.
 const DIRECT_WRITE_BYTES_MIN: usize = 1 << 20;
 
+/// A shorter run is not worth the huge folios around it.
+const PRECACHED_BYTES_MIN: usize = 1 << 20;
+
 /// A request costs about as much as moving this many more blocks.
 const GAP_BLOCKS_MAX: u64 = 3;
 
@@ -143,6 +146,17 @@ impl<V: Volume> Disk<V> {
         }
     }
 
+    /// It waits for each run in turn, which would leave all but one of several volumes idle.
+    fn precache(&self, layout: &Layout<V>, extents: &[Extent]) {
+        let [volume] = &layout.volumes[..] else { return };
+        let is_long =
+            |extent: &&Extent| extent.size_bytes().min(self.options.request_bytes) >= PRECACHED_BYTES_MIN;
+        for extent in extents.iter().filter(is_long) {
+            let (_, run) = layout.locate(extent.start);
+            self.waited(5, || volume.precache(Extent { blocks: run.blocks.min(extent.blocks), ..run }));
+        }
+    }
+
     fn write_checked(&self, requests: &[(u64, &[u8])], direction: Direction, direct: bool) -> io::Result<()> {
         self.counted(|| {
             self.begin_writing()?;
@@ -184,7 +198,10 @@ impl<V: Volume> Device for Disk<V> {
             let extents = requests.iter().map(|(block, buffer)| extent_of(*block, buffer.len()));
             let extents = extents.collect::<io::Result<Vec<_>>>()?;
             let aligned = requests.iter().all(|(_, buffer)| is_aligned(buffer));
-            let route = self.read_route(layout, purpose, aligned, extents.into_iter());
+            let route = self.read_route(layout, purpose, aligned, extents.iter().copied());
+            if route == Route::Sequential {
+                self.precache(layout, &extents);
+            }
             self.read_list(layout, requests, route)
         })
     }

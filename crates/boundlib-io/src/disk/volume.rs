@@ -27,6 +27,9 @@ pub(crate) trait Volume: Send + Sync + Sized + 'static {
 
     fn is_cached(&self, extent: Extent) -> bool;
 
+    /// A hint that a long run is about to be read through the kernel's cache.
+    fn precache(&self, _extent: Extent) {}
+
     fn has_direct(&self) -> bool;
 
     /// Stops using direct I/O, which has just failed with `error`.

@@ -1,10 +1,12 @@
-//! System calls that `rustix` does not wrap.
+//! System calls that `rustix` does not wrap, or cannot make safe.
 #![allow(unsafe_code)]
 
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::PathBuf;
+
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
 /// The same on every architecture; Linux has had it since 6.5.
 const SYS_CACHESTAT: libc::c_long = 451;
@@ -46,4 +48,20 @@ pub(super) fn lock_command(
         }
     }
     Ok(lock)
+}
+
+/// Brings a range into the kernel's cache as huge folios, which are several times quicker to fill, and
+/// quicker to copy from, than the small ones that reads out of order get. Only a mapping can ask for them.
+pub(crate) fn cache_in_huge_folios(file: BorrowedFd<'_>, offset: u64, size_bytes: u64) -> io::Result<()> {
+    const FOLIO_BYTES: u64 = 2 << 20;
+    let start = offset - offset % FOLIO_BYTES;
+    let size_bytes = (offset + size_bytes - start) as usize;
+    // SAFETY: the mapping is new and is never read, so a failed read is an error and not a signal.
+    unsafe {
+        let mapping =
+            mm::mmap(std::ptr::null_mut(), size_bytes, ProtFlags::READ, MapFlags::SHARED, file, start)?;
+        let advice = [Advice::LinuxHugepage, Advice::Random, Advice::LinuxPopulateRead];
+        let outcome = advice.into_iter().try_for_each(|advice| mm::madvise(mapping, size_bytes, advice));
+        Ok(mm::munmap(mapping, size_bytes).and(outcome)?)
+    }
 }

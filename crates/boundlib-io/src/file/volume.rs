@@ -207,6 +207,16 @@ impl Volume for FileVolume {
         })
     }
 
+    fn precache(&self, extent: Extent) {
+        if !self.in_memory {
+            let _ = sys::cache_in_huge_folios(
+                self.sequential.as_fd(),
+                extent.start * BLOCK,
+                extent.blocks * BLOCK,
+            );
+        }
+    }
+
     fn has_direct(&self) -> bool {
         self.direct_refusal.get().is_none()
     }
