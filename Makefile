@@ -23,7 +23,7 @@ help:
 	@echo "make test           lint, and run the Rust and Python tests on both I/O back ends"
 	@echo "make bench          measure Boundlib beside its peers (ARGS=--help for the choices)"
 	@echo "make test-packages  install from an sdist, from git and with cargo, outside the checkout"
-	@echo "make soak           cut the simulated power two million times, and inject faults"
+	@echo "make soak           cut the simulated power two million times, inject faults, and store a 1 GiB value"
 	@echo "make fuzz           fuzz each parser for FUZZ_SECONDS (needs cargo-fuzz)"
 	@echo "make develop        install the package into $(VENV), editable"
 
@@ -49,7 +49,8 @@ test-rust: $(VENV)/build.group
 test-crashes: $(VENV)/build.group
 	BOUNDLIB_SOAK=40 cargo test --locked --workspace --test safety after_any_crash -- --nocapture
 
-soak:
+soak: $(VENV)/test.group install-release
+	BOUNDLIB_SOAK=$(SOAK) $(BIN)/pytest tests/test_limits.py -k huge
 	BOUNDLIB_SOAK=$(SOAK) cargo test --locked --release -p boundlib --test safety -- --nocapture
 
 fuzz:

@@ -3,6 +3,7 @@
 import datetime as dt
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -106,3 +107,40 @@ def test_views_are_stored_as_their_plain_kinds(lib):
     table = lib.write("t", {"text": pa.array(["a long enough string", None], pa.string_view())})
     assert table.schema.types[0] in (pa.string(), pa.large_string())
     assert table["text"].to_pylist() == ["a long enough string", None]
+
+
+@pytest.mark.parametrize("layout", ["rows", "columns"])
+@pytest.mark.parametrize(
+    ("blank", "value"),
+    [(None, "a"), (None, NOON_UTC), (None, [{"x": 1}]), ([], [1.5]), ({"x": None}, {"x": b"a"})],
+    ids=str,
+)
+def test_a_column_of_nulls_takes_the_type_of_its_first_values(lib, layout, blank, value):
+    rows = [{"id": n, "v": blank} for n in range(3)]
+    appended, updated = (lib.write(name, rows, layout=layout) for name in "ab")
+    appended.set_metadata(columns={"v": {"label": "kept"}})
+    appended.append([{"id": 3, "v": value}])
+    updated.update([1], [{"v": value}])
+    assert list(appended) == [*rows, {"id": 3, "v": value}]
+    assert updated["v"].to_pylist() == [blank, value, blank]
+    assert appended.schema.types == updated.schema.types == [pa.int64(), pa.array([value]).type]
+    assert appended.schema.field("v").metadata == {b"label": b"kept"} and lib.verify()["ok"]
+
+
+def test_a_stream_whose_column_starts_with_nulls(lib):
+    notes = [None] * 40_000 + ["late"]
+    table = lib.write("t", ({"note": note} for note in notes))
+    assert table["note"].to_pylist() == notes
+
+
+def test_inferred_types_have_room_for_later_values(lib):
+    table = lib.write("t", [{"price": Decimal("1.50"), "hash": 2**63}])
+    table.append([{"price": Decimal("1234567.89"), "hash": 1}])
+    assert table.schema.types == [pa.decimal128(38, 2), pa.uint64()]
+
+
+def test_numpy_times_in_units_that_arrow_lacks(lib):
+    table = lib.write("t", {"at": np.array(["2026-07-01T12"], "M8[h]"), "on": np.array(["2026-07"], "M8[M]")})
+    assert table[0] == {"at": NOON, "on": NOON.date()}
+    table.update([0], {"on": np.datetime64("2026-08-02")})
+    assert table[0]["on"] == dt.date(2026, 8, 2)

@@ -88,3 +88,26 @@ def test_columns_come_and_go(orders):
         with pytest.raises(boundlib.Error):
             action()
     assert orders.columns == ["total", "id", "double"]
+
+
+def test_scalars_go_to_every_row_of_new_columns_and_of_keys(orders):
+    orders.add_columns({"paid": False, "remark": None})
+    assert orders.update_by("id", {"id": [1, 3], "paid": True, "remark": "late"})["updated"] == 2
+    assert orders.update_by("id", {"id": 4, "paid": True})["updated"] == 1
+    assert list(orders.where(pc.field("paid"))) == [1, 3, 4] and orders[3]["remark"] == "late"
+    assert "paid" in orders and "unpaid" not in orders
+
+
+def test_a_null_in_a_mask_selects_nothing(orders):
+    assert orders.delete(pa.array([True, None] * 5)) == 5 and ids(orders) == [1, 3, 5, 7, 9]
+
+
+def test_an_expression_is_not_a_value(orders):
+    with pytest.raises(boundlib.InvalidTypeError, match="total"):
+        orders.update([0], {"total": pc.field("total") + 1})
+
+
+def test_pandas_metadata_from_elsewhere_is_left_alone(lib):
+    table = lib.write("t", pa.table({"a": [1], "b": [2]}, metadata={"pandas": "not JSON"}))
+    table.drop_columns("a")
+    assert table.schema.metadata == {b"pandas": b"not JSON"}

@@ -1,5 +1,6 @@
 import errno
 import io
+import json
 import os
 import struct
 
@@ -216,3 +217,19 @@ def test_import_is_light():
     assert not {"pandas", "polars", "duckdb", "torch", "dask", "pyspark", "tqdm"} & set(
         run_python(code).split()
     )
+
+
+@pytest.mark.parametrize(
+    ("error", "outcome"),
+    [(ValueError("private"), "failed"), (SystemExit(3), "failed"), (SystemExit(0), "ok")],
+    ids=repr,
+)
+def test_the_usage_record_says_whether_the_with_block_raised(path, monkeypatch, error, outcome):
+    log = path.with_name("usage.jsonl")
+    monkeypatch.setenv("BOUNDLIB_USAGE_LOG", str(log))
+    with pytest.raises(type(error)), boundlib.open(path, "x"), boundlib.work():
+        raise error
+    records = [json.loads(line) for line in log.read_text().splitlines()]
+    assert [record["outcome"] for record in records] == [outcome] * 2
+    assert (type(error).__name__ in log.read_text()) == (outcome == "failed")
+    assert "private" not in log.read_text()

@@ -1,3 +1,6 @@
+import os
+
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -28,6 +31,28 @@ def test_values_from_empty_to_large(lib):
     table = lib.write("t", {"id": range(4), "data": values})
     table.update([1], {"id": -1})
     assert table["data"].to_pylist() == values and table[1] == {"id": -1, "data": values[1]}
+
+
+@pytest.mark.parametrize("compression", ["none", "lz4"])
+def test_one_huge_value(path, compression):
+    """`make soak` makes it 1 GiB, which takes an unoptimised build minutes."""
+    size_bytes = 2**30 if "BOUNDLIB_SOAK" in os.environ else 5 << 20
+    value = pa.py_buffer(np.arange(size_bytes // 8, dtype=np.uint64))
+    ends = pa.py_buffer(np.array([0, 0, value.size], np.int32))
+    data = pa.table({"id": [0, 1], "data": pa.Array.from_buffers(pa.binary(), 2, [None, ends, value])})
+    with boundlib.open(path, "x") as lib:
+        lib.write("t", data, compression=compression).update([1], {"id": -1})
+    with boundlib.open(path) as lib:
+        # pytest would print the values of a comparison that failed.
+        is_scanned = lib["t"]["data"].equals(data["data"])
+        is_taken = lib["t"].take([1]).equals(data[1:].set_column(0, "id", [[-1]]))
+        assert is_scanned and is_taken
+    path.unlink()
+
+
+def test_a_name_with_a_nul_is_refused_and_not_cut_short(lib):
+    with pytest.raises(boundlib.SchemaError, match="NUL"):
+        lib["t"] = {"a\0b": [1]}
 
 
 def test_what_is_just_within_the_limits(lib):

@@ -3,6 +3,7 @@ import datetime as dt
 import duckdb
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -120,3 +121,32 @@ def test_a_relation_streams_into_the_table_that_it_reads(lib, orders):
     with lib.transaction():
         lib["orders"] = duckdb.sql("SELECT id, range AS copy FROM orders, range(30000) WHERE id < 5")
     assert len(orders) == 150_000 and orders.columns == ["id", "copy"]
+
+
+def test_an_enum_grows_with_its_column_and_shrinks_when_erased(lib, path):
+    def frame(value, categories):
+        kind = pl.Enum(categories)
+        return pl.DataFrame({"e": [value], "l": [[value]]}, {"e": kind, "l": pl.List(kind)})
+
+    first, longer = ["secret", "é;"], ["secret", "é;", *map(str, range(300))]
+    table = lib.write("t", frame("é;", first))
+    table.append(frame("7", longer[:10]))
+    table.append(frame("é;", first))
+    table.update([2], frame("299", longer))
+    expected = pl.concat(frame(value, longer) for value in ("é;", "7", "299"))
+    for read in (table.to_polars(), table.lazy().collect(), pl.DataFrame(table)):
+        assert read.schema == expected.schema and read.equals(expected)
+    lib.compact(erase=True)
+    assert table.to_polars().rows() == expected.rows() and b"secret" not in path.read_bytes()
+
+
+def test_an_enums_list_is_not_carried_to_another_column(lib):
+    old = lib.write("old", pl.DataFrame({"e": ["a"]}, {"e": pl.Enum(["a"])}))
+    new = lib.write("new", {"e": pa.array(["b"]).dictionary_encode()}, metadata_from=old)
+    assert new.to_polars().rows() == [("b",)]
+
+
+def test_a_series_is_one_column_and_int128_is_refused_by_name(lib):
+    assert list(lib.write("t", pl.Series("n", [1]))) == [{"n": 1}]
+    with pytest.raises(boundlib.SchemaError, match="huge"):
+        lib["t"] = pl.Series("huge", [1], pl.Int128)

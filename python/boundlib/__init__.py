@@ -71,8 +71,8 @@ __all__ = [
     "SchemaError",
     "SnapshotExpiredError",
     "Table",
-    "Work",
     "TransferError",
+    "Work",
     "__version__",
     "copy",
     "open",
@@ -83,6 +83,8 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name in ("dask", "spark", "torch"):
+            return importlib.import_module(f"boundlib.{name}")
         if name not in _LAZY:
             raise AttributeError(f"module 'boundlib' has no attribute {name!r}")
         value = globals()[name] = getattr(importlib.import_module(f"boundlib.{_LAZY[name]}"), name)

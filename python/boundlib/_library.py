@@ -255,7 +255,11 @@ class Library(_native.Library):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_exception: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        is_success = isinstance(error, SystemExit) and error.code in (None, 0)
+        if not (error is None or is_success or isinstance(error, GeneratorExit)):
+            # Others read the usage log, and the message may quote the data.
+            self._note_failure(f"its with block raised {type(error).__name__}")
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:

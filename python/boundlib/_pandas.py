@@ -4,12 +4,24 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from boundlib._errors import SchemaError
-from boundlib._values import CONVERSION_ERRORS
+from boundlib._optional import is_instance
+from boundlib._values import CONVERSION_ERRORS, roomy
+
+if TYPE_CHECKING:
+    from boundlib import Table
+
+# pyarrow gives back categories that are intervals, periods or zoned times as their bare storage, so their
+# dtype is noted under this key of the column's entry.
+_CATEGORIES = "categories_dtype"
+
+
+def is_pandas(data: Any) -> bool:
+    return is_instance(data, "pandas", "DataFrame") or is_instance(data, "pandas", "Series")
 
 
 def to_arrow(frame: Any, target: pa.Schema | None, whole: bool) -> pa.Table:
@@ -25,21 +37,122 @@ def to_arrow(frame: Any, target: pa.Schema | None, whole: bool) -> pa.Table:
     else:
         preserve_index = whole and "__index_level_0__" in target.names
     try:
-        return pa.Table.from_pandas(frame, preserve_index=preserve_index)
+        table = pa.Table.from_pandas(frame, preserve_index=preserve_index)
     except CONVERSION_ERRORS as error:
         raise SchemaError("; ".join(map(str, reversed(error.args)))) from None
+    return (
+        _with_plain_categories(table) if target is not None and len(target) else _for_new_table(table, frame)
+    )
+
+
+def _for_new_table(table: pa.Table, frame: Any) -> pa.Table:
+    for index, kind in enumerate(table.schema.types):
+        if pa.types.is_decimal128(kind) and index < frame.shape[1] and frame.dtypes.iloc[index] == "object":
+            field = table.field(index).with_type(roomy(kind))
+            table = table.set_column(index, field, table.column(index).cast(field.type))
+    return _with_plain_categories(table)
+
+
+def _with_plain_categories(table: pa.Table) -> pa.Table:
+    metadata = None
+    for index, kind in enumerate(table.schema.types):
+        values = kind.value_type if pa.types.is_dictionary(kind) else None
+        if isinstance(values, pa.ExtensionType) or getattr(values, "tz", None):
+            metadata = metadata or _metadata(table.schema)
+            column = table.column(index).combine_chunks()
+            metadata["columns"][index]["metadata"][_CATEGORIES] = str(column.dictionary.to_pandas().dtype)
+            storage = getattr(column.dictionary, "storage", column.dictionary)
+            column = pa.DictionaryArray.from_arrays(column.indices, storage, ordered=kind.ordered)
+            table = table.set_column(index, table.field(index).with_type(column.type), column)
+    return table.replace_schema_metadata({"pandas": json.dumps(metadata)}) if metadata else table
+
+
+def to_frame(table: pa.Table, **options: Any) -> Any:
+    """`table.to_pandas`, with categories of every dtype."""
+    import pandas as pd
+
+    metadata, categories = _metadata(table.schema), {}
+    for entry in metadata.get("columns", []):
+        dtype = (entry.get("metadata") or {}).get(_CATEGORIES)
+        index = table.schema.get_field_index(entry["field_name"]) if dtype else -1
+        if index < 0 or not pa.types.is_dictionary(table.field(index).type):
+            continue
+        column = table.column(index).combine_chunks()
+        dtype = pd.api.types.pandas_dtype(dtype)
+        categories[entry["field_name"]] = pd.Index(
+            dtype.__from_arrow__(_as_extension(column.dictionary, dtype))
+        )
+        numbers = pa.array(range(len(column.dictionary)), pa.int64())
+        column = pa.DictionaryArray.from_arrays(column.indices, numbers, ordered=column.type.ordered)
+        table = table.set_column(index, table.field(index).with_type(column.type), column)
+    frame = table.to_pandas(**options)
+    index_names = metadata.get("index_columns", [])
+    levels = [name for name in index_names if name in table.schema.names]
+    plain = [name for name in table.schema.names if name not in levels]
+    if len(plain) != frame.shape[1]:
+        levels, plain = [], table.schema.names
+    for name, values in categories.items():
+        if name in plain:
+            position = plain.index(name)
+            frame.isetitem(position, frame.iloc[:, position].astype("category").cat.rename_categories(values))
+        elif len(levels) == 1:
+            frame.index = frame.index.rename_categories(values)
+        else:
+            position = levels.index(name)
+            level = frame.index.levels[position].rename_categories(values)
+            frame.index = frame.index.set_levels(level, level=position)
+    return frame
+
+
+def _as_extension(storage: pa.Array, dtype: Any) -> pa.Array:
+    import pandas as pd
+
+    kind = pa.array(pd.array([], dtype)).type
+    return kind.wrap_array(storage) if isinstance(kind, pa.ExtensionType) else storage
+
+
+def _metadata(schema: pa.Schema) -> dict[str, Any]:
+    """Empty if there is none, or none that pandas wrote."""
+    try:
+        metadata = schema.pandas_metadata
+    except ValueError:
+        return {}
+    return metadata if isinstance(metadata, dict) and {"columns", "index_columns"} <= metadata.keys() else {}
 
 
 def with_index(schema: pa.Schema, columns: list[str]) -> list[str]:
     """These columns, and those that hold the frame's index."""
-    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    index = _metadata(schema).get("index_columns", [])
     return columns + [name for name in index if name in schema.names and name not in columns]
+
+
+def without_own_index(frame: Any, table: Table) -> Any:
+    """New columns for a table, less a named index that only repeats the table's."""
+    names = list(frame.index.names)
+    if names != with_index(table.schema, []):
+        return frame
+    if not frame.index.equals(table.to_pandas([]).index):
+        raise SchemaError(
+            f'the index of the new columns differs from that of table "{table.name}"; reindex them to match'
+        )
+    return frame.reset_index(drop=True)
+
+
+def metadata_with(schema: pa.Schema, added: pa.Schema) -> str | None:
+    """The "pandas" metadata of a table that has gained the columns of `added`."""
+    ours, theirs = _metadata(schema), _metadata(added)
+    if not (ours or theirs):
+        return None
+    metadata = ours or {**theirs, "index_columns": [], "columns": []}
+    metadata["columns"] += theirs.get("columns", [])
+    if not ours or ours.get("column_indexes") != theirs.get("column_indexes"):
+        _label_columns_by_text(metadata)
+    return json.dumps(metadata)
 
 
 def metadata_after(schema: pa.Schema, names: Mapping[str, str | None]) -> str | None:
     """The "pandas" metadata once columns have these new names; a new name of None drops the column."""
-    metadata = schema.pandas_metadata
-    if metadata is None:
+    if not (metadata := _metadata(schema)):
         return None
     index = [
         names.get(level, level) if isinstance(level, str) else level for level in metadata["index_columns"]
@@ -51,4 +164,13 @@ def metadata_after(schema: pa.Schema, names: Mapping[str, str | None]) -> str | 
     metadata["columns"] = [
         column for column in metadata["columns"] if column.get("field_name", "") is not None
     ]
+    if any(name is not None for name in names.values()):
+        _label_columns_by_text(metadata)
     return json.dumps(metadata)
+
+
+def _label_columns_by_text(metadata: dict[str, Any]) -> None:
+    """pyarrow would parse every name as the numbers or tuples that the first columns were labelled with."""
+    levels = metadata.get("column_indexes", [])
+    if len(levels) != 1 or levels[0].get("pandas_type") != "unicode":
+        metadata["column_indexes"] = []

@@ -18,10 +18,13 @@ else:
     pl = require("polars", "polars")
 
 
-def to_arrow(frame: pl.DataFrame) -> pa.Table:
+def to_arrow(frame: pl.DataFrame | pl.Series) -> pa.Table:
+    frame = frame.to_frame() if isinstance(frame, pl.Series) else frame
     for name, dtype in frame.schema.items():
         if dtype == pl.Object:
             raise SchemaError(f'column "{name}" holds Python objects; convert it to a Polars type first')
+        if dtype.is_integer() and str(dtype).endswith("128"):
+            raise SchemaError(f'column "{name}" is {dtype}, which Arrow lacks; cast it to Decimal(38, 0)')
     # Unlike DataFrame.to_arrow, the C stream hands strings over as they are, without a copy.
     return pa.RecordBatchReader.from_stream(frame).read_all()
 

@@ -43,7 +43,9 @@ def numbers(rows: Any, table: Sized) -> bytes:
 
 def _as_array(rows: Any) -> Any:
     if isinstance(rows, (pa.Array, pa.ChunkedArray)):
-        if rows.null_count:
+        if pa.types.is_boolean(rows.type):
+            rows = rows.fill_null(False)
+        elif rows.null_count:
             raise InvalidError("row numbers can't be null; drop the nulls first")
     elif isinstance(rows, Iterable) and not hasattr(rows, "__getitem__"):
         rows = list(rows)

@@ -28,6 +28,10 @@ def as_stream(data: Any, target: pa.Schema | None = None, *, whole: bool = True)
         snapshot = data._snapshot()
         return Stream(snapshot.schema, snapshot.scan(None, 0, len(snapshot)), len(snapshot))
     if (table := _in_memory(data, target, whole)) is not None:
+        if "\0" in "".join(table.schema.names):
+            # Arrow's C interface would end the name there.
+            name = next(name for name in table.schema.names if "\0" in name)
+            raise SchemaError(f"the name of column {name!r:.60} has a NUL character; rename it")
         return Stream(table.schema, table.to_batches(), len(table))
     if is_instance(data, "polars", "LazyFrame"):
         from boundlib import _polars
@@ -63,9 +67,9 @@ def _in_memory(data: Any, target: pa.Schema | None, whole: bool) -> pa.Table | N
         return _values.from_rows(data, target, whole=whole)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return _values.from_columns({name: data[name] for name in data.dtype.names}, target)
-    if is_instance(data, "pandas", "DataFrame") or is_instance(data, "pandas", "Series"):
+    if _pandas.is_pandas(data):
         return _pandas.to_arrow(data, target, whole)
-    if is_instance(data, "polars", "DataFrame"):
+    if is_instance(data, "polars", "DataFrame") or is_instance(data, "polars", "Series"):
         from boundlib import _polars
 
         return _polars.to_arrow(data)

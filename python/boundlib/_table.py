@@ -94,7 +94,7 @@ class Table(_native.Table):
         """Read the table into pandas, with its index. `options` go to `pyarrow.Table.to_pandas`."""
         require("pandas", "pandas")
         columns = None if columns is None else _pandas.with_index(self.schema, _rows.names(columns))
-        return self.to_arrow(columns, where, progress=progress).to_pandas(**options)
+        return _pandas.to_frame(self.to_arrow(columns, where, progress=progress), **options)
 
     def to_polars(
         self, columns: Columns = None, where: Expression = None, *, progress: Progress = None
@@ -135,7 +135,9 @@ class Table(_native.Table):
         `missing` says what to do with a key that is not in the table. A key that appears twice in
         `values` is an error. Returns the counts "updated", "appended" and "ignored".
         """
-        counts = self._update_by(_rows.names(keys), _sources.as_batch(values, self.schema), missing)
+        schema = self.schema
+        values = _values.broadcast(values, schema, None) if isinstance(values, Mapping) else values
+        counts = self._update_by(_rows.names(keys), _sources.as_batch(values, schema), missing)
         return dict(zip(("updated", "appended", "ignored"), counts, strict=True))
 
     def delete(self, rows: Rows | Expression) -> int:
@@ -149,21 +151,28 @@ class Table(_native.Table):
             return self.delete(rows)
 
     def add_columns(self, data: Any, *, progress: Progress = None) -> None:
-        """Add columns that have a value for each row. The existing ones are not rewritten."""
-        self._add_columns(_sources.as_stream(data, pa.schema([]), whole=False).reporting(progress, self.name))
+        """Add columns with a value for each row; in a dict, a scalar goes to all. Nothing is rewritten."""
+        with self.library.transaction():
+            if isinstance(data, Mapping):
+                data = _values.broadcast(data, pa.schema([]), len(self))
+            elif _pandas.is_pandas(data):
+                data = _pandas.without_own_index(data, self)
+            stream = _sources.as_stream(data, pa.schema([]), whole=False)
+            self._add_columns(stream.reporting(progress, self.name))
+            self._set_pandas_metadata(_pandas.metadata_with(self.schema, stream.schema))
 
     def drop_columns(self, columns: str | Iterable[str]) -> None:
         """Remove columns."""
         names = _rows.names(columns)
         with self.library.transaction():
             self._drop_columns(names)
-            self._follow_in_pandas_metadata(dict.fromkeys(names))
+            self._set_pandas_metadata(_pandas.metadata_after(self.schema, dict.fromkeys(names)))
 
     def rename_columns(self, names: Mapping[str, str]) -> None:
         """Rename columns, given as `{old: new}`."""
         with self.library.transaction():
             self._rename_columns(list(zip(_rows.names(names), _rows.names(names.values()), strict=True)))
-            self._follow_in_pandas_metadata(names)
+            self._set_pandas_metadata(_pandas.metadata_after(self.schema, names))
 
     def set_metadata(
         self,
@@ -183,6 +192,10 @@ class Table(_native.Table):
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """Each row as a dict, by one scan."""
         return (row for batch in self.scan() for row in batch.to_pylist())
+
+    def __contains__(self, column: object) -> bool:
+        """Whether there is a column of this name."""
+        return column in self.schema.names
 
     def __arrow_c_schema__(self) -> object:
         return self.schema.__arrow_c_schema__()
@@ -223,6 +236,10 @@ class Table(_native.Table):
         schema = self.schema
         if isinstance(values, Mapping):
             types = {name: _values.type_in(schema, name) for name in _rows.names(values)}
+            if computed := [name for name, value in values.items() if _where.is_expression(value)]:
+                raise InvalidTypeError(
+                    f'column "{computed[0]}" is given an expression; take the rows, and pass computed values'
+                )
             single = {
                 name: _values.one_value(name, value, types[name])
                 for name, value in values.items()
@@ -236,8 +253,8 @@ class Table(_native.Table):
             raise SchemaError(f"there are {count} rows to update, but values for {len(batch)}")
         return batch
 
-    def _follow_in_pandas_metadata(self, names: Mapping[str, str | None]) -> None:
-        if metadata := _pandas.metadata_after(self.schema, names):
+    def _set_pandas_metadata(self, metadata: str | None) -> None:
+        if metadata:
             self._set_metadata([("pandas", metadata)], [])
 
 

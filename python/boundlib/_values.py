@@ -8,7 +8,8 @@ rules; where only pyarrow can build the type, its result is compared with what w
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -19,6 +20,7 @@ from boundlib._errors import InvalidTypeError, SchemaError
 from boundlib._optional import is_instance
 
 CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
+_FINER_UNITS = {"Y": "D", "M": "D", "W": "D", "h": "s", "m": "s"}
 
 
 def from_columns(columns: Mapping[str, Any], target: pa.Schema | None) -> pa.Table:
@@ -55,8 +57,32 @@ def from_rows(rows: Sequence[Any], target: pa.Schema | None, *, whole: bool) -> 
 
 
 def type_in(schema: pa.Schema | None, name: str) -> pa.DataType | None:
+    """The column's type, unless there is none yet: a null type takes that of its first values."""
     index = -1 if schema is None else schema.get_field_index(name)
-    return None if schema is None or index < 0 else schema.field(index).type
+    kind = None if schema is None or index < 0 else schema.field(index).type
+    return None if kind is not None and pa.types.is_null(kind) else kind
+
+
+def _holds_null_type(kind: pa.DataType) -> bool:
+    children = (kind.field(index).type for index in range(kind.num_fields))
+    return pa.types.is_null(kind) or any(map(_holds_null_type, children))
+
+
+def roomy(kind: pa.DataType) -> pa.DataType:
+    """An inferred type, with room for later values: pyarrow gives decimals only the digits that it saw."""
+    return pa.decimal128(38, kind.scale) if pa.types.is_decimal128(kind) else kind
+
+
+def broadcast(values: Mapping[str, Any], target: pa.Schema, count: int | None) -> dict[str, Any]:
+    """The columns with each scalar repeated `count` times, or as often as the others have values."""
+    scalars = [
+        name for name, value in values.items() if not (is_column(value) or isinstance(value, Iterator))
+    ]
+    if count is None:
+        count = next((len(value) for value in values.values() if is_column(value)), 1)
+    first = np.zeros(count if scalars else 0, np.int64)
+    repeated = {name: one_value(name, values[name], type_in(target, name)).take(first) for name in scalars}
+    return {**values, **repeated}
 
 
 def is_column(values: Any) -> bool:
@@ -94,8 +120,8 @@ def one_value(name: str, value: Any, target: pa.DataType | None) -> pa.Array:
     if isinstance(value, pa.Scalar):
         return pa.repeat(value, 1)
     value = as_numpy(value)
-    if isinstance(value, np.ndarray):
-        return column(name, value[np.newaxis], target)
+    if isinstance(value, (np.ndarray, np.datetime64, np.timedelta64)):
+        return column(name, np.asarray(value)[np.newaxis], target)
     return column(name, [value], target)
 
 
@@ -125,6 +151,8 @@ def column(name: str, values: Any, target: pa.DataType | None) -> pa.Array | pa.
 def _from_numpy(values: Any, target: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
     if not values.dtype.isnative:
         values = values.astype(values.dtype.newbyteorder("="))
+    if values.dtype.kind == "M" and (unit := np.datetime_data(values.dtype)[0]) in _FINER_UNITS:
+        values = values.astype(f"datetime64[{_FINER_UNITS[unit]}]")
     if values.ndim == 1:
         return pa.array(values)
     flat = pa.array(values.reshape(-1))
@@ -138,7 +166,12 @@ def _from_numpy(values: Any, target: pa.DataType | None) -> pa.Array | pa.Chunke
 
 def _natural(values: Any) -> pa.Array | pa.ChunkedArray:
     """The type that pyarrow infers, except where it would cut a time short."""
-    array = pa.array(values)
+    try:
+        array = pa.array(values)
+    except OverflowError:
+        if not all(value is None or isinstance(value, int) for value in values):
+            raise
+        array = pa.array(values, pa.uint64())
     kind = array.type
     if pa.types.is_date(kind) and any(isinstance(value, datetime) for value in values):
         raise ValueError("it mixes dates and datetimes")
@@ -146,11 +179,29 @@ def _natural(values: Any) -> pa.Array | pa.ChunkedArray:
         return pa.array(values, pa.timestamp("ns", kind.tz))
     if pa.types.is_duration(kind) and any(getattr(value, "nanoseconds", 0) > 0 for value in values):
         return pa.array(values, pa.duration("ns"))
-    return array
+    return array.cast(roomy(kind)) if pa.types.is_decimal128(kind) else array
 
 
 def _from_objects(values: Any, target: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
-    if target is None:
+    """pandas' marks for a missing value are nulls. So is NaN, except among floats."""
+    is_float = target is not None and pa.types.is_floating(target)
+    try:
+        array = _converted(values, target)
+        if target is None or is_float or not pa.types.is_floating(array.type):
+            return array
+    except CONVERSION_ERRORS:
+        pass
+    pandas = sys.modules.get("pandas")
+    marks = (id(pandas.NA), id(pandas.NaT)) if pandas else ()
+
+    def is_missing(value: Any) -> bool:
+        return id(value) in marks or (not is_float and isinstance(value, float) and math.isnan(value))
+
+    return _converted([None if is_missing(value) else value for value in values], target)
+
+
+def _converted(values: Any, target: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
+    if target is None or _holds_null_type(target):
         return _natural(values)
     try:
         natural = _natural(values)

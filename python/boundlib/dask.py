@@ -112,7 +112,7 @@ class _Partitions:
         columns = None if columns is None else _pandas.with_index(self.table.schema, list(columns))
         data = self.table.scan(columns, None, *rows).read_all()
         # Partitions must agree on their dtypes, whether or not they happen to hold a null.
-        frame = data.to_pandas(types_mapper=_nullable_dtype)
+        frame = _pandas.to_frame(data, types_mapper=_nullable_dtype)
         if self.is_numbered:
             frame.index = pd.RangeIndex(*rows)
         for name in frame.select_dtypes("category") if rows == (0, 0) else ():
