@@ -78,7 +78,7 @@ def cold(store: Store, work: Work) -> Case:
 
 
 class Warmer:
-    """Keeps stores open between runs, each warmed by doing its work twice."""
+    """Keeps stores open between runs, and repeats a store's work just before each timed run."""
 
     def __init__(self) -> None:
         self._open: dict[object, Store] = {}
@@ -97,7 +97,7 @@ class Warmer:
                 self._open[slot] = store
                 # Boundlib's first scan bypasses the kernel's cache; the second fills it.
                 work.run()
-                work.run()
+            work.run()
 
         return Case(work.run, before=before, check=work.check, close=close, count=work.calls)
 

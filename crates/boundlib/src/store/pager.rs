@@ -13,7 +13,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use boundlib_io::{BLOCK_BYTES, Device, Extent, IoBuffer, Purpose, SharedBytes, Tier};
+use boundlib_io::{Access, BLOCK_BYTES, Device, Extent, IoBuffer, Purpose, SharedBytes, Tier};
 use quick_cache::Weighter;
 use quick_cache::sync::{Cache, DefaultLifecycle, GuardResult};
 
@@ -106,6 +106,7 @@ pub(crate) struct Pager {
     pool: Cache<Key, Entry, BySize, foldhash::fast::RandomState>,
     capacity_bytes: u64,
     is_queued: bool,
+    uses_kernel_cache: bool,
     bypasses: AtomicU64,
     meter: Meter,
 }
@@ -118,9 +119,20 @@ impl Pager {
         let items = (capacity_bytes / BLOCK_BYTES as u64).clamp(1, 1 << 24) as usize;
         let pool =
             Cache::with(items, capacity_bytes, BySize, Default::default(), DefaultLifecycle::default());
-        let is_queued = device.stats().queue_depth != 1;
+        let stats = device.stats();
+        let (is_queued, uses_kernel_cache) =
+            (stats.queue_depth != 1, stats.access != Access::Direct.to_string());
         let (bypasses, meter) = Default::default();
-        Arc::new(Pager { device, name: name.into(), pool, capacity_bytes, is_queued, bypasses, meter })
+        Arc::new(Pager {
+            device,
+            name: name.into(),
+            pool,
+            capacity_bytes,
+            is_queued,
+            uses_kernel_cache,
+            bypasses,
+            meter,
+        })
     }
 
     pub fn device(&self) -> &Arc<dyn Device> {
@@ -144,10 +156,15 @@ impl Pager {
         self.pool.contains_key(&key(pointer))
     }
 
+    /// Whether the kernel's cache, which would remember a recent read, lacks the page.
+    pub fn is_unseen(&self, pointer: &Pointer) -> bool {
+        self.uses_kernel_cache && !self.device.is_cached(pointer.extent())
+    }
+
     /// Whether a list of misses may go past the pool. Some may not, so that a full pool follows its users.
     pub fn may_bypass(&self) -> bool {
         self.pool.weight() >= self.capacity_bytes - self.capacity_bytes / 8
-            && self.bypasses.fetch_add(1, Relaxed) % LISTS_PER_ADMISSION != 0
+            && !self.bypasses.fetch_add(1, Relaxed).is_multiple_of(LISTS_PER_ADMISSION)
     }
 
     pub(super) fn count_miss(&self, pointer: &Pointer) {
