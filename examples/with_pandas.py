@@ -16,7 +16,7 @@ readings.attrs["unit"] = "ships"
 
 with boundlib.open("harbour.blib", "w") as lib:
     lib["readings"] = readings
-    lib.append("readings", readings.shift(3, freq="D"))
+    lib.append("readings", readings.set_axis(readings.index + pd.DateOffset(days=3)))
 
     north = lib["readings"].to_pandas(where=pc.field("station") == "north")
     print(north)

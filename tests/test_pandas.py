@@ -126,6 +126,7 @@ def test_categories_of_pandas_own_types(lib, values, index):
     expected = pd.concat([frame, frame], ignore_index=not index)
     assert_frame_equal(table.to_pandas(), expected, check_freq=False, check_categorical=False)
     assert list(table.to_pandas().reset_index()["c"].cat.categories) == list(values.categories)
+    assert table.to_pandas(["c"], pc.field("n") > 9).empty
 
 
 def test_added_columns_keep_their_dtypes_and_must_match_the_index(lib):

@@ -42,6 +42,7 @@ def test_polars_round_trip(lib, lazy):
     lib["t"] = frame.lazy() if lazy else frame
     assert_frame_equal(lib["t"].to_polars(), frame)
     assert_frame_equal(lib["t"].lazy().collect(), frame)
+    assert_frame_equal(lib.write("slice", frame[1:]).to_polars(), frame[1:])
     lib["empty"] = frame.lazy().filter(pl.lit(False))
     assert_frame_equal(lib["empty"].lazy().collect(), frame.clear())
 
@@ -103,6 +104,7 @@ def test_polars_reads_only_the_rows_it_needs(columnar):
     assert share_read(columnar) < 0.15
 
 
+@pytest.mark.skipif(duckdb.__version__.startswith("1."), reason="DuckDB 1 collects the whole LazyFrame")
 def test_duckdb_reads_only_the_columns_it_needs(columnar):
     with duckdb.connect() as sql:
         sql.register("t", columnar.lazy())

@@ -8,16 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from boundlib import _categories
 from boundlib._errors import SchemaError
 from boundlib._optional import is_instance
 from boundlib._values import CONVERSION_ERRORS, roomy
 
 if TYPE_CHECKING:
     from boundlib import Table
-
-# pyarrow gives back categories that are intervals, periods or zoned times as their bare storage, so their
-# dtype is noted under this key of the column's entry.
-_CATEGORIES = "categories_dtype"
 
 
 def is_pandas(data: Any) -> bool:
@@ -36,79 +33,30 @@ def to_arrow(frame: Any, target: pa.Schema | None, whole: bool) -> pa.Table:
         preserve_index = None
     else:
         preserve_index = whole and "__index_level_0__" in target.names
+    frame, categories = _categories.set_aside(frame, with_index=preserve_index is not False)
     try:
         table = pa.Table.from_pandas(frame, preserve_index=preserve_index)
     except CONVERSION_ERRORS as error:
         raise SchemaError("; ".join(map(str, reversed(error.args)))) from None
-    return (
-        _with_plain_categories(table) if target is not None and len(target) else _for_new_table(table, frame)
-    )
-
-
-def _for_new_table(table: pa.Table, frame: Any) -> pa.Table:
-    for index, kind in enumerate(table.schema.types):
-        if pa.types.is_decimal128(kind) and index < frame.shape[1] and frame.dtypes.iloc[index] == "object":
-            field = table.field(index).with_type(roomy(kind))
-            table = table.set_column(index, field, table.column(index).cast(field.type))
-    return _with_plain_categories(table)
-
-
-def _with_plain_categories(table: pa.Table) -> pa.Table:
-    metadata = None
-    for index, kind in enumerate(table.schema.types):
-        values = kind.value_type if pa.types.is_dictionary(kind) else None
-        if isinstance(values, pa.ExtensionType) or getattr(values, "tz", None):
-            metadata = metadata or _metadata(table.schema)
-            column = table.column(index).combine_chunks()
-            metadata["columns"][index]["metadata"][_CATEGORIES] = str(column.dictionary.to_pandas().dtype)
-            storage = getattr(column.dictionary, "storage", column.dictionary)
-            column = pa.DictionaryArray.from_arrays(column.indices, storage, ordered=kind.ordered)
-            table = table.set_column(index, table.field(index).with_type(column.type), column)
-    return table.replace_schema_metadata({"pandas": json.dumps(metadata)}) if metadata else table
+    for position, kind in enumerate(table.schema.types[: frame.shape[1]]):
+        if pa.types.is_decimal128(kind) and frame.dtypes.iloc[position] == "object":
+            field = table.field(position).with_type(roomy(kind))
+            table = table.set_column(position, field, table.column(position).cast(field.type))
+    return _categories.store(table, categories)
 
 
 def to_frame(table: pa.Table, **options: Any) -> Any:
     """`table.to_pandas`, with categories of every dtype."""
-    import pandas as pd
-
-    metadata, categories = _metadata(table.schema), {}
-    for entry in metadata.get("columns", []):
-        dtype = (entry.get("metadata") or {}).get(_CATEGORIES)
-        index = table.schema.get_field_index(entry["field_name"]) if dtype else -1
-        if index < 0 or not pa.types.is_dictionary(table.field(index).type):
-            continue
-        column = table.column(index).combine_chunks()
-        dtype = pd.api.types.pandas_dtype(dtype)
-        categories[entry["field_name"]] = pd.Index(
-            dtype.__from_arrow__(_as_extension(column.dictionary, dtype))
-        )
-        numbers = pa.array(range(len(column.dictionary)), pa.int64())
-        column = pa.DictionaryArray.from_arrays(column.indices, numbers, ordered=column.type.ordered)
-        table = table.set_column(index, table.field(index).with_type(column.type), column)
+    metadata = _metadata(table.schema)
+    table, categories = _categories.load(table, metadata.get("columns", []))
     frame = table.to_pandas(**options)
-    index_names = metadata.get("index_columns", [])
-    levels = [name for name in index_names if name in table.schema.names]
-    plain = [name for name in table.schema.names if name not in levels]
-    if len(plain) != frame.shape[1]:
-        levels, plain = [], table.schema.names
-    for name, values in categories.items():
-        if name in plain:
-            position = plain.index(name)
-            frame.isetitem(position, frame.iloc[:, position].astype("category").cat.rename_categories(values))
-        elif len(levels) == 1:
-            frame.index = frame.index.rename_categories(values)
-        else:
-            position = levels.index(name)
-            level = frame.index.levels[position].rename_categories(values)
-            frame.index = frame.index.set_levels(level, level=position)
+    if categories:
+        names = table.schema.names
+        index = [name for name in metadata["index_columns"] if name in names and len(names) > frame.shape[1]]
+        order = [name for name in names if name not in index] + index
+        for name, values in categories.items():
+            _categories.rename(frame, order.index(name), values)
     return frame
-
-
-def _as_extension(storage: pa.Array, dtype: Any) -> pa.Array:
-    import pandas as pd
-
-    kind = pa.array(pd.array([], dtype)).type
-    return kind.wrap_array(storage) if isinstance(kind, pa.ExtensionType) else storage
 
 
 def _metadata(schema: pa.Schema) -> dict[str, Any]:

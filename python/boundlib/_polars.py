@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 
 from boundlib import _native
@@ -26,7 +27,15 @@ def to_arrow(frame: pl.DataFrame | pl.Series) -> pa.Table:
         if dtype.is_integer() and str(dtype).endswith("128"):
             raise SchemaError(f'column "{name}" is {dtype}, which Arrow lacks; cast it to Decimal(38, 0)')
     # Unlike DataFrame.to_arrow, the C stream hands strings over as they are, without a copy.
-    return pa.RecordBatchReader.from_stream(frame).read_all()
+    table = pa.RecordBatchReader.from_stream(frame).read_all()
+    try:
+        if any(dtype.is_nested() for dtype in frame.dtypes):
+            table.validate()
+    except pa.ArrowInvalid:
+        # Polars 1 exports a slice of structs with its offset counted twice. A copy has no offset.
+        table = pa.RecordBatchReader.from_stream(frame[np.arange(len(frame))]).read_all()
+        table.validate()
+    return table
 
 
 def from_arrow(data: pa.Table | pa.RecordBatch) -> pl.DataFrame:
@@ -37,7 +46,9 @@ def from_arrow(data: pa.Table | pa.RecordBatch) -> pl.DataFrame:
 
 def stream(query: pl.LazyFrame) -> Stream:
     def batches() -> Iterator[pa.RecordBatch]:
-        for frame in query.collect_batches():
+        # A release older than the extra asks for may end the stream, and raise nothing, if the query fails.
+        can_stream = tuple(map(int, pl.__version__.split(".")[:2])) >= (1, 37)
+        for frame in query.collect_batches() if can_stream else [query.collect()]:
             yield from to_arrow(frame).to_batches()
 
     return Stream(to_arrow(pl.DataFrame(schema=query.collect_schema())).schema, batches())
