@@ -4,6 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BACK_ENDS ?= uring threads
 SOAK ?= 4000
+PROFILE ?= release
 FUZZ_SECONDS ?= 300
 BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
@@ -68,12 +69,13 @@ test-python: $(VENV)/test.group install-dev
 test-wheel: install-dev
 	scripts/check-install.sh build/dev/*.whl
 
+test-packages: export MATURIN_PEP517_ARGS := --profile $(PROFILE)
 test-packages: $(VENV)/build.group
 	rm -rf build/sdist
 	$(BIN)/maturin sdist --out build/sdist
 	scripts/check-install.sh build/sdist/*.tar.gz
 	scripts/check-install.sh "git+file://$(CURDIR)"
-	scripts/check-install.sh --cargo crates/boundlib-cli
+	scripts/check-install.sh --cargo crates/boundlib-cli --profile $(PROFILE)
 
 bench: $(VENV)/demo.group install-release
 	$(INSTALL) --requirements benchmarks/requirements.txt

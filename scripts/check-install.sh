@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: check-install.sh WHEEL | SDIST | git+URL | --cargo CRATE_DIRECTORY
+# Usage: check-install.sh WHEEL | SDIST | git+URL | --cargo CRATE_DIRECTORY [CARGO_OPTION]...
 # Installs Boundlib alone into a new environment, and uses it from outside the checkout.
 set -eu
 
@@ -8,7 +8,7 @@ trap 'rm -rf "$scratch"' EXIT
 unset PYTHONPATH PYO3_PYTHON PYO3_BUILD_EXTENSION_MODULE
 
 if [ "$1" = --cargo ]; then
-    cargo install --quiet --locked --path "$2" --root "$scratch"
+    (shift && cargo install --quiet --locked --root "$scratch" --path "$@")
 else
     uv venv --quiet --no-project --python "$(command -v python3)" "$scratch"
     uv pip install --quiet --python "$scratch/bin/python" --refresh-package boundlib "$1"
