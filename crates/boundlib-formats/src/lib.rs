@@ -10,6 +10,7 @@ mod format;
 mod input;
 mod mainframe;
 mod options;
+mod parallel;
 mod report;
 mod sas;
 mod source;

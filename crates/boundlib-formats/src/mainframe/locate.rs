@@ -53,6 +53,8 @@ pub(super) struct Batch {
     /// The last byte of the first record that is longer than its fields.
     pub tail: Option<u8>,
     pub weight: usize,
+    /// Records that no segment takes.
+    pub left_out: u64,
 }
 
 /// What became of a record.
@@ -74,18 +76,15 @@ impl Batch {
         let lists = (0..layout.plan.table_count)
             .map(|_| Lists { lengths: Vec::new(), nulls: NullBufferBuilder::new(0) });
         let slots = vec![Vec::new(); layout.plan.runs.len()];
-        Batch { data: Vec::new(), records: Vec::new(), slots, lists: lists.collect(), tail: None, weight: 0 }
-    }
-
-    pub fn clear(&mut self) {
-        self.data.clear();
-        self.records.clear();
-        self.slots.iter_mut().for_each(Vec::clear);
-        for lists in &mut self.lists {
-            lists.lengths.clear();
-            lists.nulls = NullBufferBuilder::new(0);
+        Batch {
+            data: Vec::new(),
+            records: Vec::new(),
+            slots,
+            lists: lists.collect(),
+            tail: None,
+            weight: 0,
+            left_out: 0,
         }
-        self.weight = 0;
     }
 
     /// Adds a record. If `open_ended`, `bytes` may run on into the records after it.

@@ -3,7 +3,6 @@
 //! `copybook` parses the text, and `plan` turns it into steps and columns. On import, `records` cuts the file,
 //! `locate` runs the steps on each record and `decode` fills the columns. `write` runs the same steps to export.
 
-mod ahead;
 mod cells;
 mod codepage;
 mod codepage_tables;
@@ -23,6 +22,7 @@ mod plan;
 mod read;
 mod records;
 mod segments;
+mod tally;
 mod write;
 
 use std::fs::File;

@@ -12,6 +12,7 @@ use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 use super::evidence::{Missing, boolean};
 use super::excerpt;
 use super::moment::{Moment, count_of, time_of_day};
+use super::number::short_integer;
 use super::plan::Plan;
 
 /// A cell that its column's type cannot hold.
@@ -21,8 +22,10 @@ pub(super) struct Misfit {
     pub(super) cause: String,
 }
 
+/// Cells that lie in `text` are read faster.
 pub(super) fn convert<'a>(
     cells: impl ExactSizeIterator<Item = Option<&'a [u8]>> + Clone,
+    text: &[u8],
     plan: &Plan,
     missing: &Missing,
 ) -> Result<ArrayRef, Misfit> {
@@ -30,7 +33,10 @@ pub(super) fn convert<'a>(
     let style = plan.style;
     let array = match plan.data_type {
         DataType::Boolean => column.booleans(),
-        DataType::Int64 => column.primitive::<types::Int64Type>(|cell| style.integer(cell)),
+        DataType::Int64 => column.primitive::<types::Int64Type>(
+            #[inline(always)]
+            |cell| short_integer(cell, text).or_else(|| style.integer(cell)),
+        ),
         DataType::Int32 => column.primitive::<types::Int32Type>(|cell| style.integer(cell)?.try_into().ok()),
         DataType::Int16 => column.primitive::<types::Int16Type>(|cell| style.integer(cell)?.try_into().ok()),
         DataType::Int8 => column.primitive::<types::Int8Type>(|cell| style.integer(cell)?.try_into().ok()),

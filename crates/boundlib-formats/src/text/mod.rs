@@ -12,7 +12,7 @@ mod evidence;
 pub(crate) mod json;
 mod moment;
 mod number;
-mod parallel;
+
 mod plan;
 pub(crate) mod write;
 

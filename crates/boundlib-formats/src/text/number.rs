@@ -175,6 +175,25 @@ pub(super) fn plain_integer(cell: &[u8]) -> Option<i64> {
     Some(if digits.len() < cell.len() { -value } else { value })
 }
 
+/// [`plain_integer`] for a cell of up to 8 bytes that lies in `text`, and `None` for any other. It has no
+/// branch on the cell's length or sign, which in most columns would be mispredicted.
+#[inline(always)]
+pub(super) fn short_integer(cell: &[u8], text: &[u8]) -> Option<i64> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let start = cell.as_ptr().addr().wrapping_sub(text.as_ptr().addr());
+    let word =
+        u64::from_le_bytes(*text.get(start..)?.first_chunk().filter(|_| cell.len().wrapping_sub(1) < 8)?);
+    let negative = u64::from(word as u8 == b'-');
+    let (word, length) = ((word >> (8 * negative)) ^ (0x30 * ONES), cell.len() as u64 - negative);
+    let digits = word.wrapping_shl(64 - 8 * length as u32);
+    let not_digits = (digits | digits.wrapping_add(0x76 * ONES)) & (0x80 * ONES);
+    let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00FF_00FF_00FF_00FF;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_FFFF_0000_FFFF;
+    let value = fours.wrapping_mul(10_000 << 32 | 1) >> 32;
+    let is_plain = (not_digits == 0) & (length > 0) & ((word as u8 != 0) | (length == 1));
+    is_plain.then_some((value ^ negative.wrapping_neg()).wrapping_add(negative) as i64)
+}
+
 /// A number with something around it, such as `$5`, `12 %` or `3.5 kg`.
 pub(super) fn is_decorated(cell: &[u8]) -> bool {
     let Ok(text) = std::str::from_utf8(cell) else { return false };
@@ -185,4 +204,28 @@ pub(super) fn is_decorated(cell: &[u8]) -> bool {
         && [Mark::Point, Mark::Comma]
             .iter()
             .any(|&mark| Style { mark, declared: true }.normalise(number.as_bytes()).is_some())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quick_path_agrees_on_every_short_cell() {
+        let mut random = fastrand::Rng::with_seed(3);
+        let mut answered = 0;
+        for _ in 0..50_000 {
+            let text = [(); 12].map(|()| match random.u8(..12) {
+                0 => random.u8(..),
+                1 => b'-',
+                _ => random.u8(b'0'..=b'9'),
+            });
+            let cell = &text[2..2 + random.usize(..10)];
+            let quick = short_integer(cell, &text);
+            assert_eq!(quick, plain_integer(cell).filter(|_| cell.len() <= 8), "{cell:?}");
+            assert_eq!(short_integer(cell, b"1111111111111111"), None);
+            answered += usize::from(quick.is_some());
+        }
+        assert!(answered > 10_000);
+    }
 }

@@ -12,8 +12,8 @@ use arrow_schema::{ArrowError, DataType, FieldRef};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::decode::encoding_named;
-use super::parallel::Parallel;
 use crate::export::Export;
+use crate::parallel::Parallel;
 use crate::{Error, Format, Report, Result};
 
 /// About how many cells one thread formats at a time.

@@ -65,6 +65,10 @@ impl Grid {
         Ok(Self { chunk, cells, width, all_quoted, empty_rows })
     }
 
+    pub(super) fn text(&self) -> &[u8] {
+        &self.chunk.text
+    }
+
     pub(super) fn rows(&self) -> usize {
         self.cells.len() / self.width
     }

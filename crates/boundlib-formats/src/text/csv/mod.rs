@@ -19,9 +19,9 @@ use super::chunks::{CHUNK_BYTES, Chunk, Chunks};
 use super::convert::convert;
 use super::decode::Text;
 use super::evidence::{Evidence, Missing};
-use super::parallel::Parallel;
 use super::plan::{Plan, Planner};
 use crate::input::Input;
+use crate::parallel::Parallel;
 use crate::source::Tables;
 use crate::{Error, Format, ImportOptions, Result};
 
@@ -84,7 +84,7 @@ impl File {
         let grid = self.grid(chunk)?;
         let (mut arrays, mut undecided, mut kept_na) = (Vec::new(), Vec::new(), Vec::new());
         for (index, plan) in plans.iter().enumerate() {
-            arrays.push(convert(grid.column(index), plan, &self.missing).map_err(|misfit| {
+            arrays.push(convert(grid.column(index), grid.text(), plan, &self.missing).map_err(|misfit| {
                 let place = match misfit.row {
                     Some(row) => format!("line {}", grid.line_of(row)),
                     None => format!("at or after line {}", grid.line_of(0)),

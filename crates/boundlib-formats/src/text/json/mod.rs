@@ -21,8 +21,8 @@ use super::attempts::{self, Pass, TextFile};
 use super::chunks::{CHUNK_BYTES, Chunk, Chunks};
 use super::decode::Text;
 use super::excerpt;
-use super::parallel::Parallel;
 use crate::input::Input;
+use crate::parallel::Parallel;
 use crate::source::Tables;
 use crate::{Error, ImportOptions, Result};
 

@@ -13,7 +13,7 @@ const THREADS_MAX: usize = 16;
 type Job<T, U> = (T, SyncSender<Result<U>>);
 
 /// Items are pulled on the calling thread, a bounded number ahead. The workers end when this is dropped.
-pub(super) struct Parallel<I, T, U> {
+pub(crate) struct Parallel<I, T, U> {
     items: Option<I>,
     work: Arc<dyn Fn(T) -> Result<U> + Send + Sync>,
     jobs: Sender<Job<T, U>>,
@@ -24,7 +24,7 @@ pub(super) struct Parallel<I, T, U> {
 }
 
 impl<I: Iterator<Item = Result<T>>, T: Send + 'static, U: Send + 'static> Parallel<I, T, U> {
-    pub(super) fn new(items: I, work: impl Fn(T) -> Result<U> + Send + Sync + 'static) -> Self {
+    pub(crate) fn new(items: I, work: impl Fn(T) -> Result<U> + Send + Sync + 'static) -> Self {
         let (jobs, queue) = channel();
         Self {
             items: Some(items),
@@ -52,7 +52,7 @@ impl<I: Iterator<Item = Result<T>>, T: Send + 'static, U: Send + 'static> Parall
 
     fn spawn(&self) -> std::io::Result<thread::JoinHandle<()>> {
         let (queue, work) = (Arc::clone(&self.queue), Arc::clone(&self.work));
-        thread::Builder::new().name("boundlib-text".into()).spawn(move || {
+        thread::Builder::new().name("boundlib-files".into()).spawn(move || {
             while let Some((item, done)) = queue.lock().ok().and_then(|queue| queue.recv().ok()) {
                 if done.send(work(item)).is_err() {
                     return;
