@@ -66,8 +66,8 @@ def test_the_examples_run(page, home):
 
 
 def test_the_commands_that_cannot_run_here_have_the_right_flags():
-    sessions = "".join(code for page in PAGES for language, code in blocks(page) if language == "console")
-    commands = re.findall(r"^(?:\w*\$|# sudo -u \w+) boundlib ([^#&\n]*)", sessions, re.MULTILINE)
+    shown = "".join(code for page in PAGES for language, code in blocks(page) if language == "console")
+    commands = re.findall(r"^(?:\w*\$|# sudo -u \w+) boundlib ([^#&\n]*)", shown, re.MULTILINE)
     assert len(commands) > 5
     for command in commands:
         # Arguments are read in order, so a wrong one fails before the request for help is seen.

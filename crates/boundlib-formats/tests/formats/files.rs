@@ -1,4 +1,4 @@
-//! Helpers that read and write files through the public API.
+//! Reading and writing files through the public API.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,4 @@
-//! Helpers of the SAS and mainframe tests. Options are given as JSON, as the Python package gives them.
+//! What the SAS and mainframe tests share. Options are given as JSON, as the Python package gives them.
 
 use std::path::{Path, PathBuf};
 
