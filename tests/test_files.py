@@ -67,3 +67,9 @@ def test_exit_status(path):
     assert failed.returncode == 1 and "test.blib" in failed.stderr and not failed.stdout
     assert command("no-such-command").returncode == 2
     assert boundlib.__version__ in command("--version").stdout
+
+
+def test_an_unknown_option_is_named(tmp_path):
+    (tmp_path / "t.csv").write_text("a\n1\n")
+    with boundlib.work() as work, pytest.raises(boundlib.Error, match="unknown option `segment_fields`"):
+        work.import_file(tmp_path / "t.csv", segment_fields="A")
