@@ -295,12 +295,11 @@ impl Checker {
     }
 }
 
-/// Reads past the kernel's cache where it can, since that may hold what the device has lost.
 fn check(pager: &Pager, list: &[(Place, Range<u64>, Pointer)]) -> Result<Vec<(Place, Hole)>> {
     let pointers: Vec<Pointer> = list.iter().map(|item| item.2).collect();
     let hole =
         |index: usize, error| cause_of(error).map(|cause| (list[index].0, (list[index].1.clone(), cause)));
-    match pager.fetch(&pointers, false) {
+    match pager.fetch_from_device(&pointers) {
         Ok(fetched) => {
             (0..list.len()).filter_map(|index| Some(hole(index, fetched.stored(index).err()?))).collect()
         }

@@ -74,7 +74,7 @@ fn check_twins(pager: &Pager, root: &Root) -> Result<Vec<String>> {
     let mut surveyed = |error| cause_of(error).map(drop);
     catalog.walk(pager, &mut |twins| nodes.push(*twins), &mut |_| {}, &mut surveyed).or_else(surveyed)?;
     for twins in nodes {
-        let copies = twins.pointers().map(|copy| pager.fetch(&[copy], false)?.stored(0).map(drop));
+        let copies = twins.pointers().map(|copy| pager.fetch_from_device(&[copy])?.stored(0).map(drop));
         if let [Ok(()), Err(error)] | [Err(error), Ok(())] = copies {
             causes.push(format!(
                 "one copy of a part of the catalog is damaged: {}. The other is in use, and `boundlib compact` \

@@ -31,6 +31,11 @@ impl Pager {
         self.fetch_for(pointers, false, Purpose::Random)
     }
 
+    /// Reads past the kernel's cache where it can, since that may hold what the device has lost.
+    pub fn fetch_from_device<'a>(&'a self, pointers: &'a [Pointer]) -> Result<Fetched<'a>> {
+        self.fetch_for(pointers, false, Purpose::Once)
+    }
+
     fn fetch_for<'a>(
         &'a self,
         pointers: &'a [Pointer],

@@ -74,7 +74,7 @@ fn reclaiming_space_waits_for_a_commit_that_is_being_flushed() {
     disk.set_hook(move |_, event| {
         if let Event::Write(extent) = event {
             let pause = pause.lock().unwrap().take();
-            announce.send(extent.start).unwrap();
+            let _ = announce.send(extent.start);
             pause.inspect(|resumed| _ = resumed.recv());
         }
     });

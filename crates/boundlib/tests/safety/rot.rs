@@ -153,6 +153,17 @@ fn verify_reads_the_device_and_not_the_pool() {
 }
 
 #[test]
+fn verify_goes_past_the_kernels_cache_every_time() {
+    let library = open(&SimDisk::new(), Mode::Create).unwrap();
+    library.write_blob("blob", crate::model::noise(0, 900_000)).unwrap();
+    for _ in 0..3 {
+        let before = library.stats().io.direct_blocks;
+        let checked_bytes = library.verify().unwrap().checked_bytes;
+        assert!((library.stats().io.direct_blocks - before) * BLOCK_BYTES as u64 >= checked_bytes);
+    }
+}
+
+#[test]
 fn a_bad_sector_between_the_pages_of_a_table_does_it_no_harm() {
     let (disk, ids) = (SimDisk::new(), Vec::from_iter(0..600));
     let library = open(&disk, Mode::Create).unwrap();
