@@ -25,7 +25,7 @@ help:
 	@echo "make bench          measure Boundlib beside its peers (ARGS=--help for the choices)"
 	@echo "make test-packages  install from an sdist, from git and with cargo, outside the checkout"
 	@echo "make soak           cut the simulated power two million times, inject faults, and store a 1 GiB value"
-	@echo "make fuzz           fuzz each parser for FUZZ_SECONDS (needs cargo-fuzz)"
+	@echo "make fuzz           fuzz each parser, or FUZZ_TARGETS, for FUZZ_SECONDS (needs a C++ compiler)"
 	@echo "make develop        install the package into $(VENV), editable"
 
 demo: $(VENV)/demo.group install-release
@@ -55,12 +55,7 @@ soak: $(VENV)/test.group install-release
 	BOUNDLIB_SOAK=$(SOAK) cargo test --locked --release -p boundlib --test safety -- --nocapture
 
 fuzz:
-	cargo run --manifest-path fuzz/Cargo.toml --example seed
-	cp -R fuzz/seeds/. fuzz/corpus
-	-find $${BOUNDLIB_CORPUS:-../shared/corpus}/sas -name '*.sas7bdat' -size -10k -exec cp {} fuzz/corpus/sas \;
-	for target in $$(cargo fuzz list); do \
-		cargo fuzz run --sanitizer none --all-features $$target -- -max_total_time=$(FUZZ_SECONDS) || exit; \
-	done
+	fuzz/run.sh $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 test-python: $(VENV)/test.group install-dev
 	for io in $(BACK_ENDS); do BOUNDLIB_IO=$$io $(BIN)/pytest -m "not engines" || exit; done

@@ -2,6 +2,6 @@
 
 use boundlib::fuzzing::{Target, run};
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+libfuzzer_sys::fuzz_target!(init: boundlib_fuzz::sow(Target::Log), |input: &[u8]| {
     run(Target::Log, input);
 });
