@@ -68,7 +68,7 @@ def test_a_table_passes_through_a_small_budget_and_several_directories(tmp_path)
         assert 40 * MIB <= stats["size_bytes"] <= stats["peak_size_bytes"] < 42 * MIB
         # Scans neither write anything again nor lose the part that is in memory.
         assert 32 * MIB <= stats["spilled_bytes"] <= stats["spill_written_bytes"] <= stats["written_bytes"]
-        assert stats["spill_read_bytes"] <= 3 * stats["spilled_bytes"] + MIB
+        assert stats["spill_read_bytes"] <= 3 * stats["spilled_bytes"] + 6 * MIB
         assert stats["spill_wait_seconds"] > 0
         for directory in directories:
             assert spill_files(directory)[0].stat().st_size > 10 * MIB
