@@ -12,7 +12,7 @@ use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
 use crate::{BLOCK_BYTES, fork_generation};
 
-const HUGE_PAGE_BYTES: usize = 2 << 20;
+pub(crate) const HUGE_PAGE_BYTES: usize = 2 << 20;
 /// Arrow buffers below this come from the heap: a process may hold only so many mappings.
 const MAPPED_BYTES_MIN: usize = 128 << 10;
 

@@ -13,10 +13,11 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering, fence};
 use std::sync::{Arc, Mutex};
 
+use crate::buffer::HUGE_PAGE_BYTES;
 use crate::fork::PerProcess;
 use crate::{BLOCK_BYTES, IoBuffer, fork_generation, lock};
 
-const CHUNK_BYTES: usize = 2 << 20;
+const CHUNK_BYTES: usize = HUGE_PAGE_BYTES;
 const SLOT_BLOCKS_MAX: usize = 16;
 
 /// A process's first copies go on the heap, so that reading one row doesn't clear a huge page.

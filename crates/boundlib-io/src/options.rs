@@ -11,6 +11,11 @@ pub const QUEUE_DEPTH_MAX: u32 = 255;
 /// The most that one request moves. Larger ones are no faster, and leave a queue shallow.
 pub const REQUEST_BYTES_MAX: usize = 1 << 20;
 
+/// Whether requests can be limited to this size: whole blocks, up to [`REQUEST_BYTES_MAX`].
+pub fn is_request_size(size_bytes: usize) -> bool {
+    (1..=REQUEST_BYTES_MAX).contains(&size_bytes) && size_bytes.is_multiple_of(crate::BLOCK_BYTES)
+}
+
 /// What carries a request list to the kernel.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -64,7 +69,7 @@ impl Default for IoOptions {
 impl IoOptions {
     pub(crate) fn check(&self) -> io::Result<()> {
         let size_bytes = self.request_bytes;
-        if !(1..=REQUEST_BYTES_MAX).contains(&size_bytes) || !size_bytes.is_multiple_of(crate::BLOCK_BYTES) {
+        if !is_request_size(size_bytes) {
             return Err(crate::invalid_input(format!(
                 "a request size of {size_bytes} bytes is not possible; use a multiple of 4 KiB, up to 1 MiB"
             )));

@@ -5,13 +5,14 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use arrow_schema::SchemaRef;
-use boundlib_io::{Access, BLOCK_BYTES, Backend, IoOptions, REQUEST_BYTES_MAX, VolumeOptions};
+use boundlib_io::{
+    Access, Backend, IoOptions, QUEUE_DEPTH_MAX, REQUEST_BYTES_MAX, VolumeOptions, is_request_size,
+};
 
 use crate::error::{Error, Result};
 
 const CACHE_BYTES_DEFAULT_MAX: u64 = 256 << 20;
 const TIMEOUT_DEFAULT: Duration = Duration::from_secs(10);
-const QUEUE_DEPTH_MAX: u32 = 255;
 
 /// What a library is opened for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +78,7 @@ impl OpenOptions {
         }
         let request_bytes = setting(self.request_bytes, "REQUEST_SIZE", parse_size)?
             .map_or(REQUEST_BYTES_MAX, |size| size as usize);
-        if !(1..=REQUEST_BYTES_MAX).contains(&request_bytes) || !request_bytes.is_multiple_of(BLOCK_BYTES) {
+        if !is_request_size(request_bytes) {
             let message =
                 format!("request_size is {request_bytes} bytes; it must be a multiple of 4 KiB, up to 1 MiB");
             return Err(Error::Invalid(message));

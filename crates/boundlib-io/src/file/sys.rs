@@ -53,8 +53,7 @@ pub(super) fn lock_command(
 /// Brings a range into the kernel's cache as huge folios, which are several times quicker to fill, and
 /// quicker to copy from, than the small ones that reads out of order get. Only a mapping can ask for them.
 pub(crate) fn cache_in_huge_folios(file: BorrowedFd<'_>, offset: u64, size_bytes: u64) -> io::Result<()> {
-    const FOLIO_BYTES: u64 = 2 << 20;
-    let start = offset - offset % FOLIO_BYTES;
+    let start = offset - offset % crate::buffer::HUGE_PAGE_BYTES as u64;
     let size_bytes = (offset + size_bytes - start) as usize;
     // SAFETY: the mapping is new and is never read, so a failed read is an error and not a signal.
     unsafe {

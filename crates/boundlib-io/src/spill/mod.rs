@@ -31,13 +31,14 @@ use self::files::{Files, is_in_memory};
 use self::map::Source;
 pub use self::stats::SpillStats;
 use self::store::Store;
+use crate::buffer::HUGE_PAGE_BYTES;
 use crate::{
     BLOCK_BYTES, Device, Extent, IoBuffer, IoOptions, IoStats, LockTable, Locks, MemoryLocks, Purpose, Sink,
     Tier, Traffic, invalid_input,
 };
 
 /// Memory is taken a huge page at a time.
-const FRAME_BYTES: usize = 2 << 20;
+const FRAME_BYTES: usize = HUGE_PAGE_BYTES;
 const BLOCK: u64 = BLOCK_BYTES as u64;
 /// `read_each` gathers this much at a time: a full queue of small pages, and little enough to stay cached.
 const GATHER_BYTES: usize = 1 << 20;

@@ -88,14 +88,23 @@ fn noise_silence_and_false_tickets_are_hung_up_on() {
     hosts.copy("null:1", "@box/").unwrap();
 }
 
-#[test]
-fn connections_past_the_limit_are_turned_away_until_there_is_room() {
-    let mut hosts = Hosts::with("max_connections = 2");
+fn assert_room_for_only_two_connections(config: &str) {
+    let mut hosts = Hosts::with(config);
     hosts.options.streams = 1;
     let idlers = [(); 2].map(|()| TcpStream::connect(hosts.address).unwrap());
     assert_fails(hosts.copy_with("null:1", "@box/", |options| options.retries = 0), ErrorKind::Link, "");
     drop(idlers);
     hosts.copy("null:1", "@box/").unwrap();
+}
+
+#[test]
+fn connections_past_the_limit_are_turned_away_until_there_is_room() {
+    assert_room_for_only_two_connections("max_connections = 2");
+}
+
+#[test]
+fn one_address_gets_only_its_share_of_the_connections() {
+    assert_room_for_only_two_connections("max_connections_per_address = 2");
 }
 
 #[test]
@@ -118,16 +127,6 @@ fn options_out_of_range_are_refused_before_anything_moves() {
         "limit",
     );
     assert_fails(hosts.copy("null:", "@box/"), ErrorKind::Invalid, "null:1GiB");
-}
-
-#[test]
-fn one_address_gets_only_its_share_of_the_connections() {
-    let mut hosts = Hosts::with("max_connections_per_address = 2");
-    hosts.options.streams = 1;
-    let idlers = [(); 2].map(|()| TcpStream::connect(hosts.address).unwrap());
-    assert_fails(hosts.copy_with("null:1", "@box/", |options| options.retries = 0), ErrorKind::Link, "");
-    drop(idlers);
-    hosts.copy("null:1", "@box/").unwrap();
 }
 
 #[test]

@@ -148,16 +148,16 @@ impl Snapshot {
 
     /// A member as the catalog lists it, which is not for reading rows: it may be stranded.
     pub(super) fn listed(&self, name: &str) -> Result<Option<Arc<Member>>> {
-        let here = self.here()?;
-        let found = here.state().catalog.listed(here.pager(), name);
-        found.map_err(|error| error.in_member(name).in_library(here.pager().name()))
+        self.look_up(name, Catalog::listed)
     }
 
     fn find(&self, name: &str) -> Result<Option<Arc<Member>>> {
+        self.look_up(name, Catalog::get)
+    }
+
+    fn look_up<T>(&self, name: &str, look: impl FnOnce(&Catalog, &Pager, &str) -> Result<T>) -> Result<T> {
         let here = self.here()?;
-        here.state()
-            .catalog
-            .get(here.pager(), name)
+        look(&here.state().catalog, here.pager(), name)
             .map_err(|error| error.in_member(name).in_library(here.pager().name()))
     }
 

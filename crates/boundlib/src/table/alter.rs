@@ -158,12 +158,27 @@ pub(crate) fn reload(
     group: &Group,
     convert: &mut dyn FnMut(Chunk) -> Result<Chunk>,
 ) -> Result<Tree> {
+    reload_in_pieces(edit, table, columns, group, usize::MAX, convert)
+}
+
+/// The same, with no more than `piece_rows` rows in a chunk.
+pub(super) fn reload_in_pieces(
+    edit: &mut Edit,
+    table: &TableSnapshot,
+    columns: Vec<usize>,
+    group: &Group,
+    piece_rows: usize,
+    convert: &mut dyn FnMut(Chunk) -> Result<Chunk>,
+) -> Result<Tree> {
     let group = Group { columns: (0..columns.len()).collect(), ..group.clone() };
     let mut trees = [Tree::default()];
     let mut loader = Loader::new(edit, [group].into(), &mut trees);
     let mut scan = table.scan_stored(columns);
     while let Some(batch) = scan.next_batch()? {
-        loader.push(convert(Chunk { rows: batch.num_rows(), columns: batch.columns().to_vec() })?)?;
+        for start in (0..batch.num_rows()).step_by(piece_rows) {
+            let piece = batch.slice(start, piece_rows.min(batch.num_rows() - start));
+            loader.push(convert(Chunk { rows: piece.num_rows(), columns: piece.columns().to_vec() })?)?;
+        }
     }
     loader.finish()?;
     let [tree] = trees;

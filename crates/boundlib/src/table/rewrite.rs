@@ -41,6 +41,13 @@ impl Update {
         let position = |bound: u64| self.rows.partition_point(|&row| row < bound);
         position(page.rows.start)..position(page.rows.end)
     }
+
+    /// The new values of `group`'s columns, each with its slot in the group.
+    fn values_of(&self, group: &Group) -> impl Iterator<Item = (usize, &ArrayRef)> {
+        group.columns.iter().enumerate().filter_map(|(slot, column)| {
+            self.columns.binary_search(column).ok().map(|position| (slot, &self.values.columns[position]))
+        })
+    }
 }
 
 #[derive(Clone)]
@@ -147,8 +154,7 @@ fn rewrite(
             if !stays_fresh {
                 let batch = edit.batch(size_bytes + size_bytes / 8)?;
                 if batch.fills_holes() {
-                    let home = |page: &Located| table.trees[group].home(edit.pager(), page.rows.start);
-                    homes = list.iter().map(home).collect::<Result<_>>()?;
+                    homes = table.trees[group].homes(edit.pager(), &list)?;
                 }
                 sink = PageSink::Stored(batch);
             }
@@ -178,8 +184,10 @@ fn run(pager: &Pager, group: &Group, change: &Change, job: Job) -> Result<Vec<Re
         fetched = pager.fetch_replaced(&pointers).map_err(|error| pages::in_pages(error, list))?;
         pages::from_fetched(list, &fetched, &mut 0)?
     };
-    let patcher =
-        if let Change::Update(update) = change { Some((update, patcher(group, update)?)) } else { None };
+    let patcher = match change {
+        Change::Update(update) => Some((update, Patcher::new(&group.shape, update.values_of(group))?)),
+        Change::Delete(_) => None,
+    };
     let patches = list.iter().zip(&plain).map(|(page, bytes)| {
         let Some((update, patcher)) = &patcher else { return Ok(None) };
         let changes = update.within(page).map(|at| ((update.rows[at] - page.rows.start) as usize, at));
@@ -225,13 +233,6 @@ fn run(pager: &Pager, group: &Group, change: &Change, job: Job) -> Result<Vec<Re
         pages: counts.into_iter().zip(children.by_ref()).collect(),
     });
     Ok(replacements.collect())
-}
-
-fn patcher<'a>(group: &'a Group, update: &Update) -> Result<Patcher<'a>> {
-    let columns = group.columns.iter().enumerate().filter_map(|(slot, column)| {
-        update.columns.binary_search(column).ok().map(|position| (slot, &update.values.columns[position]))
-    });
-    Patcher::new(&group.shape, columns)
 }
 
 /// The pages' rows after the change, and how many of them come from each page.
@@ -282,10 +283,8 @@ fn apply_update(columns: &mut [ArrayRef], group: &Group, list: &[Located], updat
         page_at += page.row_count() as usize;
     }
     pieces.push((old, done..page_at));
-    for (array, column) in columns.iter_mut().zip(&group.columns) {
-        if let Ok(position) = update.columns.binary_search(column) {
-            *array = assemble(&[array, &update.values.columns[position]], &pieces)?;
-        }
+    for (slot, values) in update.values_of(group) {
+        columns[slot] = assemble(&[&columns[slot], values], &pieces)?;
     }
     Ok(())
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, FieldRef, Metadata, Schema};
 
+use super::alter::reload_in_pieces;
 use super::cast;
 use super::conform::Chunk;
-use super::loader::Loader;
 use crate::error::Result;
 use crate::library::Edit;
 use crate::member::types::{self, child_fields};
-use crate::member::{Design, Group, Plan, TableState};
+use crate::member::{Design, Plan, TableState};
 
 /// Nulls that took no room may now take much, so old rows are converted a few at a time.
 const PIECE_ROWS: usize = 4096;
@@ -97,20 +97,13 @@ pub(super) fn widen(
         }
         let targets: Vec<_> =
             group.columns.iter().map(|&column| Field::new("", storage(column).clone(), true)).collect();
-        let narrow = std::mem::take(tree);
-        let alone = Group { columns: (0..targets.len()).collect(), ..group.clone() };
-        let mut loader = Loader::new(edit, [alone].into(), std::slice::from_mut(tree));
-        let mut scan = view.scan_stored(group.columns.clone());
-        while let Some(batch) = scan.next_batch()? {
-            for start in (0..batch.num_rows()).step_by(PIECE_ROWS) {
-                let piece = batch.slice(start, PIECE_ROWS.min(batch.num_rows() - start));
-                let columns =
-                    piece.columns().iter().zip(&targets).map(|(array, to)| cast::lower(array, to, &mut []));
-                loader.push(Chunk { columns: columns.collect::<Result<_>>()?, rows: piece.num_rows() })?;
-            }
-        }
-        loader.finish()?;
-        edit.free_tree(&narrow)?;
+        let mut lower = |chunk: Chunk| {
+            let columns =
+                chunk.columns.iter().zip(&targets).map(|(array, to)| cast::lower(array, to, &mut []));
+            Ok(Chunk { columns: columns.collect::<Result<_>>()?, rows: chunk.rows })
+        };
+        let wide = reload_in_pieces(edit, &view, group.columns.clone(), group, PIECE_ROWS, &mut lower)?;
+        edit.free_tree(&std::mem::replace(tree, wide))?;
     }
     edit.require_checkpoint();
     Ok(())

@@ -7,26 +7,31 @@ use crate::store::Pager;
 impl Tree {
     /// The page that holds `row`, which is below `rows`.
     pub fn locate(&self, pager: &Pager, row: u64) -> Result<Located> {
+        self.descend(pager, row, 0)
+    }
+
+    /// Where each of `pages` would lie in scan order.
+    pub fn homes(&self, pager: &Pager, pages: &[Located]) -> Result<Vec<Option<u64>>> {
+        let home = |row: u64| {
+            let parent = self.descend(pager, row, 1)?;
+            if self.height == 0 {
+                return Ok(None);
+            }
+            let node = parent.node(pager, 1)?;
+            Ok(node.home(node.find(row - parent.rows.start)))
+        };
+        pages.iter().map(|page| home(page.rows.start)).collect()
+    }
+
+    /// What holds `row` at the height `floor`, or the top of a tree that is lower.
+    #[inline]
+    fn descend(&self, pager: &Pager, row: u64, floor: u8) -> Result<Located> {
         let mut located = self.top().filter(|top| top.rows.contains(&row)).ok_or_else(misshapen)?;
-        for height in (1..=self.height).rev() {
+        for height in (floor + 1..=self.height).rev() {
             let node = located.node(pager, height)?;
             located = node.child(node.find(row - located.rows.start), located.rows.start);
         }
         Ok(located)
-    }
-
-    /// Where the page that holds `row` would lie in scan order.
-    pub fn home(&self, pager: &Pager, row: u64) -> Result<Option<u64>> {
-        let mut located = self.top().filter(|top| top.rows.contains(&row)).ok_or_else(misshapen)?;
-        for height in (1..=self.height).rev() {
-            let node = located.node(pager, height)?;
-            let index = node.find(row - located.rows.start);
-            if height == 1 {
-                return Ok(node.home(index));
-            }
-            located = node.child(index, located.rows.start);
-        }
-        Ok(None)
     }
 
     /// The pages that hold `rows`, which are in ascending order and in range. Each page comes once, and

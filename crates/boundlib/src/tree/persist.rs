@@ -51,14 +51,12 @@ impl Tree {
 
     /// Stores all that is fresh, level by level, so that pages lie together and so do nodes.
     pub fn persist(&mut self, pager: &Pager, batch: &mut Batch, push_page: &mut PushPage) -> Result<()> {
-        let mut homes = Vec::new();
-        if self.has_fresh() && batch.fills_holes() {
-            let home = |page: &Located| self.home(pager, page.rows.start);
-            homes = self.fresh_pages().iter().map(home).collect::<Result<_>>()?;
+        if !self.has_fresh() {
+            return Ok(());
         }
-        let ends_fresh = self.has_fresh()
-            && self.locate(pager, self.rows - 1).is_ok_and(|last| last.child.pointer().is_none());
-        let Some(root) = self.root.as_mut().filter(|root| root.pointer().is_none()) else { return Ok(()) };
+        let homes = if batch.fills_holes() { self.homes(pager, &self.fresh_pages())? } else { Vec::new() };
+        let ends_fresh = self.locate(pager, self.rows - 1).is_ok_and(|last| last.child.pointer().is_none());
+        let Some(root) = &mut self.root else { return Ok(()) };
         let (mut bytes, mut homes) = (Vec::new(), homes.into_iter());
         for height in 0..=self.height {
             let (mut fresh, mut pointers) = (Vec::new(), Vec::<Pointer>::new());
