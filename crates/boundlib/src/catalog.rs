@@ -15,7 +15,7 @@ use once_cell::race::OnceBox;
 use crate::error::{Damage, Error, Result};
 use crate::member::Member;
 use crate::store::root::unknown_features;
-use crate::store::{Batch, Pager, Parsed, Twins};
+use crate::store::{Batch, Mirrored, Pager, Parsed};
 use crate::wire::{Put, Reader};
 
 const KIND: u8 = b'C';
@@ -32,7 +32,7 @@ struct Slot {
 #[derive(Clone)]
 enum Item {
     Member(Arc<Slot>),
-    Stored(Twins),
+    Stored(Mirrored),
     Fresh(Arc<CatalogNode>),
 }
 
@@ -84,7 +84,7 @@ impl Item {
     /// The node, which must be below its parent's height.
     fn node(&self, pager: &Pager, below: u8) -> Result<Arc<CatalogNode>> {
         let node = match self {
-            Item::Stored(twins) => twins.parsed::<CatalogNode>(pager)?,
+            Item::Stored(mirrored) => mirrored.parsed::<CatalogNode>(pager)?,
             Item::Fresh(node) => node.clone(),
             Item::Member(_) => return Err(malformed()),
         };
@@ -100,7 +100,7 @@ impl CatalogNode {
 }
 
 impl Catalog {
-    pub fn new(root: Option<Twins>) -> Catalog {
+    pub fn new(root: Option<Mirrored>) -> Catalog {
         Catalog { root: root.map(Item::Stored), stranded: BTreeMap::new() }
     }
 
@@ -192,7 +192,7 @@ impl Catalog {
     pub fn walk(
         &self,
         pager: &Pager,
-        stored: &mut dyn FnMut(&Twins),
+        stored: &mut dyn FnMut(&Mirrored),
         named: &mut dyn FnMut(&str),
         damaged: &mut dyn FnMut(Error) -> Result<()>,
     ) -> Result<()> {
@@ -207,7 +207,7 @@ impl Catalog {
                     named(last.insert(name));
                     continue;
                 }
-                Item::Stored(twins) => stored(twins),
+                Item::Stored(mirrored) => stored(mirrored),
                 Item::Fresh(_) => {}
             }
             match item.node(pager, below) {
@@ -226,11 +226,11 @@ impl Catalog {
         pager: &Pager,
         batch: &mut Batch,
         freed: &mut Vec<Extent>,
-    ) -> Result<Option<Twins>> {
+    ) -> Result<Option<Mirrored>> {
         self.check_storable()?;
         let Some(root) = &mut self.root else { return Ok(None) };
         persist_item("", root, pager, batch, freed)?;
-        if let Item::Stored(twins) = root { Ok(Some(*twins)) } else { Err(malformed()) }
+        if let Item::Stored(mirrored) = root { Ok(Some(*mirrored)) } else { Err(malformed()) }
     }
 }
 
@@ -256,8 +256,8 @@ fn set_below(
         };
         entries.splice(span, item.map(|item| (name.into(), item)));
     }
-    if let Item::Stored(twins) = parent_item {
-        freed.extend(twins.extents());
+    if let Item::Stored(mirrored) = parent_item {
+        freed.extend(mirrored.extents());
     }
     Ok((split(entries, node.height), node.height))
 }
@@ -298,13 +298,13 @@ fn persist_item(
                 out.put_bytes(name.as_bytes());
                 match child {
                     Item::Member(slot) => out.put_bytes(slot.stored.as_deref().ok_or_else(malformed)?),
-                    Item::Stored(twins) => twins.encode(&mut out),
+                    Item::Stored(mirrored) => mirrored.encode(&mut out),
                     Item::Fresh(_) => return Err(malformed()),
                 }
             }
-            let twins = Twins::put(batch, &out)?;
-            pager.remember(&twins.first, node);
-            *item = Item::Stored(twins);
+            let mirrored = Mirrored::put(batch, &out)?;
+            pager.remember(&mirrored.first, node);
+            *item = Item::Stored(mirrored);
         }
         Item::Member(_) | Item::Stored(_) => {}
     }
@@ -324,7 +324,7 @@ impl Parsed for CatalogNode {
                     stored: Some(reader.bytes()?.into()),
                     member: OnceBox::new(),
                 })),
-                _ => Item::Stored(Twins::decode(&mut reader)?),
+                _ => Item::Stored(Mirrored::decode(&mut reader)?),
             };
             entries.push((name.into(), item));
         }

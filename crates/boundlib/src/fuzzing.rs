@@ -16,7 +16,7 @@ use boundlib_io::{BLOCK_BYTES, Purpose};
 use crate::catalog::Catalog;
 use crate::member::Member;
 use crate::store::root::{FORMAT_VERSION, MAGIC, ROOT_A, ROOT_B, Root};
-use crate::store::{Pager, Pointer, Twins, blocks_for, checksum, log};
+use crate::store::{Mirrored, Pager, Pointer, blocks_for, checksum, log};
 use crate::table::reader_of;
 use crate::tree::{Child, Tree};
 use crate::wire::Put;
@@ -196,7 +196,8 @@ impl Forgery {
     }
 
     fn plant_catalog(&mut self, node: &[u8]) -> Result<()> {
-        self.root.catalog = Some(Twins { first: self.plant(node)?, second_block: self.plant(node)?.block });
+        self.root.catalog =
+            Some(Mirrored { first: self.plant(node)?, second_block: self.plant(node)?.block });
         Ok(())
     }
 
@@ -407,7 +408,7 @@ mod tests {
         for _ in 0..2 {
             let library = open(&disk, Mode::Append).unwrap();
             assert_eq!(library.table("all").unwrap().len().unwrap(), ROWS as u64 + 3);
-            assert!(matches!(library.write_blob("new", &b"bytes"[..]), Err(crate::Error::Format(_))));
+            assert!(matches!(library.write_blob("new", &b"bytes"[..]), Err(crate::error::Error::Format(_))));
             assert_eq!(library.snapshot().unwrap().state().root.commit, SAMPLE.root.commit);
             assert_eq!(library.verify().unwrap().problems, []);
             library.close().unwrap();

@@ -39,10 +39,12 @@ mod member;
 mod options;
 #[doc(hidden)]
 pub mod replica;
+mod state;
 mod store;
 mod sync;
 mod table;
 mod tree;
+mod types;
 mod wire;
 mod workers;
 
@@ -50,14 +52,13 @@ pub use boundlib_io::{Access, Backend, IoStats, SpillStats, VolumeInfo, VolumeOp
 pub use error::{BoxError, Damage, Error, Result};
 pub use interrupt::set_interrupt_check;
 pub use library::{
-    BlobReader, Compaction, Info, Library, MemberInfo, Owner, ReaderHold, Snapshot, Span, Stats, WorkOptions,
+    BlobReader, Compaction, Info, Library, MemberInfo, Owner, ReaderHold, Span, Stats, Table, WorkOptions,
 };
 pub use library::{Problem, Remnant, Salvage, Verification};
 pub use member::MemberKind;
-pub use member::design::LayoutKind;
+pub use member::definition::LayoutKind;
 pub use options::{Compression, IfExists, Layout, Mode, OpenOptions, WriteOptions, parse_size};
+pub use state::Snapshot;
 pub use store::{PoolStats, TierStats, Tiers};
-pub use table::{
-    MetadataChange, MetadataEdits, Missing, Row, Scan, Table, TableSnapshot, UpdateCounts, Value,
-};
+pub use table::{MetadataChange, MetadataEdits, Missing, Row, Scan, TableSnapshot, UpdateCounts, Value};
 pub use {arrow_array, arrow_schema};

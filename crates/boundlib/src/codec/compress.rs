@@ -10,10 +10,10 @@ use zstd::zstd_safe::{CCtx, CParameter, DCtx, InBuffer, OutBuffer, ResetDirectiv
 
 use super::streams::{self, Streams};
 use super::view::malformed;
-use super::{PageShape, PageView};
+use super::{PageSchema, PageView};
 use crate::error::{Error, Result};
 use crate::options::Compression;
-use crate::store::blocks_for;
+
 use crate::wire::{Put, Reader};
 
 const LZ4: u8 = 1;
@@ -36,14 +36,14 @@ fn encoded_bytes_max(plain_bytes: usize) -> usize {
 /// The compressed page, unless that would take as many blocks as the plain one.
 pub(crate) fn compress(
     compression: Compression,
-    shape: &PageShape,
+    page_schema: &PageSchema,
     page: &[u8],
     rows: u64,
 ) -> Result<Option<Vec<u8>>> {
     if compression == Compression::None || page.len() <= BLOCK_BYTES {
         return Ok(None);
     }
-    let streams = streams::encode(shape, page, &PageView::new(shape, page, rows)?)?;
+    let streams = streams::encode(page_schema, page, &PageView::new(page_schema, page, rows)?)?;
     let mut out = vec![if compression == Compression::Lz4 { LZ4 } else { ZSTD }];
     out.put_varint(streams.bytes.len() as u64);
     match compression {
@@ -52,7 +52,7 @@ pub(crate) fn compress(
             |code| Error::Invalid(format!("Zstandard failed: {}", zstd::zstd_safe::get_error_name(code))),
         )?,
     }
-    let is_worthwhile = blocks_for(out.len()) < blocks_for(page.len());
+    let is_worthwhile = out.len().div_ceil(BLOCK_BYTES) < page.len().div_ceil(BLOCK_BYTES);
     Ok((is_worthwhile && streams.bytes.len() <= encoded_bytes_max(page.len())).then_some(out))
 }
 

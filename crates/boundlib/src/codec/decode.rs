@@ -11,7 +11,7 @@ use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
 use super::output::Output;
-use super::shape::{PageShape, Position};
+use super::physical::{PageSchema, Position};
 use super::unchecked::prefetch;
 use super::view::PageView;
 use crate::error::{Error, Result};
@@ -49,7 +49,7 @@ enum Column {
 }
 
 pub(crate) struct Decoder<'a> {
-    shape: &'a PageShape,
+    page_schema: &'a PageSchema,
     slots: &'a [usize],
     columns: Vec<Column>,
     /// The fixed-width ones among them.
@@ -63,16 +63,16 @@ pub(crate) struct Decoder<'a> {
 impl<'a> Decoder<'a> {
     /// A decoder of `slots` for `rows_max` rows, which take about `plain_bytes` of their pages.
     pub fn new(
-        shape: &'a PageShape,
+        page_schema: &'a PageSchema,
         slots: &'a [usize],
         rows_max: usize,
         plain_bytes: usize,
     ) -> Result<Self> {
-        let fixed_bytes = rows_max.saturating_mul(shape.fixed_row_bytes);
-        let share_bytes = plain_bytes.saturating_sub(fixed_bytes) / shape.variable_columns.max(1);
+        let fixed_bytes = rows_max.saturating_mul(page_schema.fixed_row_bytes);
+        let share_bytes = plain_bytes.saturating_sub(fixed_bytes) / page_schema.variable_columns.max(1);
         let mut slab_bytes = 0_usize;
         let (mut columns, mut fixed) = (Vec::with_capacity(slots.len()), Vec::with_capacity(slots.len()));
-        for slot in slots.iter().map(|&slot| &shape.slots[slot]) {
+        for slot in slots.iter().map(|&slot| &page_schema.slots[slot]) {
             columns.push(match slot.position {
                 Position::Fixed { index, before, width } => {
                     fixed.push(FixedColumn { before, width, slab_at: slab_bytes });
@@ -82,13 +82,13 @@ impl<'a> Decoder<'a> {
                 }
                 Position::Variable { index } => Column::Variable {
                     index,
-                    builder: Box::new(Builder::new(&slot.shape, rows_max, share_bytes)?),
+                    builder: Box::new(Builder::new(&slot.physical, rows_max, share_bytes)?),
                 },
             });
         }
         let mut slab = Output::with_capacity(slab_bytes)?;
         slab.extend(slab_bytes)?;
-        Ok(Decoder { shape, slots, columns, fixed, slab, rows: 0, rows_max })
+        Ok(Decoder { page_schema, slots, columns, fixed, slab, rows: 0, rows_max })
     }
 
     pub fn append(&mut self, parts: &[Part]) -> Result<()> {
@@ -109,12 +109,12 @@ impl<'a> Decoder<'a> {
 
     /// Starts fetching one row.
     fn prefetch(&self, Part { view, rows }: &Part) {
-        let row_bytes = self.shape.fixed_row_bytes;
+        let row_bytes = self.page_schema.fixed_row_bytes;
         if view.is_by_row && row_bytes <= 64 * self.fixed.len() {
             prefetch(&view.fixed[rows.start * row_bytes..], row_bytes + 63);
         } else {
             for &FixedColumn { before, width, .. } in &self.fixed {
-                prefetch(&view.fixed[view.fixed_at(self.shape, before, width, rows.start)..], 1);
+                prefetch(&view.fixed[view.fixed_at(self.page_schema, before, width, rows.start)..], 1);
             }
         }
         // Its strings are about as far through their section as it is through the page.
@@ -128,7 +128,13 @@ impl<'a> Decoder<'a> {
             return Err(super::view::malformed());
         }
         if parts.first().is_some_and(|part| part.view.is_by_row) {
-            fixed::from_rows(parts, self.shape.fixed_row_bytes, &self.fixed, self.slab.room(), self.rows);
+            fixed::from_rows(
+                parts,
+                self.page_schema.fixed_row_bytes,
+                &self.fixed,
+                self.slab.room(),
+                self.rows,
+            );
         } else {
             fixed::from_columns(parts, rows, &self.fixed, self.slab.room(), self.rows);
         }
@@ -157,7 +163,7 @@ impl<'a> Decoder<'a> {
     /// The arrays, of the slots' storage types.
     pub fn finish(self) -> Result<Vec<ArrayRef>> {
         let slab = self.slab.finish();
-        let types = self.slots.iter().map(|&slot| &self.shape.slots[slot].data_type);
+        let types = self.slots.iter().map(|&slot| &self.page_schema.slots[slot].data_type);
         let mut fixed = self.fixed.iter();
         let arrays = self.columns.into_iter().zip(types).map(|(column, data_type)| match column {
             Column::Fixed { validity, .. } => {
@@ -189,9 +195,9 @@ fn invalid(cause: arrow_schema::ArrowError) -> Error {
 }
 
 /// All the columns of one page.
-pub(crate) fn decode_page(shape: &PageShape, page: &[u8], rows: u64) -> Result<Vec<ArrayRef>> {
-    let (view, slots) = (PageView::new(shape, page, rows)?, shape.all_slots());
-    let mut decoder = Decoder::new(shape, &slots, view.rows, page.len())?;
+pub(crate) fn decode_page(page_schema: &PageSchema, page: &[u8], rows: u64) -> Result<Vec<ArrayRef>> {
+    let (view, slots) = (PageView::new(page_schema, page, rows)?, page_schema.all_slots());
+    let mut decoder = Decoder::new(page_schema, &slots, view.rows, page.len())?;
     decoder.append(&[Part::whole(view)])?;
     decoder.finish()
 }

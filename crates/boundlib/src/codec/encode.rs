@@ -6,7 +6,7 @@ use arrow_array::ArrayRef;
 use arrow_buffer::Buffer;
 
 use super::bits::write_bits;
-use super::shape::PageShape;
+use super::physical::PageSchema;
 use super::source::{Body, Source, put, zero_nulls};
 use super::unchecked::prefetch;
 use super::view::{BY_COLUMN, BY_ROW, HEADER_BYTES};
@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 const READ_AHEAD_BYTES: usize = 192;
 
 pub(crate) struct Encoder<'a> {
-    pub(super) shape: &'a PageShape,
+    pub page_schema: &'a PageSchema,
     /// The values and width of each fixed-width column.
     fixed: Vec<(Buffer, usize)>,
     variable: Vec<Source>,
@@ -25,17 +25,20 @@ pub(crate) struct Encoder<'a> {
 }
 
 impl<'a> Encoder<'a> {
-    /// `columns` are of equal length, and of the shape's types.
-    pub fn new<'b>(shape: &'a PageShape, columns: impl IntoIterator<Item = &'b ArrayRef>) -> Result<Self> {
-        let fixed = Vec::with_capacity(shape.fixed_columns);
-        let mut encoder = Encoder { shape, fixed, variable: Vec::new(), nullable: Vec::new() };
+    /// `columns` are of equal length, and of the page schema's types.
+    pub fn new<'b>(
+        page_schema: &'a PageSchema,
+        columns: impl IntoIterator<Item = &'b ArrayRef>,
+    ) -> Result<Self> {
+        let fixed = Vec::with_capacity(page_schema.fixed_columns);
+        let mut encoder = Encoder { page_schema, fixed, variable: Vec::new(), nullable: Vec::new() };
         let mut before = 0;
-        for (column, slot) in columns.into_iter().zip(&shape.slots) {
+        for (column, slot) in columns.into_iter().zip(&page_schema.slots) {
             if !column.data_type().equals_datatype(&slot.data_type) {
                 let (found, wanted) = (column.data_type(), &slot.data_type);
                 return Err(Error::Schema(format!("a column of {found} can't be stored as {wanted}")));
             }
-            let source = Source::new(column, &slot.shape)?;
+            let source = Source::new(column, &slot.physical)?;
             if let Body::Fixed { bytes, width } = &source.body {
                 encoder.fixed.push((bytes.clone(), *width));
                 let at = before;
@@ -57,13 +60,13 @@ impl<'a> Encoder<'a> {
             columns => self.fixed.len().div_ceil(8) + columns * rows.len().div_ceil(8),
         };
         let variable: usize = self.variable.iter().map(|source| 4 + source.size(rows)).sum();
-        HEADER_BYTES + rows.len() * self.shape.fixed_row_bytes + variable + nulls
+        HEADER_BYTES + rows.len() * self.page_schema.fixed_row_bytes + variable + nulls
     }
 
     /// Writes a page to the start of `out`, and returns its size.
     pub fn write(&self, rows: &Range<usize>, out: &mut [u8]) -> usize {
         let mut at = HEADER_BYTES;
-        if self.shape.goes_by_row(rows.len()) {
+        if self.page_schema.goes_by_row(rows.len()) {
             out[0] = BY_ROW;
             at += self.write_by_row(rows, &mut out[at..]);
         } else {
@@ -91,7 +94,7 @@ impl<'a> Encoder<'a> {
                 out[row * row_bytes..][..width].copy_from_slice(value);
             }
         }
-        let (row_bytes, mut before) = (self.shape.fixed_row_bytes, 0);
+        let (row_bytes, mut before) = (self.page_schema.fixed_row_bytes, 0);
         for &(ref bytes, width) in self.fixed.iter().filter(|_| !rows.is_empty()) {
             let (values, out) = (&bytes[rows.start * width..rows.end * width], &mut out[before..]);
             prefetch(bytes.get(rows.start * width + READ_AHEAD_BYTES..).unwrap_or_default(), values.len());
@@ -117,8 +120,8 @@ impl<'a> Encoder<'a> {
             out[index / 8] |= 1 << (index % 8);
             let bitmap = &mut out[at..at + rows.len().div_ceil(8)];
             write_bits(valid, rows.clone(), bitmap);
-            let (start, stride) = match self.shape.goes_by_row(rows.len()) {
-                true => (before, self.shape.fixed_row_bytes),
+            let (start, stride) = match self.page_schema.goes_by_row(rows.len()) {
+                true => (before, self.page_schema.fixed_row_bytes),
                 false => (rows.len() * before, width),
             };
             zero_nulls(bitmap, rows.len(), width, stride, &mut values[start..]);

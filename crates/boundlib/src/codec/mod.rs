@@ -11,10 +11,10 @@ mod decode;
 mod encode;
 mod numbers;
 mod output;
-mod paginate;
+
 mod patch;
+mod physical;
 pub(crate) mod schema;
-mod shape;
 mod source;
 mod streams;
 mod unchecked;
@@ -23,9 +23,9 @@ mod view;
 pub(crate) use compress::{compress, decompress};
 pub(crate) use decode::{Decoder, Part, decode_page};
 pub(crate) use encode::Encoder;
-pub(crate) use paginate::{PageSink, Paging};
-pub(crate) use patch::{Overwrite, Patcher};
-pub(crate) use shape::PageShape;
+
+pub(crate) use patch::{Overwrite, Patcher, apply_overwrites};
+pub(crate) use physical::PageSchema;
 pub(crate) use view::{Cell, PageView};
 
 /// Bounds what a page of values that take no room can make a reader allocate.

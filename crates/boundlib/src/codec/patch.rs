@@ -2,7 +2,7 @@
 
 use arrow_array::ArrayRef;
 
-use super::shape::PageShape;
+use super::physical::PageSchema;
 use super::source::Source;
 use super::view::{Cell, PageView};
 use crate::error::Result;
@@ -12,19 +12,20 @@ pub(crate) type Overwrite<'a> = (usize, &'a [u8]);
 
 /// New values for some of a page's columns.
 pub(crate) struct Patcher<'a> {
-    shape: &'a PageShape,
+    page_schema: &'a PageSchema,
     sources: Vec<(usize, Source)>,
 }
 
 impl<'a> Patcher<'a> {
-    /// `columns` are slots of the shape, each with values of its type.
+    /// `columns` are slots of the page schema, each with values of its type.
     pub fn new<'b>(
-        shape: &'a PageShape,
+        page_schema: &'a PageSchema,
         columns: impl IntoIterator<Item = (usize, &'b ArrayRef)>,
     ) -> Result<Self> {
-        let source =
-            |(slot, values): (usize, &ArrayRef)| Ok((slot, Source::new(values, &shape.slots[slot].shape)?));
-        Ok(Patcher { shape, sources: columns.into_iter().map(source).collect::<Result<_>>()? })
+        let source = |(slot, values): (usize, &ArrayRef)| {
+            Ok((slot, Source::new(values, &page_schema.slots[slot].physical)?))
+        };
+        Ok(Patcher { page_schema, sources: columns.into_iter().map(source).collect::<Result<_>>()? })
     }
 
     /// What turns `page` into the new one, or `None` if a null, a length or a nested value would change.
@@ -35,11 +36,11 @@ impl<'a> Patcher<'a> {
         rows: u64,
         changes: impl Iterator<Item = (usize, usize)>,
     ) -> Result<Option<Vec<Overwrite<'_>>>> {
-        let view = PageView::new(self.shape, page, rows)?;
+        let view = PageView::new(self.page_schema, page, rows)?;
         let mut overwrites = Vec::new();
         for (row, source_row) in changes {
             for (slot, source) in &self.sources {
-                match (view.cell(self.shape, *slot, row)?, source.cell(source_row)) {
+                match (view.cell(self.page_schema, *slot, row)?, source.cell(source_row)) {
                     (Cell::Null, Cell::Null) => {}
                     (Cell::Bool(old), Cell::Bool(new)) if old == new => {}
                     (Cell::Bytes(old), Cell::Bytes(new)) if is_same(old, new) => {}
@@ -64,7 +65,7 @@ fn is_same(old: &[u8], new: &[u8]) -> bool {
 }
 
 /// Writes `page` with its overwrites to `out`, which is as long.
-pub(super) fn apply(page: &[u8], overwrites: &[Overwrite], out: &mut [u8]) {
+pub(crate) fn apply_overwrites(page: &[u8], overwrites: &[Overwrite], out: &mut [u8]) {
     out.copy_from_slice(page);
     for &(at, bytes) in overwrites {
         out[at..at + bytes.len()].copy_from_slice(bytes);

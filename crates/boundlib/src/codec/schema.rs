@@ -140,7 +140,7 @@ fn encode_type(data_type: &DataType, out: &mut Vec<u8>) -> Result<()> {
             out.push(tag.ok_or_else(|| Error::Schema(format!("the type {other} can't be stored")))? as u8);
         }
     }
-    crate::member::types::child_fields(data_type).iter().try_for_each(|field| encode_field(field, out))
+    crate::types::child_fields(data_type).iter().try_for_each(|field| encode_field(field, out))
 }
 
 fn decode_type(reader: &mut Reader, depth: usize) -> Result<DataType> {

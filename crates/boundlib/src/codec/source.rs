@@ -9,7 +9,7 @@ use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
 use super::bits::{end_width, write_bits, write_ends};
-use super::shape::Shape;
+use super::physical::Physical;
 use super::view::Cell;
 use crate::error::{Error, Result};
 
@@ -92,22 +92,22 @@ impl Offsets {
 }
 
 impl Source {
-    pub fn new(array: &dyn Array, shape: &Shape) -> Result<Source> {
+    pub fn new(array: &dyn Array, physical: &Physical) -> Result<Source> {
         let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0).cloned();
         let data = array.to_data();
         let (offset, count) = (data.offset(), data.len());
-        let boxed = |array: &ArrayRef, shape| Source::new(array, shape).map(Box::new);
-        let body = match shape {
-            Shape::Null => Body::Null,
-            Shape::Bool => {
+        let boxed = |array: &ArrayRef, physical| Source::new(array, physical).map(Box::new);
+        let body = match physical {
+            Physical::Null => Body::Null,
+            Physical::Bool => {
                 let values = array.as_boolean().values();
                 Body::Bool(nulls.as_ref().map_or_else(|| values.clone(), |nulls| values & nulls.inner()))
             }
-            &Shape::Fixed { width, .. } => Body::Fixed {
+            &Physical::Fixed { width, .. } => Body::Fixed {
                 bytes: data.buffers()[0].slice_with_length(offset * width, count * width),
                 width,
             },
-            &Shape::Bytes { large } => {
+            &Physical::Bytes { large } => {
                 let offsets = Offsets::new(&data, large);
                 let hides_bytes = |row| !offsets.span(&(row..row + 1)).is_empty();
                 if nulls.as_ref().is_some_and(|nulls| (!nulls.inner()).set_indices().any(hides_bytes)) {
@@ -119,7 +119,7 @@ impl Source {
                     Body::Bytes { offsets, bytes: data.buffers()[1].clone() }
                 }
             }
-            Shape::List { large, child } => {
+            Physical::List { large, child } => {
                 let offsets = Offsets::new(&data, *large);
                 // Only the part of the child in use is prepared: a slice may be a small part of its array.
                 let span = offsets.span(&(0..count));
@@ -127,15 +127,17 @@ impl Source {
                 let rebased = (0..=count).map(|row| (offsets.span(&(0..row)).len()) as i64).collect();
                 Body::List { offsets: Offsets::Large(rebased), child: boxed(&values, child)? }
             }
-            Shape::FixedList { length, child } => {
+            Physical::FixedList { length, child } => {
                 Body::FixedList { length: *length, child: boxed(array.as_fixed_size_list().values(), child)? }
             }
-            Shape::Struct(shapes) => {
-                let children = array.as_struct().columns().iter().zip(shapes);
-                Body::Struct(children.map(|(child, shape)| Source::new(child, shape)).collect::<Result<_>>()?)
+            Physical::Struct(physicals) => {
+                let children = array.as_struct().columns().iter().zip(physicals);
+                Body::Struct(
+                    children.map(|(child, physical)| Source::new(child, physical)).collect::<Result<_>>()?,
+                )
             }
-            Shape::Union { children, .. } => union(array, children)?,
-            Shape::Runs { child, .. } => {
+            Physical::Union { children, .. } => union(array, children)?,
+            Physical::Runs { child, .. } => {
                 let all = arrow_cast::cast(&make_array(data.child_data()[0].clone()), &DataType::UInt64)?;
                 let all = all.as_primitive::<arrow_array::types::UInt64Type>().values();
                 let first = all.partition_point(|&end| end as usize <= offset);
@@ -261,16 +263,18 @@ impl Source {
     }
 }
 
-fn union(array: &dyn Array, shapes: &[(i8, Shape)]) -> Result<Body> {
+fn union(array: &dyn Array, physicals: &[(i8, Physical)]) -> Result<Body> {
     let array = array.as_union();
     let type_ids = array.type_ids();
-    let children = shapes.iter().map(|(id, shape)| {
-        let Some(offsets) = array.offsets() else { return Ok((None, Source::new(array.child(*id), shape)?)) };
+    let children = physicals.iter().map(|(id, physical)| {
+        let Some(offsets) = array.offsets() else {
+            return Ok((None, Source::new(array.child(*id), physical)?));
+        };
         let used: Vec<usize> = (0..type_ids.len()).filter(|&row| type_ids[row] == *id).collect();
         let positions = UInt32Array::from_iter_values(used.iter().map(|&row| offsets[row] as u32));
         let options = arrow_select::take::TakeOptions { check_bounds: true };
         let values = arrow_select::take::take(array.child(*id), &positions, Some(options))?;
-        Ok((Some(used), Source::new(&values, shape)?))
+        Ok((Some(used), Source::new(&values, physical)?))
     });
     Ok(Body::Union { type_ids: type_ids.inner().clone(), children: children.collect::<Result<_>>()? })
 }

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::bits::{Ends, write_ends};
 use super::compress::reserved;
 use super::numbers;
-use super::shape::{PageShape, Position, Shape};
+use super::physical::{PageSchema, Physical, Position};
 use super::view::{HEADER_BYTES, PageView, malformed, read_child, read_validity};
 use crate::error::Result;
 use crate::wire::{Put, Reader};
@@ -40,12 +40,12 @@ struct Splitter<'a> {
     out: Streams,
 }
 
-pub(super) fn encode(shape: &PageShape, page: &[u8], view: &PageView) -> Result<Streams> {
+pub(super) fn encode(page_schema: &PageSchema, page: &[u8], view: &PageView) -> Result<Streams> {
     let out = Streams { bytes: Vec::with_capacity(page.len() + 64), breaks: Vec::new() };
     let mut splitter = Splitter { page, done: 0, out };
-    for slot in shape.slots.iter().filter(|_| !view.is_by_row) {
-        if let (Position::Fixed { before, width, .. }, Shape::Fixed { is_float, .. }) =
-            (slot.position, &slot.shape)
+    for slot in page_schema.slots.iter().filter(|_| !view.is_by_row) {
+        if let (Position::Fixed { before, width, .. }, Physical::Fixed { is_float, .. }) =
+            (slot.position, &slot.physical)
         {
             splitter.numbers(
                 &page[HEADER_BYTES + view.rows * before..][..view.rows * width],
@@ -54,9 +54,9 @@ pub(super) fn encode(shape: &PageShape, page: &[u8], view: &PageView) -> Result<
             );
         }
     }
-    for slot in &shape.slots {
+    for slot in &page_schema.slots {
         if let Position::Variable { index } = slot.position {
-            splitter.column(&slot.shape, view.variable_column(index)?, view.rows)?;
+            splitter.column(&slot.physical, view.variable_column(index)?, view.rows)?;
         }
     }
     splitter.raw_until(page.len());
@@ -93,14 +93,14 @@ impl<'a> Splitter<'a> {
         self.done += values.len();
     }
 
-    fn column(&mut self, shape: &Shape, bytes: &'a [u8], count: usize) -> Result<()> {
+    fn column(&mut self, physical: &Physical, bytes: &'a [u8], count: usize) -> Result<()> {
         let mut reader = Reader::new(bytes, "a page");
         read_validity(&mut reader, count)?;
-        match shape {
-            &Shape::Fixed { width, is_float } => {
+        match physical {
+            &Physical::Fixed { width, is_float } => {
                 self.numbers(reader.take(count.saturating_mul(width))?, width, is_float)
             }
-            Shape::Bytes { .. } => {
+            Physical::Bytes { .. } => {
                 let start = self.position(reader.rest());
                 let ends = Ends::read(&mut reader, count)?;
                 let values = reader.take(ends.start(count))?;
@@ -109,20 +109,20 @@ impl<'a> Splitter<'a> {
                     self.raw_until(self.position(values) + values.len());
                 }
             }
-            Shape::List { child, .. } => {
+            Physical::List { child, .. } => {
                 let ends = Ends::read(&mut reader, count)?;
                 self.numbers(ends.bytes, ends.width, false);
                 self.column(child, reader.rest(), ends.start(count))?;
             }
-            Shape::FixedList { length, child } => {
+            Physical::FixedList { length, child } => {
                 self.column(child, reader.rest(), count.saturating_mul(*length))?
             }
-            Shape::Struct(children) => {
+            Physical::Struct(children) => {
                 for child in children {
                     self.column(child, read_child(&mut reader)?, count)?;
                 }
             }
-            Shape::Null | Shape::Bool | Shape::Union { .. } | Shape::Runs { .. } => {}
+            Physical::Null | Physical::Bool | Physical::Union { .. } | Physical::Runs { .. } => {}
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use super::PAGE_ROWS_MAX;
 use super::bits::{Ends, bit};
-use super::shape::{PageShape, Position, Shape};
+use super::physical::{PageSchema, Physical, Position};
 use super::unchecked::prefetch;
 use crate::error::{Error, Result};
 use crate::wire::Reader;
@@ -42,19 +42,20 @@ pub(crate) enum Cell<'a> {
 
 impl<'a> PageView<'a> {
     #[inline]
-    pub fn new(shape: &PageShape, page: &'a [u8], rows: u64) -> Result<PageView<'a>> {
+    pub fn new(page_schema: &PageSchema, page: &'a [u8], rows: u64) -> Result<PageView<'a>> {
         let mut reader = Reader::new(page, "a page");
         let order = reader.u8()?;
         let is_by_row = order == BY_ROW;
         reader.require((is_by_row || order == BY_COLUMN) && rows <= PAGE_ROWS_MAX as u64)?;
         let (rows, fixed) = (rows as usize, reader.rest());
-        reader.take(rows.saturating_mul(shape.fixed_row_bytes))?;
-        let directory = reader.take(4 * shape.variable_columns)?;
-        let variable = reader.take(Ends { width: 4, bytes: directory }.start(shape.variable_columns))?;
+        reader.take(rows.saturating_mul(page_schema.fixed_row_bytes))?;
+        let directory = reader.take(4 * page_schema.variable_columns)?;
+        let variable =
+            reader.take(Ends { width: 4, bytes: directory }.start(page_schema.variable_columns))?;
         let mut view =
             PageView { rows, is_by_row, fixed, directory, variable, null_mask: &[], null_bitmaps: &[] };
         if !reader.is_empty() {
-            view.null_mask = reader.take(shape.fixed_columns.div_ceil(8))?;
+            view.null_mask = reader.take(page_schema.fixed_columns.div_ceil(8))?;
             view.null_bitmaps = reader.rest();
             reader.require(view.null_bitmaps.len() == ones(view.null_mask) * rows.div_ceil(8))?;
         }
@@ -63,25 +64,26 @@ impl<'a> PageView<'a> {
 
     /// Starts fetching what `new` will read of a page of `rows` rows.
     #[inline]
-    pub fn prefetch_layout(shape: &PageShape, page: &[u8], rows: u64) {
+    pub fn prefetch_layout(page_schema: &PageSchema, page: &[u8], rows: u64) {
         prefetch(page, 1);
-        let directory_at = HEADER_BYTES + (rows as usize).wrapping_mul(shape.fixed_row_bytes) % (1 << 32);
+        let directory_at =
+            HEADER_BYTES + (rows as usize).wrapping_mul(page_schema.fixed_row_bytes) % (1 << 32);
         prefetch(page.get(directory_at..).unwrap_or_default(), 128);
     }
 
     /// Starts fetching the fixed-width values of a row. It guesses their order, so as not to wait for the header.
     #[inline]
-    pub fn prefetch_row(shape: &PageShape, page: &[u8], rows: u64, row: usize) {
+    pub fn prefetch_row(page_schema: &PageSchema, page: &[u8], rows: u64, row: usize) {
         let (rows, values) =
             (rows.min(PAGE_ROWS_MAX as u64) as usize, page.get(HEADER_BYTES..).unwrap_or_default());
-        let (row, row_bytes) = (row.min(rows), shape.fixed_row_bytes);
+        let (row, row_bytes) = (row.min(rows), page_schema.fixed_row_bytes);
         // Its strings are about as far through their section as it is through the page.
         let variable = values.get(rows * row_bytes..).unwrap_or_default();
         prefetch(&variable[(variable.len() * row / rows.max(1)).saturating_sub(64)..], 192);
-        if shape.goes_by_row(rows) {
+        if page_schema.goes_by_row(rows) {
             return prefetch(values.get(row * row_bytes..).unwrap_or_default(), row_bytes + 63);
         }
-        for slot in &shape.slots {
+        for slot in &page_schema.slots {
             if let Position::Fixed { before, width, .. } = slot.position {
                 prefetch(values.get(rows * before + row * width..).unwrap_or_default(), 1);
             }
@@ -90,8 +92,18 @@ impl<'a> PageView<'a> {
 
     /// Where a fixed-width value is, in `fixed`.
     #[inline]
-    pub(super) fn fixed_at(&self, shape: &PageShape, before: usize, width: usize, row: usize) -> usize {
-        if self.is_by_row { row * shape.fixed_row_bytes + before } else { self.rows * before + row * width }
+    pub(super) fn fixed_at(
+        &self,
+        page_schema: &PageSchema,
+        before: usize,
+        width: usize,
+        row: usize,
+    ) -> usize {
+        if self.is_by_row {
+            row * page_schema.fixed_row_bytes + before
+        } else {
+            self.rows * before + row * width
+        }
     }
 
     /// The validity bitmap of the `index`th fixed-width column, if it has nulls here.
@@ -114,16 +126,18 @@ impl<'a> PageView<'a> {
 
     /// The value, if the column is eight bytes wide and has no nulls in this page.
     #[inline]
-    pub fn word(&self, shape: &PageShape, slot: usize, row: usize) -> Option<u64> {
-        let Position::Fixed { index, before, width: 8, .. } = shape.slots[slot].position else { return None };
-        let bytes = self.fixed.get(self.fixed_at(shape, before, 8, row)..)?.first_chunk()?;
+    pub fn word(&self, page_schema: &PageSchema, slot: usize, row: usize) -> Option<u64> {
+        let Position::Fixed { index, before, width: 8, .. } = page_schema.slots[slot].position else {
+            return None;
+        };
+        let bytes = self.fixed.get(self.fixed_at(page_schema, before, 8, row)..)?.first_chunk()?;
         (self.null_mask.is_empty() || !bit(self.null_mask, index)).then(|| u64::from_le_bytes(*bytes))
     }
 
     /// `row` must be in the page.
     #[inline]
-    pub fn cell(&self, shape: &PageShape, slot: usize, row: usize) -> Result<Cell<'a>> {
-        let slot = &shape.slots[slot];
+    pub fn cell(&self, page_schema: &PageSchema, slot: usize, row: usize) -> Result<Cell<'a>> {
+        let slot = &page_schema.slots[slot];
         let index = match slot.position {
             Position::Fixed { index, .. }
                 if self.fixed_validity(index).is_some_and(|valid| !bit(valid, row)) =>
@@ -131,7 +145,9 @@ impl<'a> PageView<'a> {
                 return Ok(Cell::Null);
             }
             Position::Fixed { before, width, .. } => {
-                return Ok(Cell::Bytes(&self.fixed[self.fixed_at(shape, before, width, row)..][..width]));
+                return Ok(Cell::Bytes(
+                    &self.fixed[self.fixed_at(page_schema, before, width, row)..][..width],
+                ));
             }
             Position::Variable { index } => index,
         };
@@ -139,10 +155,10 @@ impl<'a> PageView<'a> {
         if read_validity(&mut reader, self.rows)?.is_some_and(|valid| !bit(valid, row)) {
             return Ok(Cell::Null);
         }
-        Ok(match slot.shape {
-            Shape::Null => Cell::Null,
-            Shape::Bool => Cell::Bool(bit(reader.take(self.rows.div_ceil(8))?, row)),
-            Shape::Bytes { .. } => {
+        Ok(match slot.physical {
+            Physical::Null => Cell::Null,
+            Physical::Bool => Cell::Bool(bit(reader.take(self.rows.div_ceil(8))?, row)),
+            Physical::Bytes { .. } => {
                 let ends = Ends::read(&mut reader, self.rows)?;
                 Cell::Bytes(reader.rest().get(ends.start(row)..ends.start(row + 1)).ok_or_else(malformed)?)
             }

@@ -3,11 +3,11 @@
 use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::Arc;
 
-use super::{Edit, Snapshot};
-use crate::codec::PageSink;
+use crate::state::{Edit, Snapshot};
+
 use crate::error::{Error, Result};
 use crate::interrupt;
-use crate::member::pages;
+use crate::member::{Body, PageSink, pages};
 use crate::tree::{self, Child, Cursor, Tree};
 use crate::workers::Pipeline;
 
@@ -44,6 +44,18 @@ pub(super) fn build(edit: &mut Edit, source: &mut dyn Read) -> Result<Tree> {
             return Ok(tree);
         }
         interrupt::check()?;
+    }
+}
+
+impl Snapshot {
+    /// A reader of the blob `name`.
+    pub fn open_blob(&self, name: &str) -> Result<BlobReader> {
+        match &self.member(name)?.body {
+            Body::Blob(tree) => Ok(BlobReader::new(self.clone(), name, tree.clone())),
+            Body::Table(_) => {
+                Err(Error::Invalid(format!("member {name:?} is a table, not a blob. Read it as a table.")))
+            }
+        }
     }
 }
 

@@ -10,9 +10,9 @@ use std::sync::{Arc, Mutex};
 use boundlib_io::Extent;
 
 use super::committer::Committer;
-use super::edit::{Effects, RECORD_BYTES_MAX};
-use super::snapshot::{POSITION_UNKNOWN, Snapshot, State};
 use crate::error::{Error, Result};
+use crate::state::{Effects, RECORD_BYTES_MAX};
+use crate::state::{POSITION_UNKNOWN, Snapshot, State};
 use crate::store::locks::{self, Pin, PinWatch};
 use crate::store::root::{ROOT_A, ROOT_B, Root};
 use crate::store::{Batch, Pager, Space, blocks_for, random};

@@ -6,8 +6,8 @@ use std::thread::{self, Thread};
 
 use boundlib_io::Extent;
 
-use super::snapshot::{Snapshot, SnapshotCell};
 use crate::error::{Error, Result};
+use crate::state::{Snapshot, SnapshotCell};
 use crate::store::{Pager, locks, log};
 use crate::sync::lock;
 use crate::wire::Put;

@@ -6,17 +6,18 @@
 
 use boundlib_io::{BLOCK_BYTES, Extent, RESERVED_BLOCKS};
 
+use super::Library;
 use super::checkpoint::Store;
-use super::copy::copy_pages;
-use super::edit::Effects;
 use super::writer::Writer;
-use super::{Edit, Library};
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::member::{Body, TableState};
 use crate::options::Compression;
+use crate::state::Edit;
+use crate::state::Effects;
 use crate::store::{Placement, locks};
 use crate::sync::lock;
+use crate::table::adopt::copy_pages;
 use crate::table::{alter, categories};
 use crate::tree::{Cursor, Located, Replacement, Tree};
 
@@ -67,7 +68,7 @@ fn move_pages(edit: &mut Edit, tree: &Tree, should_move: &dyn Fn(Extent) -> bool
 fn refill(edit: &mut Edit, name: &str) -> Result<()> {
     let Body::Table(old) = &edit.member(name)?.body.clone() else { return Ok(()) };
     let mut table = TableState::clone(old);
-    for (tree, group) in table.trees.iter_mut().zip(old.design.groups.iter()) {
+    for (tree, group) in table.trees.iter_mut().zip(old.definition.groups.iter()) {
         let (mut pages, mut plain_bytes, mut stored_bytes, mut blocks) = (0, 0.0, 0.0, 0);
         let mut visit = |located: &Located, height| {
             if let Some(pointer) = located.child.pointer().filter(|_| height == 0) {
@@ -160,7 +161,7 @@ impl Library {
             result => result.map(|()| true),
         };
         for name in if is_held { Vec::new() } else { self.names()? } {
-            if erase && self.kind(&name)? == Some(crate::MemberKind::Table) {
+            if erase && self.kind(&name)? == Some(crate::member::MemberKind::Table) {
                 writer.edit(|edit| {
                     categories::drop_unused_categories(edit, &name).map_err(|error| error.in_member(&name))
                 })?;
@@ -186,7 +187,7 @@ impl Library {
                 if has_readers(store)? || store.root.log.is_some() {
                     return Err(held());
                 }
-                let runs = lock(&store.space).survey().0;
+                let runs = lock(&store.space).unused_runs().0;
                 let end = lock(&store.space).end();
                 let tail = Extent { start: end, blocks: store.pager.size_blocks()?.saturating_sub(end) };
                 if !store.is_temporary() {

@@ -5,11 +5,12 @@ use std::sync::{Arc, Mutex};
 use arc_swap::{ArcSwap, ArcSwapOption};
 use boundlib_io::fork_generation;
 
-use super::snapshot::{Origin, SnapshotCell};
 use super::usage::Usage;
 use super::writer::{Writer, closed};
-use super::{Edit, Library, Snapshot, Stats, recover};
+use super::{Library, Stats, recover};
 use crate::error::{Error, Result};
+use crate::state::{Edit, Snapshot};
+use crate::state::{Origin, SnapshotCell};
 use crate::store::Pager;
 use crate::sync::lock;
 

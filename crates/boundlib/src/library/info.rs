@@ -3,17 +3,18 @@
 use boundlib_io::{BLOCK_BYTES, Extent, RESERVED_BLOCKS, VolumeInfo};
 use serde::Serialize;
 
-use super::{Library, Snapshot};
+use super::Library;
 use crate::catalog::Catalog;
 use crate::error::Result;
-use crate::member::design::LayoutKind;
+use crate::member::definition::LayoutKind;
 use crate::member::{Body, MemberKind, pages};
 use crate::options::Compression;
+use crate::state::Snapshot;
 use crate::store::root::FORMAT_VERSION;
 use crate::store::{free_list, locks};
 use crate::sync::lock;
 
-/// A member's size and design. What only a table has is `None` or empty for a blob.
+/// A member's size and definition. What only a table has is `None` or empty for a blob.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct MemberInfo {
@@ -95,11 +96,11 @@ impl Snapshot {
     pub fn member_info(&self, name: &str) -> Result<MemberInfo> {
         let member = self.listed(name)?.map_or_else(|| self.member(name), Ok)?;
         let table = if let Body::Table(table) = &member.body { Some(table) } else { None };
-        let plan = table.map(|table| &table.design.plan);
-        let groups = plan.iter().flat_map(|plan| {
-            plan.groups
-                .iter()
-                .map(|group| group.iter().map(|&column| plan.schema.field(column).name().clone()).collect())
+        let declaration = table.map(|table| &table.definition.declaration);
+        let groups = declaration.iter().flat_map(|declaration| {
+            declaration.groups.iter().map(|group| {
+                group.iter().map(|&column| declaration.schema.field(column).name().clone()).collect()
+            })
         });
         let pending = member.trees().into_iter().map(|(tree, _)| pages::plain_bytes(&tree.fresh_pages()));
         let pending_bytes = pending.sum::<usize>() as u64;
@@ -107,7 +108,7 @@ impl Snapshot {
             name: name.to_owned(),
             kind: member.kind(),
             rows: table.filter(|_| !self.state().catalog.is_stranded(name)).map(|table| table.rows),
-            columns: plan.map(|plan| plan.schema.fields().len()),
+            columns: declaration.map(|declaration| declaration.schema.fields().len()),
             blocks: member.blocks(),
             pending_bytes,
             size_bytes: if let Body::Blob(tree) = &member.body {
@@ -116,10 +117,10 @@ impl Snapshot {
                 member.blocks().saturating_mul(BLOCK_BYTES as u64).saturating_add(pending_bytes)
             },
             percent_of_used: None,
-            label: plan.and_then(|plan| plan.schema.metadata.get("label").cloned()),
-            layout: plan.map(|plan| plan.layout),
+            label: declaration.and_then(|declaration| declaration.schema.metadata.get("label").cloned()),
+            layout: declaration.map(|declaration| declaration.layout),
             groups: groups.collect(),
-            compression: plan.map(|plan| plan.compression).unwrap_or_default(),
+            compression: declaration.map(|declaration| declaration.compression).unwrap_or_default(),
         })
     }
 
@@ -142,7 +143,7 @@ impl Library {
         let (pager, root, handle) = (snapshot.pager(), &snapshot.state().root, self.handle()?);
         let own = handle.writer.as_ref().and_then(|writer| {
             writer.inspect(|store| {
-                (store.oldest_own_pin(), store.is_temporary().then(|| lock(&store.space).survey().0))
+                (store.oldest_own_pin(), store.is_temporary().then(|| lock(&store.space).unused_runs().0))
             })
         });
         let (own_pin, runs) = own.unwrap_or((root.commit, None));
@@ -212,8 +213,8 @@ impl Library {
         let (pager, catalog) = (snapshot.pager(), Catalog::new(snapshot.state().root.catalog));
         let (mut spans, mut names) = (self.unused_spans(&snapshot)?.0, Vec::new());
         let span = |extent: Extent, owner| Span { start: extent.start, blocks: extent.blocks, owner };
-        let mut stored = |twins: &crate::store::Twins| {
-            spans.extend(twins.extents().map(|extent| span(extent, Owner::System)))
+        let mut stored = |mirrored: &crate::store::Mirrored| {
+            spans.extend(mirrored.extents().map(|extent| span(extent, Owner::System)))
         };
         catalog
             .walk(pager, &mut stored, &mut |name| names.push(name.to_owned()), &mut Err)

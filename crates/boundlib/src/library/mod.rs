@@ -4,16 +4,14 @@ mod blob;
 mod checkpoint;
 mod committer;
 mod compact;
-pub(crate) mod copy;
-mod edit;
+mod damage;
 mod handle;
 mod info;
 mod open;
 pub(crate) mod recover;
 mod salvage;
-pub(crate) mod snapshot;
 mod stats;
-mod survey;
+mod table;
 mod usage;
 mod verify;
 mod volumes;
@@ -30,20 +28,21 @@ use boundlib_io::fork_generation;
 
 pub use blob::BlobReader;
 pub use compact::Compaction;
-pub(crate) use edit::{Edit, check_name};
+
+pub use damage::Problem;
 pub use info::{Info, MemberInfo, Owner, ReaderHold, Span};
 pub(crate) use open::format_around;
 pub use salvage::{Remnant, Salvage};
-pub use snapshot::Snapshot;
 pub use stats::Stats;
-pub use survey::Problem;
+pub use table::Table;
 pub use verify::Verification;
 pub use work::WorkOptions;
 
 use crate::error::{Error, Result};
 use crate::member::{Body, Member, MemberKind};
 use crate::options::{IfExists, WriteOptions};
-use crate::table::{Table, reader_of, write};
+use crate::state::{Edit, Snapshot, check_name};
+use crate::table::{adopt, reader_of, write};
 use handle::{Handle, Shared};
 use writer::{Writer, closed};
 
@@ -223,8 +222,8 @@ impl Library {
     ) -> Result<()> {
         let from = from.here()?;
         self.edit(|edit| match self.should_append(edit, name, if_exists)? {
-            true => copy::append(edit, name, &from, from_name),
-            false => copy::replace(edit, name, &from, from_name),
+            true => adopt::append(edit, name, &from, from_name),
+            false => adopt::replace(edit, name, &from, from_name),
         })
     }
 

@@ -9,11 +9,11 @@ use boundlib_io::{BLOCK_BYTES, Device, RESERVED_BLOCKS, fork_generation};
 use super::Library;
 use super::handle::Handle;
 use super::recover::{self, Token};
-use super::snapshot::{Origin, Snapshot, State};
 use super::usage::Usage;
 use super::writer::Writer;
 use crate::error::{Error, Result};
 use crate::options::{Mode, OpenOptions, Settings};
+use crate::state::{Origin, Snapshot, State};
 use crate::store::root::{ROOT_A, ROOT_B, Root, not_a_library};
 use crate::store::{Pager, locks, random};
 

@@ -5,12 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Edit;
-use super::edit::Effects;
-use super::snapshot::{Origin, POSITION_UNKNOWN, State};
-use super::survey::cause_of;
+use super::damage::cause_of;
 use crate::catalog::Catalog;
 use crate::error::{Damage, Error, Result};
+use crate::state::fork::{expired, pin_again, reopen};
+use crate::state::{Edit, Effects, Origin, POSITION_UNKNOWN, Snapshot, State};
 use crate::store::Pager;
 use crate::store::locks::{self, Pin};
 use crate::store::log::LogReader;
@@ -179,50 +178,21 @@ pub(crate) fn replay_log(state: &mut State, last: u64) -> Result<Effects> {
     replay(state, frames.unwrap_or_default(), last)
 }
 
-fn expired(pager: &Pager) -> Error {
-    Error::SnapshotExpired(format!(
-        "{}: the snapshot that this came from is gone, and its space has been reused. Keep the sender's handle \
-         open, for reading, while workers start; or open the library again.",
-        pager.name()
-    ))
-}
-
-/// Pins a checkpoint that need not be the newest.
-fn pin_again(pager: &Pager, root: &Root) -> Result<Pin> {
-    let pin = Pin::take(pager, root.commit)?;
-    let newest = Roots::read(pager)?.newest;
-    let is_ancestor =
-        root.commit < newest.commit || (root.commit, root.writer_id) == (newest.commit, newest.writer_id);
-    pin.filter(|_| root.library_id == newest.library_id && is_ancestor && newest.horizon <= root.commit)
-        .ok_or_else(|| expired(pager))
-}
-
-/// A forked child's own device and pool.
-fn reopen(state: &State) -> Result<Arc<Pager>> {
-    let name = state.pager.name();
-    let device = state
-        .pager
-        .device()
-        .reopen()
-        .map_err(|source| Error::io(format!("{name}: can't open it after a fork"), source))?;
-    Ok(Pager::new(device, name, state.pager.capacity_bytes()))
-}
-
 /// The newest commit, for a forked child that has no more need of its parent's.
 pub(super) fn inherit_newest(state: &State) -> Result<State> {
     let pager = reopen(state)?;
     newest(&pager, &state.origin, None)?.ok_or_else(|| expired(&pager))
 }
 
-/// A parent's state, on a forked child's own device, pool and pin.
-pub(super) fn inherit(state: &State) -> Result<State> {
-    let pager = reopen(state)?;
-    let pin =
-        (!state.origin.is_temporary).then(|| pin_again(&pager, &state.root).map(Arc::new)).transpose()?;
-    Ok(State { pager, pin, ..state.clone() })
+impl Snapshot {
+    /// Bytes with which [`Library::open_snapshot`](crate::Library::open_snapshot) opens this commit in
+    /// any process, for as long as its space has not been reused.
+    pub fn token(&self) -> Result<Vec<u8>> {
+        token(self.state())
+    }
 }
 
-pub(super) fn token(state: &State) -> Result<Vec<u8>> {
+fn token(state: &State) -> Result<Vec<u8>> {
     let Some(path) = &state.origin.path else {
         return Err(Error::Invalid(format!(
             "{} has no file, so only forked workers can read it. Copy the member to a permanent library first.",

@@ -10,13 +10,13 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, RecordBatchIterator};
 use serde::Serialize;
 
-use super::snapshot::{Origin, Snapshot};
-use super::survey::{Problem, Survey, SurveyedMember, cause_of};
+use super::damage::{CheckedMember, DamageScan, Problem, cause_of};
 use super::{Library, open, recover};
 use crate::error::{Error, Result};
 use crate::limits::MEMBER_NAME_BYTES_MAX;
 use crate::member::{Body, Member, TableState};
 use crate::options::{IfExists, Mode, OpenOptions, WriteOptions};
+use crate::state::{Origin, Snapshot};
 use crate::store::Pager;
 use crate::store::locks::Pin;
 use crate::store::root::Roots;
@@ -87,14 +87,14 @@ impl Library {
             }
         };
         let origin = Arc::new(Origin { path: None, is_temporary: false });
-        let survey = Survey::of(recover::at_checkpoint(pager, &origin, root, pin), u64::MAX)?;
+        let scan = DamageScan::of(recover::at_checkpoint(pager, &origin, root, pin), u64::MAX)?;
         let mut rescue = Rescue {
             target: self,
-            names: survey.members.iter().map(|member| member.name.clone()).collect(),
-            report: Salvage { commit: survey.state.commit, lost: survey.problems, ..Salvage::default() },
-            source: Snapshot::new(survey.state),
+            names: scan.members.iter().map(|member| member.name.clone()).collect(),
+            report: Salvage { commit: scan.state.commit, lost: scan.problems, ..Salvage::default() },
+            source: Snapshot::new(scan.state),
         };
-        self.transaction(|| survey.members.iter().try_for_each(|member| rescue.member(member)))?;
+        self.transaction(|| scan.members.iter().try_for_each(|member| rescue.member(member)))?;
         Ok(rescue.report)
     }
 }
@@ -108,10 +108,10 @@ struct Rescue<'a> {
 }
 
 impl Rescue<'_> {
-    fn member(&mut self, surveyed: &SurveyedMember) -> Result<()> {
-        let name = surveyed.name.as_str();
-        self.report.lost.extend(surveyed.problems());
-        if surveyed.holes.iter().all(Vec::is_empty) {
+    fn member(&mut self, checked: &CheckedMember) -> Result<()> {
+        let name = checked.name.as_str();
+        self.report.lost.extend(checked.problems());
+        if checked.holes.iter().all(Vec::is_empty) {
             let copied = self.target.copy_member(name, &self.source, name, IfExists::Fail);
             let is_whole = self.report.lost.iter().all(|problem| problem.member.as_deref() != Some(name));
             if self.succeeded(name, copied)? && is_whole {
@@ -119,25 +119,25 @@ impl Rescue<'_> {
             }
             return Ok(());
         }
-        let length = match &surveyed.member.body {
+        let length = match &checked.member.body {
             Body::Blob(tree) => tree.rows,
             Body::Table(table) => table.rows,
         };
-        let mut stretches = stretches(surveyed, length);
+        let mut stretches = stretches(checked, length);
         let whole = stretches.remove(&Vec::new()).unwrap_or_default();
-        let Body::Table(table) = &surveyed.member.body else {
+        let Body::Table(table) = &checked.member.body else {
             return whole.into_iter().try_for_each(|bytes| self.piece_of_blob(name, bytes));
         };
         let source = self.source.table(name)?;
         let copied = self.target.edit(|edit| {
-            let empty = Body::Table(Arc::new(TableState::empty(table.design.clone())));
+            let empty = Body::Table(Arc::new(TableState::empty(table.definition.clone())));
             edit.replace(name, Some(Member::new(empty)))?;
             let mut rows = RecordBatchIterator::new(batches(&source, None, &whole), source.schema().clone());
             write::append(edit, name, &mut rows).map(drop)
         });
         self.keep(name.to_owned(), name, whole, copied)?;
         for (number, (lost, ranges)) in (1..).zip(stretches) {
-            let kept: Vec<_> = (0..table.design.columns.len())
+            let kept: Vec<_> = (0..table.definition.columns.len())
                 .filter(|column| lost.binary_search(column).is_err())
                 .collect();
             if !kept.is_empty() {
@@ -148,8 +148,10 @@ impl Rescue<'_> {
                     batches(&source, Some(&columns), &ranges),
                     schema.clone().into(),
                 );
-                let options =
-                    WriteOptions { compression: table.design.plan.compression, ..WriteOptions::default() };
+                let options = WriteOptions {
+                    compression: table.definition.declaration.compression,
+                    ..WriteOptions::default()
+                };
                 let copied = self.target.write(&remnant, rows, &options).map(drop);
                 self.keep(remnant, name, ranges, copied)?;
             }
@@ -179,7 +181,7 @@ impl Rescue<'_> {
         Ok(())
     }
 
-    /// Damage that the survey didn't see costs one member. A failure to write ends the salvage.
+    /// Damage that the damage scan didn't see costs one member. A failure to write ends the salvage.
     fn succeeded(&mut self, member: &str, copied: Result<()>) -> Result<bool> {
         let cause = match copied {
             Ok(()) => return Ok(true),
@@ -220,11 +222,11 @@ fn batches<'a>(
 }
 
 /// Every row, by the columns that it has lost. A blob's lost bytes count as having lost column zero.
-fn stretches(surveyed: &SurveyedMember, length: u64) -> BTreeMap<Vec<usize>, Vec<Range<u64>>> {
+fn stretches(checked: &CheckedMember, length: u64) -> BTreeMap<Vec<usize>, Vec<Range<u64>>> {
     let mut edges: BTreeMap<u64, Vec<(usize, isize)>> = BTreeMap::from([(length, Vec::new())]);
-    for (tree, holes) in surveyed.holes.iter().enumerate().filter(|(_, holes)| !holes.is_empty()) {
-        let (columns, is_dictionary) = surveyed.columns_of(tree);
-        let columns = if columns.is_empty() { vec![0] } else { columns };
+    for (tree, holes) in checked.holes.iter().enumerate().filter(|(_, holes)| !holes.is_empty()) {
+        let (columns, is_dictionary) = checked.columns_of(tree);
+        let columns = if let Body::Blob(_) = checked.member.body { vec![0] } else { columns };
         for (rows, _) in holes {
             let rows = if is_dictionary { 0..length } else { rows.clone() };
             for (edge, step) in [(rows.start, 1), (rows.end, -1)] {

@@ -3,12 +3,12 @@
 use boundlib_io::{BLOCK_BYTES, Extent, Purpose, RESERVED_BLOCKS};
 use serde::Serialize;
 
-use super::snapshot::State;
-use super::survey::{Problem, Survey, cause_of};
+use super::damage::{DamageScan, Problem, cause_of};
 use super::writer::closed;
 use super::{Library, recover};
 use crate::catalog::Catalog;
 use crate::error::Result;
+use crate::state::State;
 use crate::store::root::{ROOT_A, ROOT_B, Root};
 use crate::store::{Pager, free_list};
 
@@ -40,41 +40,41 @@ impl Library {
             true => recover::at_checkpoint(&pager, &pinned.origin, Root::clone(root), None),
             false => State { pager: pager.clone(), ..pinned.clone() },
         };
-        let mut survey = Survey::of(start, pinned.commit)?;
-        let mut problems = std::mem::take(&mut survey.problems);
-        problems.extend(survey.members.iter().flat_map(|member| member.problems()));
+        let mut scan = DamageScan::of(start, pinned.commit)?;
+        let mut problems = std::mem::take(&mut scan.problems);
+        problems.extend(scan.members.iter().flat_map(|member| member.problems()));
         if is_stored {
             let is_newer = root.write_features != 0
-                || survey.members.iter().any(|surveyed| surveyed.member.write_features != 0);
+                || scan.members.iter().any(|checked| checked.member.write_features != 0);
             let mut causes = match free_list::load(&pager, root) {
                 Err(error) => vec![format!("the free list can't be read: {}", cause_of(error)?)],
                 // Damage hides blocks, as unknown features may, and they would seem to have no owner.
                 Ok(_) if is_newer || !problems.is_empty() => Vec::new(),
                 Ok((directory, runs)) => {
                     let own = directory.extents().chain(root.log).chain(runs.iter().map(|run| run.extent));
-                    survey.extents.extend(own.chain([Extent { start: 0, blocks: RESERVED_BLOCKS }]));
-                    audit(survey.extents, root.end)
+                    scan.extents.extend(own.chain([Extent { start: 0, blocks: RESERVED_BLOCKS }]));
+                    audit(scan.extents, root.end)
                 }
             };
-            causes.extend(check_twins(&pager, root)?);
+            causes.extend(check_mirrors(&pager, root)?);
             for block in [ROOT_A, ROOT_B] {
                 causes.extend(check_root(&pager, block)?);
             }
             problems.extend(causes.into_iter().map(|cause| Problem::new(None, cause)));
         }
-        let (members, checked_bytes) = (survey.members.len() as u64, survey.checked_bytes);
+        let (members, checked_bytes) = (scan.members.len() as u64, scan.checked_bytes);
         Ok(Verification { ok: problems.is_empty(), commit: pinned.commit, members, checked_bytes, problems })
     }
 }
 
-/// The catalog's nodes that have one bad copy. The survey has told of those that have two.
-fn check_twins(pager: &Pager, root: &Root) -> Result<Vec<String>> {
+/// The catalog's nodes that have one bad copy. The damage scan has told of those that have two.
+fn check_mirrors(pager: &Pager, root: &Root) -> Result<Vec<String>> {
     let (mut nodes, mut causes) = (Vec::new(), Vec::new());
     let catalog = Catalog::new(root.catalog);
-    let mut surveyed = |error| cause_of(error).map(drop);
-    catalog.walk(pager, &mut |twins| nodes.push(*twins), &mut |_| {}, &mut surveyed).or_else(surveyed)?;
-    for twins in nodes {
-        let copies = twins.pointers().map(|copy| pager.fetch_from_device(&[copy])?.stored(0).map(drop));
+    let mut checked = |error| cause_of(error).map(drop);
+    catalog.walk(pager, &mut |mirrored| nodes.push(*mirrored), &mut |_| {}, &mut checked).or_else(checked)?;
+    for mirrored in nodes {
+        let copies = mirrored.pointers().map(|copy| pager.fetch_from_device(&[copy])?.stored(0).map(drop));
         if let [Ok(()), Err(error)] | [Err(error), Ok(())] = copies {
             causes.push(format!(
                 "one copy of a part of the catalog is damaged: {}. The other is in use, and `boundlib compact` \

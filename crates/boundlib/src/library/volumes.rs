@@ -5,9 +5,10 @@ use std::path::Path;
 
 use boundlib_io::VolumeInfo;
 
-use super::{Library, Snapshot};
+use super::Library;
 use crate::error::{Error, Result};
 use crate::options::{IfExists, Mode, OpenOptions};
+use crate::state::Snapshot;
 
 impl Library {
     /// The files that hold the library, its own first.

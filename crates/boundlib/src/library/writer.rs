@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use super::checkpoint::Store;
 use super::committer::Committer;
-use super::edit::{Edit, Effects, RECORD_BYTES_MAX};
 use super::recover;
-use super::snapshot::{Origin, Snapshot, SnapshotCell};
 use crate::error::{Error, Result};
 use crate::interrupt;
+use crate::state::{Edit, Effects, RECORD_BYTES_MAX};
+use crate::state::{Origin, Snapshot, SnapshotCell};
 use crate::store::locks::{self, Pin};
 use crate::store::root::{Root, Roots, unknown_features};
 use crate::store::{Pager, Space, random};

@@ -9,10 +9,11 @@ use arrow_schema::DataType;
 use foldhash::HashMap;
 use once_cell::race::OnceBox;
 
-use super::{Group, pages, types};
+use super::{Group, pages};
 use crate::error::Result;
 use crate::store::Pager;
 use crate::tree::{Cursor, Tree};
+use crate::types;
 
 type Index = HashMap<Box<[u8]>, u64>;
 
@@ -45,7 +46,7 @@ impl Dictionary {
             let mut cursor = Cursor::new(&self.tree, 0..self.tree.rows);
             let list: Vec<_> =
                 std::iter::from_fn(|| cursor.next(pager).transpose()).collect::<Result<_>>()?;
-            let stored = pages::decode_all(pager, &group.shape, &list)?.swap_remove(0);
+            let stored = pages::decode_all(pager, &group.page_schema, &list)?.swap_remove(0);
             Ok(Box::new(if stored.data_type() == value_type {
                 stored
             } else {
@@ -107,7 +108,7 @@ impl Unifier {
             for (row, key) in comparable(std::slice::from_ref(&self.base_values))?.iter().zip(0..) {
                 index.entry(row.as_ref().into()).or_insert(key);
             }
-            Ok::<_, crate::Error>(Box::new(Arc::new(index)))
+            Ok::<_, crate::error::Error>(Box::new(Arc::new(index)))
         })?;
         let is_verbatim = self.length == 0 && incoming.is_some();
         let is_own = incoming.is_some() && self.added.is_empty() && values == &self.base_values;

@@ -1,20 +1,24 @@
-//! What the catalog says of a member: a table's design and trees, or a blob's tree.
+//! What the catalog says of a member: a table's definition and trees, or a blob's tree.
 
-pub(crate) mod design;
+pub(crate) mod definition;
 pub(crate) mod dictionary;
+mod hidden;
 pub(crate) mod pages;
-pub(crate) mod types;
+mod paging;
+mod table;
 
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
 use boundlib_io::Extent;
 
-pub(crate) use design::{Design, Group, Plan};
+pub(crate) use definition::{Declaration, Definition, Group};
 pub(crate) use dictionary::Dictionary;
+pub(crate) use hidden::{Hidden, HiddenKind};
+pub(crate) use paging::{PageSink, Paging};
+pub(crate) use table::{TableState, TreeRole};
 
 use crate::error::Result;
-use crate::limits::ROWS_MAX;
+
 use crate::store::root::unknown_features;
 use crate::store::{Batch, Pager};
 use crate::tree::Tree;
@@ -38,27 +42,6 @@ impl std::fmt::Display for MemberKind {
 }
 
 #[derive(Clone)]
-pub(crate) struct TableState {
-    pub design: Arc<Design>,
-    pub rows: u64,
-    /// One for each group, all of `rows` rows.
-    pub trees: Vec<Tree>,
-    pub dictionaries: Vec<Arc<Dictionary>>,
-}
-
-impl TableState {
-    pub fn empty(design: Arc<Design>) -> TableState {
-        let trees = vec![Tree::default(); design.groups.len()];
-        let dictionaries = design.dictionaries.iter().map(|_| Arc::default()).collect();
-        TableState { design, rows: 0, trees, dictionaries }
-    }
-
-    pub fn dictionary_values(&self, pager: &Pager, index: usize) -> Result<&ArrayRef> {
-        self.dictionaries[index].values(pager, &self.design.dictionaries[index])
-    }
-}
-
-#[derive(Clone)]
 pub(crate) enum Body {
     Table(Arc<TableState>),
     /// A tree whose rows are bytes.
@@ -67,7 +50,7 @@ pub(crate) enum Body {
 
 #[derive(Clone)]
 pub(crate) struct Member {
-    /// Features that a release must know to change, move or free this member. This one knows none.
+    /// Features that a release must know to change, move or free this member, and that this one doesn't.
     pub write_features: u64,
     pub extensions: Extensions,
     pub body: Body,
@@ -94,14 +77,7 @@ impl Member {
         match &self.body {
             Body::Blob(tree) => vec![(tree, None)],
             Body::Table(table) => {
-                let trees =
-                    table.trees.iter().chain(table.dictionaries.iter().map(|dictionary| &dictionary.tree));
-                let groups = table
-                    .design
-                    .groups
-                    .iter()
-                    .chain(table.design.dictionaries.iter().map(|(_, group)| group));
-                trees.zip(groups.map(Some)).collect()
+                table.all_trees().into_iter().map(|(tree, group, _)| (tree, Some(group))).collect()
             }
         }
     }
@@ -111,19 +87,10 @@ impl Member {
         &self,
         mut convert: impl FnMut(&Tree, Option<&Group>) -> Result<Tree>,
     ) -> Result<Member> {
-        let mut trees =
-            self.trees().into_iter().map(|(tree, group)| convert(tree, group)).collect::<Result<Vec<_>>>()?;
         Ok(self.with_body(match &self.body {
-            Body::Blob(_) => Body::Blob(trees.swap_remove(0)),
+            Body::Blob(tree) => Body::Blob(convert(tree, None)?),
             Body::Table(table) => {
-                let moved = table.dictionaries.iter().zip(trees.split_off(table.trees.len()));
-                let dictionaries = moved.map(|(dictionary, tree)| dictionary.moved_to(tree)).collect();
-                Body::Table(Arc::new(TableState {
-                    design: table.design.clone(),
-                    rows: table.rows,
-                    trees,
-                    dictionaries,
-                }))
+                Body::Table(Arc::new(table.map_trees(&mut |tree, group| convert(tree, Some(group)))?))
             }
         }))
     }
@@ -136,9 +103,7 @@ impl Member {
     pub fn entry_bytes(&self) -> usize {
         match &self.body {
             Body::Blob(_) => 32,
-            Body::Table(table) => {
-                table.design.encoded().len() + 28 * (table.trees.len() + table.dictionaries.len())
-            }
+            Body::Table(table) => table.entry_bytes(),
         }
     }
 
@@ -150,7 +115,7 @@ impl Member {
                 pages::repack_fresh(pager, &mut tree, group, freed)?;
             }
             tree.persist(pager, batch, &mut |batch, page, rows| match group {
-                Some(group) => group.paging.push(&group.shape, page, rows, batch),
+                Some(group) => group.paging.push(&group.page_schema, page, rows, batch),
                 None => batch.push(page),
             })?;
             Ok(tree)
@@ -159,20 +124,27 @@ impl Member {
 
     /// Only for a member with nothing fresh.
     pub fn encode(&self) -> Vec<u8> {
-        let read_features = 0;
+        let (read_features, mut extensions) = (0, self.extensions.clone());
+        let hidden = if let Body::Table(table) = &self.body { &table.hidden[..] } else { &[] };
         let mut out = Vec::with_capacity(self.entry_bytes() + 16);
         out.put_varint(read_features);
-        out.put_varint(self.write_features);
+        out.put_varint(
+            hidden.iter().fold(self.write_features, |all, hidden| all | hidden.kind.write_feature()),
+        );
         match &self.body {
-            Body::Blob(_) => out.push(BLOB),
+            Body::Blob(tree) => {
+                out.push(BLOB);
+                tree.encode(&mut out);
+            }
             Body::Table(table) => {
                 out.push(TABLE);
-                out.put_varint(table.rows);
-                out.put_bytes(table.design.encoded());
+                table.encode(&mut out);
             }
         }
-        self.trees().iter().for_each(|(tree, _)| tree.encode(&mut out));
-        out.put_extensions(&self.extensions);
+        if !hidden.is_empty() {
+            hidden::encode(hidden, extensions.entry(hidden::EXTENSION).or_default());
+        }
+        out.put_extensions(&extensions);
         out
     }
 
@@ -182,20 +154,17 @@ impl Member {
         if read_features != 0 {
             return Err(unknown_features(&format!("member {name:?}"), "read", read_features));
         }
-        let body = match reader.u8()? {
+        let mut body = match reader.u8()? {
             BLOB => Body::Blob(Tree::decode(&mut reader)?),
-            TABLE => {
-                let (rows, design) = (reader.at_most(ROWS_MAX)?, Design::decode(reader.bytes()?)?);
-                let trees: Vec<_> =
-                    design.groups.iter().map(|_| Tree::decode(&mut reader)).collect::<Result<_>>()?;
-                reader.require(trees.iter().all(|tree| tree.rows == rows))?;
-                let dictionaries =
-                    design.dictionaries.iter().map(|_| Tree::decode(&mut reader).map(Dictionary::new));
-                let dictionaries = dictionaries.collect::<Result<_>>()?;
-                Body::Table(Arc::new(TableState { design, rows, trees, dictionaries }))
-            }
+            TABLE => Body::Table(Arc::new(TableState::decode(&mut reader)?)),
             _ => return Err(reader.malformed()),
         };
-        Ok(Member { write_features, extensions: reader.extensions()?, body })
+        let mut extensions = reader.extensions()?;
+        if let Body::Table(table) = &mut body
+            && let Some(list) = extensions.remove(&hidden::EXTENSION)
+        {
+            Arc::make_mut(table).hidden = hidden::decode(&mut Reader::new(&list, "a catalog entry"), 0)?;
+        }
+        Ok(Member { write_features: write_features & !HiddenKind::known_write_features(), extensions, body })
     }
 }

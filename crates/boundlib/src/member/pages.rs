@@ -6,8 +6,8 @@ use std::ops::Range;
 use arrow_array::ArrayRef;
 use boundlib_io::Extent;
 
-use super::Group;
-use crate::codec::{Decoder, Encoder, PageShape, PageSink, PageView, Part};
+use super::{Group, PageSink};
+use crate::codec::{Decoder, Encoder, PageSchema, PageView, Part};
 use crate::error::{Error, Result};
 use crate::store::{Fetched, Pager};
 use crate::tree::{self, Child, Located, Replacement, Tree};
@@ -15,23 +15,23 @@ use crate::tree::{self, Child, Located, Replacement, Tree};
 /// Adds the rows of `pages` that lie in `rows` to the decoder.
 pub(crate) fn append(
     decoder: &mut Decoder,
-    shape: &PageShape,
+    page_schema: &PageSchema,
     list: &[Located],
     pages: &[impl AsRef<[u8]>],
     rows: &Range<u64>,
 ) -> Result<()> {
-    decoder.append(&parts(shape, list, pages, rows)?).map_err(|error| in_pages(error, list))
+    decoder.append(&parts(page_schema, list, pages, rows)?).map_err(|error| in_pages(error, list))
 }
 
 fn parts<'a>(
-    shape: &PageShape,
+    page_schema: &PageSchema,
     list: &[Located],
     pages: &'a [impl AsRef<[u8]>],
     rows: &Range<u64>,
 ) -> Result<Vec<Part<'a>>> {
     let mut parts = Vec::with_capacity(list.len());
     for (located, page) in list.iter().zip(pages) {
-        let view = PageView::new(shape, page.as_ref(), located.row_count())
+        let view = PageView::new(page_schema, page.as_ref(), located.row_count())
             .map_err(|error| error.in_rows(located.rows.clone()))?;
         let within =
             |row: u64| (row.clamp(located.rows.start, located.rows.end) - located.rows.start) as usize;
@@ -72,20 +72,20 @@ pub(crate) fn from_fetched<'a>(
 
 /// Every row and column of the pages given.
 pub(crate) fn decode(
-    shape: &PageShape,
+    page_schema: &PageSchema,
     list: &[Located],
     pages: &[impl AsRef<[u8]>],
 ) -> Result<Vec<ArrayRef>> {
     // The pages are checked first, since their rows bound the allocation.
-    let (parts, slots) = (parts(shape, list, pages, &(0..u64::MAX))?, shape.all_slots());
+    let (parts, slots) = (parts(page_schema, list, pages, &(0..u64::MAX))?, page_schema.all_slots());
     let rows = list.iter().map(|located| located.row_count() as usize).sum();
-    let mut decoder = Decoder::new(shape, &slots, rows, plain_bytes(list))?;
+    let mut decoder = Decoder::new(page_schema, &slots, rows, plain_bytes(list))?;
     decoder.append(&parts).and_then(|()| decoder.finish()).map_err(|error| in_pages(error, list))
 }
 
 /// The same, read through the pool.
-pub(crate) fn decode_all(pager: &Pager, shape: &PageShape, list: &[Located]) -> Result<Vec<ArrayRef>> {
-    decode(shape, list, &tree::load_pages(pager, list)?)
+pub(crate) fn decode_all(pager: &Pager, page_schema: &PageSchema, list: &[Located]) -> Result<Vec<ArrayRef>> {
+    decode(page_schema, list, &tree::load_pages(pager, list)?)
 }
 
 /// Cuts `rows` rows of the group's own columns into pages.
@@ -95,7 +95,7 @@ pub(crate) fn encode<'a>(
     rows: usize,
     sink: &mut PageSink,
 ) -> Result<Vec<u64>> {
-    let encoder = Encoder::new(&group.shape, columns)?;
+    let encoder = Encoder::new(&group.page_schema, columns)?;
     group.paging.cut(&encoder, 0..rows, group.paging.page_bytes_of(&encoder, &(0..rows)), false, sink)
 }
 
@@ -137,8 +137,8 @@ pub(super) fn repack_fresh(
         }
         let count = (rows.end - rows.start) as usize;
         let is_loose = is_at_end || run.iter().any(|page| fill(page) < 0.5);
-        if run.len() > 1 && is_loose && count <= group.shape.rows_max() {
-            let columns = decode_all(pager, &group.shape, &run)?;
+        if run.len() > 1 && is_loose && count <= group.page_schema.rows_max() {
+            let columns = decode_all(pager, &group.page_schema, &run)?;
             replacements.push(Replacement { rows, pages: encode_fresh(group, &columns, count)? });
         }
     }

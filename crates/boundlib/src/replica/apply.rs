@@ -9,11 +9,13 @@ use super::stock::Stock;
 use super::unit::{self, ORIGIN, OTHER_HISTORY, Page, State, Unit, diverged};
 use super::{Refusal, Request};
 use crate::error::{Error, Result};
-use crate::library::{Edit, check_name, format_around};
+use crate::library::Library;
+use crate::library::format_around;
 use crate::member::Member;
+use crate::options::{Mode, OpenOptions};
+use crate::state::{Edit, check_name};
 use crate::store::{Pointer, checksum};
 use crate::tree::{Child, Tree};
-use crate::{Library, Mode, OpenOptions};
 
 const WINDOW_BYTES: usize = 8 << 20;
 /// Beside what it says of the pages that come with it, a manifest has the schemas and the kept runs.

@@ -8,8 +8,9 @@ use super::manifest::{self, MemberDelta, Piece, Run, UnitDelta};
 use super::unit::{Listed, Origin, Page, State, Unit};
 use super::{Refusal, Request};
 use crate::error::{Error, Result};
+use crate::library::Library;
+use crate::state::Snapshot;
 use crate::wire::Reader;
-use crate::{Library, Snapshot};
 
 /// A shorter run is not worth reading past the kernel's cache.
 const STREAM_BLOCKS_MIN: u64 = 64;

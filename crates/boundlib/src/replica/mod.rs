@@ -52,7 +52,7 @@ pub enum Refusal {
 pub fn is_library(head: &[u8]) -> bool {
     let is_root = |block: &[u8]| {
         block.starts_with(crate::store::root::MAGIC)
-            && !matches!(crate::store::root::Root::decode(block, ""), Err(crate::Error::Corrupt(_)))
+            && !matches!(crate::store::root::Root::decode(block, ""), Err(crate::error::Error::Corrupt(_)))
     };
     head.chunks(boundlib_io::BLOCK_BYTES).take(2).any(is_root)
 }

@@ -8,12 +8,13 @@ use twox_hash::XxHash3_128;
 use super::{Refusal, Request};
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
+use crate::interrupt;
+use crate::library::Library;
 use crate::member::Member;
 use crate::store::root::unknown_features;
 use crate::store::{Pager, Pointer, checksum, push_extent};
 use crate::tree::{Child, Located, Tree};
 use crate::wire::{Put, Reader};
-use crate::{Library, interrupt};
 
 /// The tag of a member's extension that holds its `Origin`.
 pub(super) const ORIGIN: u64 = 1;

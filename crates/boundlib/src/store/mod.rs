@@ -9,20 +9,20 @@ pub(crate) mod free_list;
 pub(crate) mod locks;
 pub(crate) mod log;
 mod meter;
+mod mirror;
 mod pager;
 mod pointer;
 pub(crate) mod root;
 mod space;
-mod twins;
 
 pub(crate) use batch::Batch;
 pub(crate) use extents::push_extent;
 pub(crate) use fetch::Fetched;
 pub use meter::{PoolStats, TierStats, Tiers};
+pub(crate) use mirror::Mirrored;
 pub(crate) use pager::{Pager, Parsed};
 pub(crate) use pointer::{Pointer, blocks_for, checksum};
 pub(crate) use space::{Placement, Space};
-pub(crate) use twins::Twins;
 
 use crate::error::{Error, Result};
 

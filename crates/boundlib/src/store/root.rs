@@ -7,7 +7,7 @@ use boundlib_io::{BLOCK_BYTES, Extent, Purpose, RESERVED_BLOCKS};
 
 use super::locks::COMMITS_MAX;
 use super::pointer::BLOCKS_MAX;
-use super::{Pager, Pointer, Twins, checksum, log};
+use super::{Mirrored, Pager, Pointer, checksum, log};
 use crate::error::{Error, Result};
 use crate::wire::{Extensions, Put, Reader};
 
@@ -36,7 +36,7 @@ pub(crate) struct Root {
     pub end: u64,
     /// No block from here on has been written.
     pub written: u64,
-    pub catalog: Option<Twins>,
+    pub catalog: Option<Mirrored>,
     pub free_list: Option<Pointer>,
     pub log: Option<Extent>,
     pub log_salt: u64,
@@ -119,7 +119,7 @@ impl Root {
             written,
             log,
             log_salt: reader.u64()?,
-            catalog: (reader.at_most(1)? == 1).then(|| Twins::decode(&mut reader)).transpose()?,
+            catalog: (reader.at_most(1)? == 1).then(|| Mirrored::decode(&mut reader)).transpose()?,
             free_list: Pointer::decode_optional(&mut reader)?,
             extensions: reader.extensions()?,
         })

@@ -239,7 +239,7 @@ impl Space {
     }
 
     /// Every unused run below `end`, and the free list's own blocks.
-    pub fn survey(&self) -> (Vec<Run>, Vec<Extent>) {
+    pub fn unused_runs(&self) -> (Vec<Run>, Vec<Extent>) {
         let free = self.free.within(0..self.end).map(|extent| Run { extent, freed_at: 0 });
         (free.chain(self.waiting.values().copied()).collect(), self.directory.extents().collect())
     }

@@ -9,10 +9,10 @@ use super::conform::Chunk;
 use super::loader::Loader;
 use super::{TableSnapshot, write};
 use crate::error::{Error, Result};
-use crate::library::Edit;
-use crate::member::design::LayoutKind;
-use crate::member::{Design, Group, Plan, TableState};
+use crate::member::definition::LayoutKind;
+use crate::member::{Declaration, Definition, Group, TableState};
 use crate::options::{Layout, WriteOptions};
+use crate::state::Edit;
 use crate::tree::Tree;
 
 /// Keys to set, or with `None` to remove.
@@ -27,17 +27,18 @@ pub struct MetadataChange {
 }
 
 fn fields_of(table: &TableState) -> Vec<Field> {
-    table.design.schema().fields().iter().map(|field| field.as_ref().clone()).collect()
+    table.definition.schema().fields().iter().map(|field| field.as_ref().clone()).collect()
 }
 
-/// The table's design with the same columns under other names or metadata.
+/// The table's definition with the same columns under other names or metadata.
 fn put_schema(edit: &mut Edit, name: &str, table: &TableState, schema: Schema) -> Result<()> {
-    let design = Design::new(Plan { schema: Arc::new(schema), ..table.design.plan.clone() })?;
+    let definition =
+        Definition::new(Declaration { schema: Arc::new(schema), ..table.definition.declaration.clone() })?;
     edit.require_checkpoint();
-    edit.put_table(name, TableState { design, ..table.clone() })
+    edit.put_table(name, TableState { definition, ..table.clone() })
 }
 
-pub(super) fn set_metadata(edit: &mut Edit, name: &str, change: &MetadataChange) -> Result<()> {
+pub(crate) fn set_metadata(edit: &mut Edit, name: &str, change: &MetadataChange) -> Result<()> {
     fn apply(metadata: &mut Metadata, edits: &MetadataEdits) {
         for (key, value) in edits {
             match value {
@@ -47,10 +48,10 @@ pub(super) fn set_metadata(edit: &mut Edit, name: &str, change: &MetadataChange)
         }
     }
     let table = edit.table(name)?;
-    let (mut fields, mut metadata) = (fields_of(&table), table.design.schema().metadata.clone());
+    let (mut fields, mut metadata) = (fields_of(&table), table.definition.schema().metadata.clone());
     apply(&mut metadata, &change.table);
     for (column, edits) in &change.columns {
-        apply(fields[table.design.column(name, column)?].metadata_mut(), edits);
+        apply(fields[table.definition.column(name, column)?].metadata_mut(), edits);
     }
     put_schema(edit, name, &table, Schema::new_with_metadata(fields, metadata))
 }
@@ -61,32 +62,39 @@ fn taken(name: &str, column: &str) -> Error {
     ))
 }
 
-pub(super) fn rename_columns(edit: &mut Edit, name: &str, renames: &[(&str, &str)]) -> Result<()> {
+pub(crate) fn rename_columns(edit: &mut Edit, name: &str, renames: &[(&str, &str)]) -> Result<()> {
     let table = edit.table(name)?;
     let mut fields = fields_of(&table);
     for (old, new) in renames {
-        fields[table.design.column(name, old)?].set_name(*new);
+        fields[table.definition.column(name, old)?].set_name(*new);
     }
     let mut uses = foldhash::HashMap::<&str, usize>::default();
     fields.iter().for_each(|field| *uses.entry(field.name()).or_default() += 1);
     if let Some((_, new)) = renames.iter().find(|(_, new)| uses.get(new).is_some_and(|&count| count > 1)) {
         return Err(taken(name, new));
     }
-    put_schema(edit, name, &table, Schema::new_with_metadata(fields, table.design.schema().metadata.clone()))
+    put_schema(
+        edit,
+        name,
+        &table,
+        Schema::new_with_metadata(fields, table.definition.schema().metadata.clone()),
+    )
 }
 
 /// New columns are new groups, so nothing is rewritten.
-pub(super) fn add_columns(edit: &mut Edit, name: &str, reader: &mut dyn RecordBatchReader) -> Result<()> {
+pub(crate) fn add_columns(edit: &mut Edit, name: &str, reader: &mut dyn RecordBatchReader) -> Result<()> {
     let mut table = TableState::clone(&*edit.table(name)?);
-    let mut plan = table.design.plan.clone();
-    if let Some(field) = reader.schema().fields().iter().find(|field| table.design.has_column(field.name())) {
+    let mut declaration = table.definition.declaration.clone();
+    if let Some(field) =
+        reader.schema().fields().iter().find(|field| table.definition.has_column(field.name()))
+    {
         return Err(taken(name, field.name()));
     }
-    let layout = if plan.layout == LayoutKind::Columns { Layout::Columns } else { Layout::Rows };
+    let layout = if declaration.layout == LayoutKind::Columns { Layout::Columns } else { Layout::Rows };
     let options = WriteOptions {
         layout,
-        compression: plan.compression,
-        page_bytes: plan.page_bytes,
+        compression: declaration.compression,
+        page_bytes: declaration.page_bytes,
         ..WriteOptions::default()
     };
     let extra = write::build(edit, name, reader, &options)?;
@@ -96,13 +104,15 @@ pub(super) fn add_columns(edit: &mut Edit, name: &str, reader: &mut dyn RecordBa
             table.rows, extra.rows
         )));
     }
-    let (first, added) = (plan.column_ids.len(), &extra.design.plan);
-    let fields: Vec<_> = plan.schema.fields().iter().chain(added.schema.fields()).cloned().collect();
-    plan.schema = Arc::new(Schema::new_with_metadata(fields, plan.schema.metadata.clone()));
-    plan.column_ids.extend(added.column_ids.iter().map(|id| plan.next_column_id + id));
-    plan.next_column_id += added.next_column_id;
-    plan.groups.extend(added.groups.iter().map(|group| group.iter().map(|column| first + column).collect()));
-    table.design = Design::new(plan)?;
+    let (first, added) = (declaration.column_ids.len(), &extra.definition.declaration);
+    let fields: Vec<_> = declaration.schema.fields().iter().chain(added.schema.fields()).cloned().collect();
+    declaration.schema = Arc::new(Schema::new_with_metadata(fields, declaration.schema.metadata.clone()));
+    declaration.column_ids.extend(added.column_ids.iter().map(|id| declaration.next_column_id + id));
+    declaration.next_column_id += added.next_column_id;
+    declaration
+        .groups
+        .extend(added.groups.iter().map(|group| group.iter().map(|column| first + column).collect()));
+    table.definition = Definition::new(declaration)?;
     table.trees.extend(extra.trees);
     table.dictionaries.extend(extra.dictionaries);
     edit.require_checkpoint();
@@ -110,44 +120,45 @@ pub(super) fn add_columns(edit: &mut Edit, name: &str, reader: &mut dyn RecordBa
 }
 
 /// A group that keeps some of its columns is rewritten, so that the space comes back.
-pub(super) fn drop_columns(edit: &mut Edit, name: &str, columns: &[&str]) -> Result<()> {
+pub(crate) fn drop_columns(edit: &mut Edit, name: &str, columns: &[&str]) -> Result<()> {
     let old = edit.table(name)?;
-    let mut is_kept = vec![true; old.design.columns.len()];
-    old.design.select(name, Some(columns))?.into_iter().for_each(|column| is_kept[column] = false);
+    let mut is_kept = vec![true; old.definition.columns.len()];
+    old.definition.select(name, Some(columns))?.into_iter().for_each(|column| is_kept[column] = false);
     let kept: Vec<usize> = (0..is_kept.len()).filter(|&column| is_kept[column]).collect();
     if kept.is_empty() && !columns.is_empty() {
         return Err(Error::Invalid(format!(
             "table {name:?} would have no columns left. Remove the table instead."
         )));
     }
-    let mut plan = old.design.plan.clone();
-    plan.schema = Arc::new(plan.schema.project(&kept)?);
-    plan.column_ids = kept.iter().map(|&column| plan.column_ids[column]).collect();
+    let mut declaration = old.definition.declaration.clone();
+    declaration.schema = Arc::new(declaration.schema.project(&kept)?);
+    declaration.column_ids = kept.iter().map(|&column| declaration.column_ids[column]).collect();
     let renumbered =
         |group: &Vec<usize>| group.iter().filter_map(|column| kept.binary_search(column).ok()).collect();
-    plan.groups = plan.groups.iter().map(renumbered).filter(|group: &Vec<usize>| !group.is_empty()).collect();
-    let design = Design::new(plan)?;
+    declaration.groups =
+        declaration.groups.iter().map(renumbered).filter(|group: &Vec<usize>| !group.is_empty()).collect();
+    let definition = Definition::new(declaration)?;
 
     let view = edit.view(name, old.clone());
     let (mut trees, mut dictionaries) = (Vec::new(), Vec::new());
-    for (group, tree) in old.design.groups.iter().zip(&old.trees) {
+    for (group, tree) in old.definition.groups.iter().zip(&old.trees) {
         let remaining: Vec<usize> = group.columns.iter().copied().filter(|&column| is_kept[column]).collect();
         if remaining.len() == group.columns.len() {
             trees.push(tree.clone());
             continue;
         }
         if !remaining.is_empty() {
-            trees.push(reload(edit, &view, remaining, &design.groups[trees.len()], &mut Ok)?);
+            trees.push(reload(edit, &view, remaining, &definition.groups[trees.len()], &mut Ok)?);
         }
         edit.free_tree(tree)?;
     }
-    for (column, is_kept) in old.design.columns.iter().zip(is_kept) {
+    for (column, is_kept) in old.definition.columns.iter().zip(is_kept) {
         for dictionary in &old.dictionaries[column.dictionaries.clone()] {
             if is_kept { dictionaries.push(dictionary.clone()) } else { edit.free_tree(&dictionary.tree)? }
         }
     }
     edit.require_checkpoint();
-    edit.put_table(name, TableState { design, rows: old.rows, trees, dictionaries })
+    edit.put_table(name, TableState { definition, trees, dictionaries, ..TableState::clone(&old) })
 }
 
 /// A new tree of full pages for `group`, from these columns of `table`, each chunk passed through `convert`.
@@ -172,15 +183,19 @@ pub(super) fn reload_in_pieces(
 ) -> Result<Tree> {
     let group = Group { columns: (0..columns.len()).collect(), ..group.clone() };
     let mut trees = [Tree::default()];
-    let mut loader = Loader::new(edit, [group].into(), &mut trees);
+    let mut loader = Loader::new([group].into());
     let mut scan = table.scan_stored(columns);
     while let Some(batch) = scan.next_batch()? {
         for start in (0..batch.num_rows()).step_by(piece_rows) {
             let piece = batch.slice(start, piece_rows.min(batch.num_rows() - start));
-            loader.push(convert(Chunk { rows: piece.num_rows(), columns: piece.columns().to_vec() })?)?;
+            loader.push(
+                edit,
+                &mut trees,
+                convert(Chunk { rows: piece.num_rows(), columns: piece.columns().to_vec() })?,
+            )?;
         }
     }
-    loader.finish()?;
+    loader.finish(edit, &mut trees)?;
     let [tree] = trees;
     Ok(tree)
 }

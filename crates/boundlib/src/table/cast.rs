@@ -11,7 +11,7 @@ use arrow_schema::{ArrowError, DataType, Field, FieldRef};
 
 use crate::error::{Error, Result};
 use crate::member::dictionary::Unifier;
-use crate::member::types::{self, child_fields, dictionary_types};
+use crate::types::{self, child_fields, dictionary_types};
 
 /// Why a value can't be stored; the caller adds the column's name.
 fn refuse<T>(cause: String) -> Result<T> {

@@ -11,10 +11,10 @@ use foldhash::HashSet;
 use super::alter::reload;
 use super::cast::strict_cast;
 use crate::error::{Error, Result};
-use crate::library::Edit;
-use crate::member::types::{self, child_fields};
-use crate::member::{Design, Dictionary, Plan, TableState, pages};
+use crate::member::{Declaration, Definition, Dictionary, TableState, pages};
+use crate::state::Edit;
 use crate::tree::Tree;
+use crate::types::{self, child_fields};
 
 /// Polars lists an enum's categories under this key of its field, each as its length, `;` and its text, and
 /// reads a value that is not listed as null.
@@ -25,7 +25,7 @@ pub(super) fn add(edit: &mut Edit, table: &mut TableState, index: usize, added: 
     let mut tree = table.dictionaries[index].tree.clone();
     edit.append_fresh(
         &mut tree,
-        pages::encode_fresh(&table.design.dictionaries[index].1, [added], added.len())?,
+        pages::encode_fresh(&table.definition.dictionaries[index].1, [added], added.len())?,
     )?;
     table.dictionaries[index] = Dictionary::new(tree);
     edit.require_checkpoint();
@@ -43,7 +43,7 @@ fn relist(
     values: &ArrayRef,
     merge: for<'a> fn(Vec<&'a str>, Vec<&'a str>) -> Vec<&'a str>,
 ) -> Result<()> {
-    let (schema, mut positions, mut is_changed) = (table.design.schema(), 0.., false);
+    let (schema, mut positions, mut is_changed) = (table.definition.schema(), 0.., false);
     let mut convert = |field: &FieldRef| {
         let is_wanted = positions.next() == Some(index);
         let mut rest = field.metadata().get(POLARS_ENUM).filter(|_| is_wanted)?.as_str();
@@ -65,16 +65,17 @@ fn relist(
         schema.fields().iter().map(|field| types::map_dictionaries(field, &mut convert)).collect();
     if is_changed {
         let schema = Arc::new(Schema::new_with_metadata(fields, schema.metadata.clone()));
-        table.design = Design::new(Plan { schema, ..table.design.plan.clone() })?;
+        table.definition = Definition::new(Declaration { schema, ..table.definition.declaration.clone() })?;
     }
     Ok(())
 }
 
 /// Removes the categories that no row uses, since they may be all that is left of deleted values.
 pub(crate) fn drop_unused_categories(edit: &mut Edit, name: &str) -> Result<()> {
-    for column in 0..edit.table(name)?.design.columns.len() {
+    for column in 0..edit.table(name)?.definition.columns.len() {
         let old = edit.table(name)?;
-        let (place, declared) = (&old.design.columns[column], old.design.schema().field(column).data_type());
+        let (place, declared) =
+            (&old.definition.columns[column], old.definition.schema().field(column).data_type());
         let view = edit.view(name, old.clone());
         let mut is_used: Vec<Vec<bool>> = Vec::new();
         for index in place.dictionaries.clone() {
@@ -98,7 +99,7 @@ pub(crate) fn drop_unused_categories(edit: &mut Edit, name: &str) -> Result<()> 
         let mut table = TableState::clone(&old);
         let mut new_keys = Vec::new();
         for (index, is_used) in place.dictionaries.clone().zip(is_used) {
-            let kind = &old.design.dictionaries[index];
+            let kind = &old.definition.dictionaries[index];
             let before = is_used
                 .iter()
                 .scan(0, |count, &is_used| Some(std::mem::replace(count, *count + u64::from(is_used))));
@@ -112,7 +113,7 @@ pub(crate) fn drop_unused_categories(edit: &mut Edit, name: &str) -> Result<()> 
             table.dictionaries[index] = Dictionary::new(tree);
             relist(&mut table, index, &values, |_, kept| kept)?;
         }
-        let group = &old.design.groups[place.group];
+        let group = &old.definition.groups[place.group];
         table.trees[place.group] = reload(edit, &view, group.columns.clone(), group, &mut |mut chunk| {
             chunk.columns[place.slot] = rekey(&chunk.columns[place.slot], declared, &mut new_keys.iter())?;
             Ok(chunk)

@@ -1,18 +1,19 @@
 //! Updates and deletes as callers ask for them: by row number, in any order, or by key.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchIterator, UInt64Array};
 use arrow_select::take::{take_arrays, take_record_batch};
 use foldhash::HashMap;
 
 use super::conform::{Chunk, Conformer};
-use super::{TableSnapshot, cast, out_of_range, record, rewrite, write};
+use super::rewrite::Update;
+use super::{TableSnapshot, apply, cast, out_of_range, write};
 use crate::error::{Error, Result};
-use crate::library::Edit;
+use crate::member::TableState;
 use crate::member::dictionary::comparable;
-use crate::member::{TableState, types};
+use crate::state::Edit;
+use crate::types;
 
 /// What `update_by` does with a key that the table lacks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,7 +34,7 @@ pub struct UpdateCounts {
     pub ignored: u64,
 }
 
-pub(super) fn update(edit: &mut Edit, name: &str, rows: &[u64], values: &RecordBatch) -> Result<()> {
+pub(crate) fn update(edit: &mut Edit, name: &str, rows: &[u64], values: &RecordBatch) -> Result<()> {
     let given = values.num_rows();
     if given != rows.len() && given != 1 {
         return Err(Error::Invalid(format!(
@@ -72,15 +73,13 @@ fn update_from(edit: &mut Edit, name: &str, mut pairs: Vec<(u64, u64)>, values: 
             rows: rows.len(),
         },
     };
-    let update = Arc::new(rewrite::Update { rows, columns, values });
-    rewrite::update(edit, &mut table, &update)?;
+    apply::update(edit, name, &mut table, Update { rows, columns, values })?;
     conformer.finish(edit, &mut table)?;
-    record::log_update(edit, name, &table, &update)?;
     edit.put_table(name, table)
 }
 
 /// Sorted row numbers as ranges that don't touch.
-pub(super) fn ranges_of(rows: &[u64]) -> Vec<Range<u64>> {
+pub(crate) fn ranges_of(rows: &[u64]) -> Vec<Range<u64>> {
     let mut rows = rows.to_vec();
     rows.sort_unstable();
     let runs = rows.chunk_by(|a, b| b - a <= 1);
@@ -88,7 +87,7 @@ pub(super) fn ranges_of(rows: &[u64]) -> Vec<Range<u64>> {
 }
 
 /// Returns the number of rows deleted.
-pub(super) fn delete(edit: &mut Edit, name: &str, ranges: Vec<Range<u64>>) -> Result<u64> {
+pub(crate) fn delete(edit: &mut Edit, name: &str, ranges: Vec<Range<u64>>) -> Result<u64> {
     let mut table = TableState::clone(&*edit.table(name)?);
     let rows_before = table.rows;
     match ranges.last() {
@@ -98,9 +97,7 @@ pub(super) fn delete(edit: &mut Edit, name: &str, ranges: Vec<Range<u64>>) -> Re
         Some(_) => {}
         None => return Ok(0),
     }
-    let ranges = ranges.into();
-    rewrite::delete(edit, &mut table, &ranges)?;
-    record::log_delete(edit, name, &ranges);
+    apply::delete(edit, name, &mut table, ranges)?;
     let deleted = rows_before - table.rows;
     edit.put_table(name, table).map(|()| deleted)
 }
@@ -110,7 +107,7 @@ fn plain_keys(table: &TableSnapshot, keys: &[&str], batch: &RecordBatch) -> Resu
     let name = table.name();
     keys.iter()
         .map(|key| {
-            let field = &table.schema().fields()[table.state.design.column(name, key)?];
+            let field = &table.schema().fields()[table.state.definition.column(name, key)?];
             let missing =
                 || Error::Schema(format!("table {name:?}: the data lacks the key column {key:?}. Add it."));
             let plain = types::retyped(field, types::unpacked(field.data_type()));
@@ -123,7 +120,7 @@ fn plain_keys(table: &TableSnapshot, keys: &[&str], batch: &RecordBatch) -> Resu
         .collect()
 }
 
-pub(super) fn update_by(
+pub(crate) fn update_by(
     edit: &mut Edit,
     name: &str,
     keys: &[&str],

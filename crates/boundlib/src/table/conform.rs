@@ -8,9 +8,9 @@ use arrow_schema::{DataType, FieldRef, Schema};
 
 use super::{cast, categories, widen};
 use crate::error::{Error, Result, listing};
-use crate::library::Edit;
 use crate::member::dictionary::Unifier;
-use crate::member::{Design, TableState};
+use crate::member::{Definition, TableState};
+use crate::state::Edit;
 use crate::store::Pager;
 
 /// Rows of some columns in their storage types.
@@ -68,7 +68,7 @@ pub(super) fn used_bytes(array: &dyn Array) -> usize {
 
 pub(super) struct Conformer<'a> {
     name: &'a str,
-    design: Arc<Design>,
+    definition: Arc<Definition>,
     /// The table's columns that the data has, ascending, each with its position in the data.
     pairs: Vec<(usize, usize)>,
     incoming_columns: usize,
@@ -85,10 +85,10 @@ impl<'a> Conformer<'a> {
         incoming: &Schema,
         every_column: bool,
     ) -> Result<Self> {
-        let design = table.design.clone();
-        let pairs = pair_columns(name, &design, incoming, every_column)?;
+        let definition = table.definition.clone();
+        let pairs = pair_columns(name, &definition, incoming, every_column)?;
         let unifiers = unifiers(pager, table, &pairs)?;
-        Ok(Conformer { name, design, pairs, incoming_columns: incoming.fields().len(), unifiers })
+        Ok(Conformer { name, definition, pairs, incoming_columns: incoming.fields().len(), unifiers })
     }
 
     /// The table's columns that `lower` gives, in order.
@@ -101,7 +101,7 @@ impl<'a> Conformer<'a> {
         let incoming = |position: usize| batch.columns().get(position).map(|column| column.data_type());
         self.pairs
             .iter()
-            .any(|&(column, position)| incoming(position) != Some(&self.design.columns[column].storage))
+            .any(|&(column, position)| incoming(position) != Some(&self.definition.columns[column].storage))
     }
 
     /// `None` if the batch needs a column's type to change. Then `widen`, and ask again.
@@ -117,7 +117,7 @@ impl<'a> Conformer<'a> {
             return Ok(None);
         }
         let columns = self.pairs.iter().zip(&mut self.unifiers).map(|(&(column, position), unifiers)| {
-            let (array, field) = (batch.column(position), self.design.schema().field(column));
+            let (array, field) = (batch.column(position), self.definition.schema().field(column));
             let lowered = cast::lower(array, field, unifiers).map_err(|error| match error {
                 Error::Schema(cause) => Error::Schema(format!(
                     "table {name:?}, column {:?}: {} can't be stored as {}: {cause}. Cast the data, or write the \
@@ -144,7 +144,7 @@ impl<'a> Conformer<'a> {
     /// The new fields of the columns whose null types the batch has values for.
     fn settled(&self, batch: &RecordBatch) -> Vec<(usize, FieldRef)> {
         let settle = |&(column, position): &(usize, usize)| {
-            let (field, array) = (&self.design.schema().fields()[column], batch.column(position));
+            let (field, array) = (&self.definition.schema().fields()[column], batch.column(position));
             (widen::is_unsettled(field.data_type()) && array.logical_null_count() < array.len())
                 .then(|| (column, widen::settled(field, batch.schema_ref().field(position))))
                 .filter(|(_, settled)| settled.data_type() != field.data_type())
@@ -155,10 +155,10 @@ impl<'a> Conformer<'a> {
     /// Gives the table the types that `batch` needs.
     pub fn widen(&mut self, edit: &mut Edit, table: &mut TableState, batch: &RecordBatch) -> Result<()> {
         self.add_categories(edit, table)?;
-        self.design = table.design.clone();
+        self.definition = table.definition.clone();
         widen::widen(edit, self.name, table, &self.settled(batch))?;
         self.unifiers = unifiers(edit.pager(), table, &self.pairs)?;
-        self.design = table.design.clone();
+        self.definition = table.definition.clone();
         Ok(())
     }
 
@@ -169,7 +169,7 @@ impl<'a> Conformer<'a> {
 
     fn add_categories(&mut self, edit: &mut Edit, table: &mut TableState) -> Result<()> {
         for (&(column, _), unifiers) in self.pairs.iter().zip(std::mem::take(&mut self.unifiers)) {
-            for (index, unifier) in self.design.columns[column].dictionaries.clone().zip(unifiers) {
+            for (index, unifier) in self.definition.columns[column].dictionaries.clone().zip(unifiers) {
                 if let Some(added) = unifier.into_added()? {
                     categories::add(edit, table, index, &added)?;
                 }
@@ -180,28 +180,29 @@ impl<'a> Conformer<'a> {
 }
 
 fn unifiers(pager: &Pager, table: &TableState, pairs: &[(usize, usize)]) -> Result<Vec<Vec<Unifier>>> {
-    let design = &table.design;
-    let unifier =
-        |index: usize| Unifier::new(pager, table.dictionaries[index].clone(), &design.dictionaries[index]);
+    let definition = &table.definition;
+    let unifier = |index: usize| {
+        Unifier::new(pager, table.dictionaries[index].clone(), &definition.dictionaries[index])
+    };
     pairs
         .iter()
-        .map(|&(column, _)| design.columns[column].dictionaries.clone().map(unifier).collect())
+        .map(|&(column, _)| definition.columns[column].dictionaries.clone().map(unifier).collect())
         .collect()
 }
 
 fn pair_columns(
     name: &str,
-    design: &Design,
+    definition: &Definition,
     incoming: &Schema,
     every_column: bool,
 ) -> Result<Vec<(usize, usize)>> {
-    let (have, want) = (incoming.fields(), design.schema().fields());
+    let (have, want) = (incoming.fields(), definition.schema().fields());
     if have.len() == want.len() && have.iter().zip(want).all(|(a, b)| a.name() == b.name()) {
         return Ok((0..want.len()).map(|column| (column, column)).collect());
     }
     let mut pairs = Vec::with_capacity(have.len());
     for (position, field) in have.iter().enumerate() {
-        pairs.push(match design.column(name, field.name()) {
+        pairs.push(match definition.column(name, field.name()) {
             Err(Error::NoColumn(cause)) => {
                 return Err(Error::Schema(format!(
                     "{cause} Leave it out of the data, or add it with add_columns."

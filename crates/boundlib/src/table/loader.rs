@@ -6,11 +6,11 @@
 use std::sync::Arc;
 
 use super::conform::Chunk;
-use crate::codec::PageSink;
 use crate::error::Result;
-use crate::library::Edit;
+use crate::member::PageSink;
 use crate::member::{Group, pages};
 use crate::options::Compression;
+use crate::state::Edit;
 use crate::tree::{Child, Tree};
 use crate::workers::Pipeline;
 
@@ -23,10 +23,8 @@ const CHUNK_BYTES_MAX: usize = 32 << 20;
 /// Each group's pages of one chunk.
 type Pages = Vec<Vec<(u64, Child)>>;
 
-pub(super) struct Loader<'a> {
-    edit: &'a mut Edit,
+pub(super) struct Loader {
     groups: Arc<[Group]>,
-    trees: &'a mut [Tree],
     chunk_bytes: usize,
     pending: Vec<Chunk>,
     pending_bytes: usize,
@@ -36,19 +34,17 @@ pub(super) struct Loader<'a> {
     has_written: bool,
 }
 
-impl<'a> Loader<'a> {
-    pub fn new(edit: &'a mut Edit, groups: Arc<[Group]>, trees: &'a mut [Tree]) -> Self {
+impl Loader {
+    pub fn new(groups: Arc<[Group]>) -> Self {
         // Each chunk ends a page of every group, so it should hold many of them.
         let is_compressed = groups.iter().any(|group| group.paging.compression != Compression::None);
         let page_bytes = groups.iter().filter_map(|group| group.paging.page_bytes).max().unwrap_or(0);
         let group_bytes = if is_compressed { 8 << 20 } else { 256 << 10 }.max(8 * page_bytes);
         let chunk_bytes = (groups.len() * group_bytes).clamp(CHUNK_BYTES_MIN, CHUNK_BYTES_MAX);
-        let rows_max = groups.iter().map(|group| group.shape.rows_max()).min().unwrap_or(usize::MAX);
+        let rows_max = groups.iter().map(|group| group.page_schema.rows_max()).min().unwrap_or(usize::MAX);
         let (pending, pipeline) = (Vec::new(), Pipeline::new());
         Loader {
-            edit,
             groups,
-            trees,
             chunk_bytes,
             pending,
             pending_bytes: 0,
@@ -59,79 +55,85 @@ impl<'a> Loader<'a> {
         }
     }
 
-    pub fn push(&mut self, chunk: Chunk) -> Result<()> {
+    pub fn push(&mut self, edit: &mut Edit, trees: &mut [Tree], chunk: Chunk) -> Result<()> {
         if chunk.rows == 0 {
             return Ok(());
         }
         // A batch costs memory beyond its values, and holds on to what it was sliced from.
         let size_bytes = chunk.size_bytes() + 64 * chunk.columns.len();
-        if size_bytes >= self.chunk_bytes / 2 {
-            self.submit_pending()?;
+        if size_bytes >= self.chunk_bytes / 2 && !edit.is_replaying() {
+            self.submit_pending(edit, trees)?;
             let rows = chunk.rows.div_ceil(size_bytes.div_ceil(self.chunk_bytes));
             for start in (0..chunk.rows).step_by(rows) {
                 let piece = chunk.slice(start, rows.min(chunk.rows - start));
-                self.submit(piece.size_bytes(), vec![piece])?;
+                self.submit(edit, trees, piece.size_bytes(), vec![piece])?;
             }
             return Ok(());
         }
         if self.pending_rows + chunk.rows > self.rows_max {
-            self.submit_pending()?;
+            self.submit_pending(edit, trees)?;
         }
         self.pending_bytes += size_bytes;
         self.pending_rows += chunk.rows;
         self.pending.push(chunk);
-        if self.pending_bytes >= self.chunk_bytes { self.submit_pending() } else { Ok(()) }
+        // Replay never writes.
+        if self.pending_bytes >= self.chunk_bytes && !edit.is_replaying() {
+            self.submit_pending(edit, trees)
+        } else {
+            Ok(())
+        }
     }
 
-    fn submit_pending(&mut self) -> Result<()> {
+    fn submit_pending(&mut self, edit: &mut Edit, trees: &mut [Tree]) -> Result<()> {
         let (size_bytes, chunks) =
             (std::mem::take(&mut self.pending_bytes), std::mem::take(&mut self.pending));
         self.pending_rows = 0;
-        if chunks.is_empty() { Ok(()) } else { self.submit(size_bytes, chunks) }
+        if chunks.is_empty() { Ok(()) } else { self.submit(edit, trees, size_bytes, chunks) }
     }
 
-    fn submit(&mut self, size_bytes: usize, chunks: Vec<Chunk>) -> Result<()> {
+    fn submit(
+        &mut self,
+        edit: &mut Edit,
+        trees: &mut [Tree],
+        size_bytes: usize,
+        chunks: Vec<Chunk>,
+    ) -> Result<()> {
         while self.pipeline.is_full() {
-            self.link_next()?;
+            self.link_next(edit, trees)?;
         }
         self.has_written = true;
-        let sink = PageSink::Stored(self.edit.batch(size_bytes + size_bytes / 8)?);
+        let sink = PageSink::Stored(edit.batch(size_bytes + size_bytes / 8)?);
         let groups = self.groups.clone();
         self.pipeline.submit(2 * size_bytes, move || encode(&groups, &Chunk::concat(chunks)?, sink));
         Ok(())
     }
 
-    fn link_next(&mut self) -> Result<()> {
-        for (tree, pages) in self.trees.iter_mut().zip(self.pipeline.next()?.unwrap_or_default()) {
-            self.edit.append_stored(tree, pages)?;
+    fn link_next(&mut self, edit: &mut Edit, trees: &mut [Tree]) -> Result<()> {
+        for (tree, pages) in trees.iter_mut().zip(self.pipeline.next()?.unwrap_or_default()) {
+            edit.append_stored(tree, pages)?;
         }
         Ok(())
     }
 
     /// Returns the rows if they were few enough to stay in memory, for the log.
-    pub fn finish(mut self) -> Result<Option<Chunk>> {
-        if !self.has_written && self.pending_bytes <= FRESH_BYTES_MAX {
+    pub fn finish(mut self, edit: &mut Edit, trees: &mut [Tree]) -> Result<Option<Chunk>> {
+        if !self.has_written && (self.pending_bytes <= FRESH_BYTES_MAX || edit.is_replaying()) {
             if self.pending.is_empty() {
                 return Ok(None);
             }
             let chunk = Chunk::concat(self.pending)?;
-            append_fresh(self.edit, &self.groups, self.trees, &chunk)?;
+            append_fresh(edit, &self.groups, trees, &chunk)?;
             return Ok(Some(chunk));
         }
-        self.submit_pending()?;
+        self.submit_pending(edit, trees)?;
         while !self.pipeline.is_empty() {
-            self.link_next()?;
+            self.link_next(edit, trees)?;
         }
         Ok(None)
     }
 }
 
-pub(super) fn append_fresh(
-    edit: &mut Edit,
-    groups: &[Group],
-    trees: &mut [Tree],
-    chunk: &Chunk,
-) -> Result<()> {
+fn append_fresh(edit: &mut Edit, groups: &[Group], trees: &mut [Tree], chunk: &Chunk) -> Result<()> {
     let pages = encode(groups, chunk, PageSink::Fresh(Vec::new()))?;
     trees.iter_mut().zip(pages).try_for_each(|(tree, pages)| edit.append_fresh(tree, pages))
 }

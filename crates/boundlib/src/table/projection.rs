@@ -21,12 +21,12 @@ pub(super) struct Projection {
 
 impl Projection {
     pub fn new(table: TableSnapshot, columns: Vec<usize>, is_stored: bool) -> Arc<Projection> {
-        let design = &table.state.design;
-        let mut part_of = vec![None; design.groups.len()];
+        let definition = &table.state.definition;
+        let mut part_of = vec![None; definition.groups.len()];
         let mut parts: Vec<(usize, Vec<usize>)> = Vec::new();
         let mut sources = Vec::with_capacity(columns.len());
         for &column in &columns {
-            let place = &design.columns[column];
+            let place = &definition.columns[column];
             let part = *part_of[place.group].get_or_insert_with(|| {
                 parts.push((place.group, Vec::new()));
                 parts.len() - 1
@@ -34,9 +34,9 @@ impl Projection {
             sources.push((column, part, parts[part].1.len()));
             parts[part].1.push(place.slot);
         }
-        let all = design.schema();
+        let all = definition.schema();
         let schema = if is_stored {
-            let field = |&column: &usize| Field::new("", design.columns[column].storage.clone(), true);
+            let field = |&column: &usize| Field::new("", definition.columns[column].storage.clone(), true);
             Arc::new(Schema::new(columns.iter().map(field).collect::<Vec<_>>()))
         } else if columns.iter().copied().eq(0..all.fields().len()) {
             all.clone()
@@ -54,8 +54,8 @@ impl Projection {
 
     /// The most rows that one batch can hold.
     pub fn rows_max(&self) -> usize {
-        let groups = &self.table.state.design.groups;
-        self.parts.iter().map(|(group, _)| groups[*group].shape.rows_max()).min().unwrap_or(usize::MAX)
+        let groups = &self.table.state.definition.groups;
+        self.parts.iter().map(|(group, _)| groups[*group].page_schema.rows_max()).min().unwrap_or(usize::MAX)
     }
 
     /// `arrays` are those of each part, in their storage types.
@@ -73,7 +73,7 @@ impl Projection {
 impl TableSnapshot {
     /// A stored array of `column` in its declared type.
     pub(super) fn raise(&self, column: usize, array: ArrayRef) -> Result<ArrayRef> {
-        let dictionaries = self.state.design.columns[column].dictionaries.clone();
+        let dictionaries = self.state.definition.columns[column].dictionaries.clone();
         if dictionaries.is_empty() {
             return Ok(array);
         }

@@ -4,12 +4,13 @@
 
 use std::ops::Range;
 
+use super::apply::{self, Append};
 use super::conform::Chunk;
-use super::{loader, rewrite};
-use crate::codec::{Encoder, PAGE_ROWS_MAX, PageShape, decode_page};
+use super::rewrite;
+use crate::codec::{Encoder, PAGE_ROWS_MAX, PageSchema, decode_page};
 use crate::error::{Error, Result};
-use crate::library::Edit;
 use crate::member::TableState;
+use crate::state::Edit;
 use crate::tree::Child;
 use crate::wire::{Put, Reader};
 
@@ -17,22 +18,22 @@ const APPEND: u8 = 1;
 const UPDATE: u8 = 2;
 const DELETE: u8 = 3;
 
-/// Runs `work` on the shape of a page of just these columns.
-fn with_shape<T>(
+/// Runs `work` on the page schema of a page of just these columns.
+fn with_page_schema<T>(
     table: &TableState,
     columns: &[usize],
-    work: impl FnOnce(&PageShape) -> Result<T>,
+    work: impl FnOnce(&PageSchema) -> Result<T>,
 ) -> Result<T> {
-    match &table.design.groups[..] {
-        [group] if group.columns == columns => work(&group.shape),
-        _ => {
-            work(&PageShape::new(columns.iter().map(|&column| table.design.columns[column].storage.clone()))?)
-        }
+    match &table.definition.groups[..] {
+        [group] if group.columns == columns => work(&group.page_schema),
+        _ => work(&PageSchema::new(
+            columns.iter().map(|&column| table.definition.columns[column].storage.clone()),
+        )?),
     }
 }
 
 fn all_columns(table: &TableState) -> Vec<usize> {
-    (0..table.design.columns.len()).collect()
+    (0..table.definition.columns.len()).collect()
 }
 
 /// The record so far, to which the rest of a change is to be added. `None` if it won't be logged.
@@ -48,18 +49,24 @@ fn start<'a>(edit: &'a mut Edit, kind: u8, name: &str, count: usize) -> Option<&
 }
 
 fn put_values(out: &mut Vec<u8>, table: &TableState, columns: &[usize], chunk: &Chunk) -> Result<()> {
-    with_shape(table, columns, |shape| {
-        out.put_bytes(&Encoder::new(shape, &chunk.columns)?.page(&(0..chunk.rows)));
+    with_page_schema(table, columns, |page_schema| {
+        out.put_bytes(&Encoder::new(page_schema, &chunk.columns)?.page(&(0..chunk.rows)));
         Ok(())
     })
 }
 
 fn read_values(reader: &mut Reader, table: &TableState, columns: &[usize], rows: usize) -> Result<Chunk> {
     let page = reader.bytes()?;
-    Ok(Chunk { columns: with_shape(table, columns, |shape| decode_page(shape, page, rows as u64))?, rows })
+    Ok(Chunk {
+        columns: with_page_schema(table, columns, |page_schema| decode_page(page_schema, page, rows as u64))?,
+        rows,
+    })
 }
 
 pub(super) fn log_append(edit: &mut Edit, name: &str, table: &TableState, chunk: &Chunk) -> Result<()> {
+    if edit.record().is_none() {
+        return Ok(());
+    }
     // Rows that became one page of one group are already encoded as the record needs them.
     let last = match &table.trees[..] {
         [tree] => Some(tree.locate(edit.pager(), tree.rows - 1)?)
@@ -122,7 +129,8 @@ pub(crate) fn replay(edit: &mut Edit, record: &[u8]) -> Result<()> {
             Err(Error::NoMember(_) | Error::Invalid(_)) => return Err(reader.malformed()),
             table => TableState::clone(&*table?),
         };
-        replay_change(edit, &mut reader, kind, count, &mut table).map_err(|error| error.in_member(name))?;
+        replay_change(edit, name, &mut reader, kind, count, &mut table)
+            .map_err(|error| error.in_member(name))?;
         edit.put_table(name, table)?;
     }
     Ok(())
@@ -151,6 +159,7 @@ pub(crate) fn changes(record: &[u8]) -> Result<Vec<(&str, &[u8])>> {
 
 fn replay_change(
     edit: &mut Edit,
+    name: &str,
     reader: &mut Reader,
     kind: u8,
     count: usize,
@@ -159,21 +168,22 @@ fn replay_change(
     match kind {
         APPEND => {
             let chunk = read_values(reader, table, &all_columns(table), count)?;
-            table.rows += count as u64;
-            loader::append_fresh(edit, &table.design.groups, &mut table.trees, &chunk)
+            let mut append = Append::new(edit, name, table);
+            append.push(chunk)?;
+            append.finish()
         }
         UPDATE => {
             let rows = read_ascending(reader, count, table.rows)?;
             let column_count = reader.count()?;
-            let columns = read_ascending(reader, column_count, table.design.columns.len() as u64)?;
+            let columns = read_ascending(reader, column_count, table.definition.columns.len() as u64)?;
             let columns: Vec<usize> = columns.into_iter().map(|column| column as usize).collect();
             let values = read_values(reader, table, &columns, count)?;
-            rewrite::update(edit, table, &rewrite::Update { rows, columns, values }.into())
+            apply::update(edit, name, table, rewrite::Update { rows, columns, values })
         }
         DELETE => {
             let bounds = read_ascending(reader, 2 * count, table.rows + 1)?;
             let ranges: Vec<_> = bounds.as_chunks().0.iter().map(|&[start, end]| start..end).collect();
-            rewrite::delete(edit, table, &ranges.into())
+            apply::delete(edit, name, table, ranges)
         }
         _ => Err(reader.malformed()),
     }

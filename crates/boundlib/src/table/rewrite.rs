@@ -10,10 +10,10 @@ use boundlib_io::BLOCK_BYTES;
 
 use super::conform::Chunk;
 use super::loader::FRESH_BYTES_MAX;
-use crate::codec::{Encoder, Overwrite, PageSink, Patcher};
+use crate::codec::{Encoder, Overwrite, Patcher};
 use crate::error::Result;
-use crate::library::Edit;
-use crate::member::{Group, TableState, pages};
+use crate::member::{Group, PageSink, TableState, pages};
+use crate::state::Edit;
 use crate::store::Pager;
 use crate::tree::{self, Located, Replacement};
 use crate::workers;
@@ -68,7 +68,7 @@ struct Job {
 
 pub(super) fn update(edit: &mut Edit, table: &mut TableState, update: &Arc<Update>) -> Result<()> {
     let mut groups: Vec<usize> =
-        update.columns.iter().map(|&column| table.design.columns[column].group).collect();
+        update.columns.iter().map(|&column| table.definition.columns[column].group).collect();
     groups.sort_unstable();
     groups.dedup();
     let touched = groups
@@ -138,7 +138,7 @@ fn rewrite(
     let stays_fresh = edit.is_replaying() || (is_small && touched_bytes <= FRESH_PAGES_BYTES_MAX);
     let mut jobs = Vec::new();
     for (group, list) in touched {
-        let rows_max = table.design.groups[group].shape.rows_max() as u64;
+        let rows_max = table.definition.groups[group].page_schema.rows_max() as u64;
         let mut pages = list.into_iter().peekable();
         while let Some(first) = pages.next() {
             let (mut size_bytes, mut rows, mut list) =
@@ -161,7 +161,7 @@ fn rewrite(
             jobs.push((3 * size_bytes, Job { group, list, homes, sink }));
         }
     }
-    let (pager, groups) = (edit.pager().clone(), table.design.groups.clone());
+    let (pager, groups) = (edit.pager().clone(), table.definition.groups.clone());
     let work = move |job: Job| Ok((job.group, run(&pager, &groups[job.group], &change, job)?));
     let results = match stays_fresh {
         true => jobs.into_iter().map(|(_, job)| work(job)).collect::<Result<_>>()?,
@@ -185,7 +185,7 @@ fn run(pager: &Pager, group: &Group, change: &Change, job: Job) -> Result<Vec<Re
         pages::from_fetched(list, &fetched, &mut 0)?
     };
     let patcher = match change {
-        Change::Update(update) => Some((update, Patcher::new(&group.shape, update.values_of(group))?)),
+        Change::Update(update) => Some((update, Patcher::new(&group.page_schema, update.values_of(group))?)),
         Change::Delete(_) => None,
     };
     let patches = list.iter().zip(&plain).map(|(page, bytes)| {
@@ -201,7 +201,7 @@ fn run(pager: &Pager, group: &Group, change: &Change, job: Job) -> Result<Vec<Re
         .map(|index| (list[index].clone(), &plain[index][..]))
         .unzip();
     let (columns, kept) = changed(group, &rest, &rest_plain, change)?;
-    let encoder = Encoder::new(&group.shape, &columns)?;
+    let encoder = Encoder::new(&group.page_schema, &columns)?;
     let page_bytes = group.paging.page_bytes_of(&encoder, &(0..kept.iter().sum()));
 
     let (mut sink, mut kept, mut spans) = (job.sink, kept.into_iter(), Vec::new());
@@ -211,7 +211,7 @@ fn run(pager: &Pager, group: &Group, change: &Change, job: Job) -> Result<Vec<Re
         sink.aim(job.homes[index]);
         let counts = if let Some(overwrites) = &patches[index] {
             group.paging.push_patched(
-                &group.shape,
+                &group.page_schema,
                 (&plain[index], run[0].row_count()),
                 overwrites,
                 &mut sink,
@@ -245,7 +245,7 @@ fn changed(
     if list.is_empty() {
         return Ok(Default::default());
     }
-    let mut columns = pages::decode(&group.shape, list, plain)?;
+    let mut columns = pages::decode(&group.page_schema, list, plain)?;
     let kept = match change {
         Change::Update(update) => {
             apply_update(&mut columns, group, list, update)?;

@@ -7,7 +7,7 @@ use arrow_schema::{DataType, SchemaRef};
 use boundlib_io::SharedBytes;
 
 use super::{TableSnapshot, out_of_range};
-use crate::codec::{Cell, Decoder, PageShape, PageView, Part};
+use crate::codec::{Cell, Decoder, PageSchema, PageView, Part};
 use crate::error::{Error, Result};
 use crate::tree::{self, Located};
 
@@ -43,16 +43,16 @@ pub struct Row {
 }
 
 impl Row {
-    pub(super) fn read(table: TableSnapshot, number: u64) -> Result<Row> {
+    pub(crate) fn read(table: TableSnapshot, number: u64) -> Result<Row> {
         if number >= table.len() {
             return Err(out_of_range(table.name(), number, table.len()));
         }
         let pager = table.pager();
-        let groups = &table.state.design.groups;
+        let groups = &table.state.definition.groups;
         let page = |group: usize, located: &Located, bytes: SharedBytes| {
             let (rows, index) = (located.row_count(), (number - located.rows.start) as usize);
-            PageView::prefetch_layout(&groups[group].shape, &bytes, rows);
-            PageView::prefetch_row(&groups[group].shape, &bytes, rows, index);
+            PageView::prefetch_layout(&groups[group].page_schema, &bytes, rows);
+            PageView::prefetch_row(&groups[group].page_schema, &bytes, rows, index);
             RowPage { bytes, rows, index }
         };
         let read = || match &table.state.trees[..] {
@@ -79,8 +79,9 @@ impl Row {
     /// The value of the `column`th column. A dictionary column gives its value, not its key.
     #[inline]
     pub fn get(&self, column: usize) -> Result<Value<'_>> {
-        let value =
-            self.find(column).and_then(|(shape, _, view, index)| self.value(column, shape, &view, index));
+        let value = self
+            .find(column)
+            .and_then(|(page_schema, _, view, index)| self.value(column, page_schema, &view, index));
         value.map_err(|error| self.locate(error))
     }
 
@@ -88,19 +89,19 @@ impl Row {
     /// than [`Row::get`], which checks the page's sections at every call.
     #[inline]
     pub fn for_each(&self, mut visit: impl FnMut(usize, Value<'_>)) -> Result<()> {
-        let columns = &self.table.state.design.columns;
+        let columns = &self.table.state.definition.columns;
         let mut column = 0;
         for run in columns.chunk_by(|a, b| a.group == b.group) {
-            let (shape, _, view, index) = self.find(column).map_err(|error| self.locate(error))?;
+            let (page_schema, _, view, index) = self.find(column).map_err(|error| self.locate(error))?;
             for place in run {
-                let value = match (&place.storage, view.word(shape, place.slot, index)) {
+                let value = match (&place.storage, view.word(page_schema, place.slot, index)) {
                     (DataType::Float64, Some(bits)) => Value::Float(f64::from_bits(bits)),
                     (DataType::Int64 | DataType::Timestamp(..), Some(bits))
                         if place.dictionaries.is_empty() =>
                     {
                         Value::Int(bits as i64)
                     }
-                    _ => self.value(column, shape, &view, index).map_err(|error| self.locate(error))?,
+                    _ => self.value(column, page_schema, &view, index).map_err(|error| self.locate(error))?,
                 };
                 visit(column, value);
                 column += 1;
@@ -112,9 +113,9 @@ impl Row {
     /// The value of the `column`th column, of any type, as an array of one.
     pub fn array(&self, column: usize) -> Result<ArrayRef> {
         let decode = || {
-            let (shape, slot, view, index) = self.find(column)?;
+            let (page_schema, slot, view, index) = self.find(column)?;
             let slots = [slot];
-            let mut decoder = Decoder::new(shape, &slots, 1, 0)?;
+            let mut decoder = Decoder::new(page_schema, &slots, 1, 0)?;
             decoder.append(&[Part::new(view, index..index + 1)])?;
             self.table.raise(column, decoder.finish()?.swap_remove(0))
         };
@@ -127,10 +128,10 @@ impl Row {
     }
 
     #[inline]
-    fn find(&self, column: usize) -> Result<(&PageShape, usize, PageView<'_>, usize)> {
-        let design = &self.table.state.design;
-        let Some(place) = design.columns.get(column) else {
-            let (name, count) = (self.table.name(), design.columns.len());
+    fn find(&self, column: usize) -> Result<(&PageSchema, usize, PageView<'_>, usize)> {
+        let definition = &self.table.state.definition;
+        let Some(place) = definition.columns.get(column) else {
+            let (name, count) = (self.table.name(), definition.columns.len());
             return Err(Error::OutOfRange(format!(
                 "table {name:?} has {count} columns, so there is no column {column}"
             )));
@@ -139,20 +140,20 @@ impl Row {
             (Some(first), 0) => first,
             (_, group) => &self.later_pages[group - 1],
         };
-        let shape = &design.groups[place.group].shape;
-        Ok((shape, place.slot, PageView::new(shape, &page.bytes, page.rows)?, page.index))
+        let page_schema = &definition.groups[place.group].page_schema;
+        Ok((page_schema, place.slot, PageView::new(page_schema, &page.bytes, page.rows)?, page.index))
     }
 
     #[inline]
     fn value<'a>(
         &'a self,
         column: usize,
-        shape: &PageShape,
+        page_schema: &PageSchema,
         view: &PageView<'a>,
         index: usize,
     ) -> Result<Value<'a>> {
-        let place = &self.table.state.design.columns[column];
-        let value = match view.cell(shape, place.slot, index)? {
+        let place = &self.table.state.definition.columns[column];
+        let value = match view.cell(page_schema, place.slot, index)? {
             Cell::Null => Value::Null,
             Cell::Bool(value) => Value::Bool(value),
             Cell::Bytes(bytes) => from_bytes(&place.storage, bytes)?,

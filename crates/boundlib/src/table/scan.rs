@@ -175,7 +175,7 @@ impl Scan {
 }
 
 fn read(projection: &Projection, work: &Work) -> Result<RecordBatch> {
-    let (pager, design) = (projection.table.pager(), &projection.table.state.design);
+    let (pager, definition) = (projection.table.pager(), &projection.table.state.definition);
     let rows = (work.rows.end - work.rows.start) as usize;
     let in_work = |error: Error| error.in_rows(work.rows.clone());
     let pointers = work.lists.iter().map(|list| tree::stored(list)).collect::<Vec<_>>().concat();
@@ -188,19 +188,20 @@ fn read(projection: &Projection, work: &Work) -> Result<RecordBatch> {
     let mut next = 0;
     let mut arrays: Vec<Vec<ArrayRef>> = Vec::with_capacity(work.lists.len());
     for ((group, slots), list) in projection.parts.iter().zip(&work.lists) {
-        let shape = &design.groups[*group].shape;
+        let page_schema = &definition.groups[*group].page_schema;
         let plain_bytes = pages::plain_bytes(list);
         // Part of a page is part of its bytes.
         let listed_rows: u64 = list.iter().map(Located::row_count).sum();
         let wanted_bytes = (plain_bytes as f64 * rows as f64 / listed_rows.max(1) as f64) as usize;
-        let mut decoder = Decoder::new(shape, slots, rows, wanted_bytes.min(plain_bytes)).map_err(in_work)?;
+        let mut decoder =
+            Decoder::new(page_schema, slots, rows, wanted_bytes.min(plain_bytes)).map_err(in_work)?;
         for step in list.chunks(step_pages(list, plain_bytes)) {
             if is_pooled {
-                pages::append(&mut decoder, shape, step, &tree::load_pages(pager, step)?, &work.rows)?;
+                pages::append(&mut decoder, page_schema, step, &tree::load_pages(pager, step)?, &work.rows)?;
             } else if let Some(all) = &all {
                 pages::append(
                     &mut decoder,
-                    shape,
+                    page_schema,
                     step,
                     &pages::from_fetched(step, all, &mut next)?,
                     &work.rows,
@@ -210,7 +211,7 @@ fn read(projection: &Projection, work: &Work) -> Result<RecordBatch> {
                 let fetched = pager.fetch(&pointers, true).map_err(|error| pages::in_pages(error, step))?;
                 pages::append(
                     &mut decoder,
-                    shape,
+                    page_schema,
                     step,
                     &pages::from_fetched(step, &fetched, &mut 0)?,
                     &work.rows,

@@ -3,14 +3,14 @@
 use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
-use arrow_array::{BooleanArray, RecordBatch};
+use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 
 use super::projection::Projection;
 use super::{Row, Scan, take};
 use crate::error::{Error, Result};
-use crate::library::Snapshot;
 use crate::member::TableState;
+use crate::state::{Edit, Snapshot, as_table};
 use crate::store::Pager;
 
 /// A table at one commit. Its space is not reused while this, or a scan or row of it, is alive.
@@ -19,6 +19,21 @@ pub struct TableSnapshot {
     pub(crate) snapshot: Snapshot,
     pub(crate) name: Arc<str>,
     pub(crate) state: Arc<TableState>,
+}
+
+impl Snapshot {
+    /// The table `name` at this commit.
+    pub fn table(&self, name: &str) -> Result<TableSnapshot> {
+        let state = as_table(&*self.member(name)?, name)?;
+        Ok(TableSnapshot { snapshot: self.clone(), name: name.into(), state })
+    }
+}
+
+impl Edit {
+    /// For reading `table` during this change.
+    pub fn view(&self, name: &str, table: Arc<TableState>) -> TableSnapshot {
+        TableSnapshot { snapshot: Snapshot::new(self.state.clone()), name: name.into(), state: table }
+    }
 }
 
 impl TableSnapshot {
@@ -35,7 +50,7 @@ impl TableSnapshot {
     }
 
     pub fn schema(&self) -> &SchemaRef {
-        self.state.design.schema()
+        self.state.definition.schema()
     }
 
     /// One row. When its page is in the pool this makes no system call and builds no Arrow array.
@@ -67,41 +82,13 @@ impl TableSnapshot {
         Ok(Scan::new(self.project(columns)?, self.clamp(rows)))
     }
 
-    /// The numbers of the rows for which `test`, given batches of `columns`, is true.
-    pub fn find(
-        &self,
-        columns: Option<&[&str]>,
-        mut test: impl FnMut(&RecordBatch) -> Result<BooleanArray>,
-    ) -> Result<Vec<u64>> {
-        let (mut scan, mut found, mut first_row) = (self.scan(columns, ..)?, Vec::new(), 0);
-        while let Some(batch) = scan.next_batch()? {
-            let answers = test(&batch)?;
-            if answers.len() != batch.num_rows() {
-                return Err(Error::Invalid(format!(
-                    "the test gave {} answers for {} rows",
-                    answers.len(),
-                    batch.num_rows()
-                )));
-            }
-            found.extend(
-                answers
-                    .iter()
-                    .zip(first_row..)
-                    .filter(|(answer, _)| *answer == Some(true))
-                    .map(|(_, row)| row),
-            );
-            first_row += batch.num_rows() as u64;
-        }
-        Ok(found)
-    }
-
     /// Every row of some columns, in their storage types.
     pub(crate) fn scan_stored(&self, columns: Vec<usize>) -> Scan {
         Scan::new(Projection::new(self.clone(), columns, true), 0..self.len())
     }
 
     fn project(&self, columns: Option<&[&str]>) -> Result<Arc<Projection>> {
-        Ok(Projection::new(self.here()?, self.state.design.select(&self.name, columns)?, false))
+        Ok(Projection::new(self.here()?, self.state.definition.select(&self.name, columns)?, false))
     }
 
     fn clamp(&self, rows: impl RangeBounds<u64>) -> Range<u64> {

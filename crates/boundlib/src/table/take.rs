@@ -10,9 +10,10 @@ use arrow_array::RecordBatch;
 use super::out_of_range;
 use super::projection::Projection;
 use crate::error::Result;
+use crate::interrupt;
 use crate::member::pages;
 use crate::tree::Located;
-use crate::{interrupt, workers};
+use crate::workers;
 use gather::gather;
 
 /// The pages held at once. A take that needs more reads them in order, in rounds.

@@ -9,9 +9,9 @@ use super::alter::reload_in_pieces;
 use super::cast;
 use super::conform::Chunk;
 use crate::error::Result;
-use crate::library::Edit;
-use crate::member::types::{self, child_fields};
-use crate::member::{Design, Plan, TableState};
+use crate::member::{Declaration, Definition, TableState};
+use crate::state::Edit;
+use crate::types::{self, child_fields};
 
 /// Nulls that took no room may now take much, so old rows are converted a few at a time.
 const PIECE_ROWS: usize = 4096;
@@ -74,10 +74,10 @@ pub(super) fn widen(
     settled: &[(usize, FieldRef)],
 ) -> Result<()> {
     let old = Arc::new(table.clone());
-    let mut fields = old.design.schema().fields().to_vec();
+    let mut fields = old.definition.schema().fields().to_vec();
     settled.iter().for_each(|(column, field)| fields[*column] = field.clone());
     table.dictionaries.clear();
-    for (field, column) in fields.iter_mut().zip(&old.design.columns) {
+    for (field, column) in fields.iter_mut().zip(&old.definition.columns) {
         let mut dictionaries = old.dictionaries[column.dictionaries.clone()].iter().cloned();
         *field = types::map_dictionaries(field, &mut |field| {
             let dictionary = dictionaries.next().unwrap_or_default();
@@ -86,13 +86,13 @@ pub(super) fn widen(
             with_wider_keys(field, count)
         });
     }
-    let schema = Arc::new(Schema::new_with_metadata(fields, old.design.schema().metadata.clone()));
-    table.design = Design::new(Plan { schema, ..old.design.plan.clone() })?;
+    let schema = Arc::new(Schema::new_with_metadata(fields, old.definition.schema().metadata.clone()));
+    table.definition = Definition::new(Declaration { schema, ..old.definition.declaration.clone() })?;
 
     let view = edit.view(name, old.clone());
-    for (group, tree) in table.design.groups.iter().zip(&mut table.trees) {
-        let storage = |column: usize| &table.design.columns[column].storage;
-        if group.columns.iter().all(|&column| storage(column) == &old.design.columns[column].storage) {
+    for (group, tree) in table.definition.groups.iter().zip(&mut table.trees) {
+        let storage = |column: usize| &table.definition.columns[column].storage;
+        if group.columns.iter().all(|&column| storage(column) == &old.definition.columns[column].storage) {
             continue;
         }
         let targets: Vec<_> =

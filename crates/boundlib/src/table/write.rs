@@ -7,16 +7,16 @@ use arrow_schema::{FieldRef, Metadata, Schema, SchemaRef};
 use boundlib_io::BLOCK_BYTES;
 use foldhash::HashMap;
 
-use super::conform::{Chunk, Conformer, used_bytes};
-use super::loader::Loader;
-use super::record;
+use super::apply::Append;
+use super::conform::{Conformer, used_bytes};
 use crate::error::{Error, Result};
 use crate::interrupt;
-use crate::library::Edit;
 use crate::limits::PAGE_BYTES_MAX;
-use crate::member::design::{LayoutKind, check_schema};
-use crate::member::{Design, Plan, TableState, types};
+use crate::member::definition::{LayoutKind, check_schema};
+use crate::member::{Declaration, Definition, TableState};
 use crate::options::{Compression, Layout, WriteOptions};
+use crate::state::Edit;
+use crate::types;
 
 /// In the row layout, a column of strings or bytes this large on average gets a group of its own.
 const APART_BYTES: usize = 2048;
@@ -54,8 +54,11 @@ pub(crate) fn build(
     let count = schema.fields().len() as u64;
     let (layout, groups) = group_columns(name, &schema, &options.layout, head.last())?;
     let (column_ids, compression) = ((0..count).collect(), options.compression);
-    let plan = Plan { schema, column_ids, next_column_id: count, groups, layout, compression, page_bytes };
-    let mut table = TableState::empty(Design::new(plan)?);
+    let declaration =
+        Declaration { schema, column_ids, next_column_id: count, groups, layout, compression, page_bytes };
+    // The log has no record for a new table.
+    edit.require_checkpoint();
+    let mut table = TableState::empty(Definition::new(declaration)?);
     load(edit, name, &mut table, &incoming, &mut head.into_iter().map(Ok).chain(batches))?;
     Ok(table)
 }
@@ -64,27 +67,23 @@ pub(crate) fn build(
 pub(crate) fn append(edit: &mut Edit, name: &str, reader: &mut dyn RecordBatchReader) -> Result<u64> {
     let before = edit.table(name)?;
     let mut table = TableState::clone(&before);
-    let fresh = load(edit, name, &mut table, &reader.schema(), &mut batches(reader))?;
+    load(edit, name, &mut table, &reader.schema(), &mut batches(reader))?;
     let added = table.rows - before.rows;
-    if let Some(chunk) = fresh {
-        record::log_append(edit, name, &table, &chunk)?;
-    }
     if added > 0 || edit.needs_checkpoint() {
         edit.put_table(name, table)?;
     }
     Ok(added)
 }
 
-/// Returns the rows if they stayed in memory.
 fn load(
     edit: &mut Edit,
     name: &str,
     table: &mut TableState,
     incoming: &Schema,
     batches: &mut Batches,
-) -> Result<Option<Chunk>> {
+) -> Result<()> {
     let mut conformer = Conformer::new(edit.pager(), name, table, incoming, true)?;
-    let mut loader = Loader::new(edit, table.design.groups.clone(), &mut table.trees);
+    let mut append = Append::new(edit, name, table);
     for batch in batches {
         let batch = batch?;
         let rows = batch.num_rows();
@@ -102,18 +101,17 @@ fn load(
                 if let Some(chunk) = conformer.lower(piece)? {
                     break chunk;
                 }
-                loader.finish()?;
+                append.finish()?;
                 conformer.widen(edit, table, piece)?;
-                loader = Loader::new(edit, table.design.groups.clone(), &mut table.trees);
+                append = Append::new(edit, name, table);
             };
-            table.rows += chunk.rows as u64;
-            loader.push(chunk)?;
+
+            append.push(chunk)?;
         }
         interrupt::check()?;
     }
-    let fresh = loader.finish()?;
-    conformer.finish(edit, table)?;
-    Ok(fresh)
+    append.finish()?;
+    conformer.finish(edit, table)
 }
 
 fn page_bytes(options: &WriteOptions) -> Result<Option<usize>> {

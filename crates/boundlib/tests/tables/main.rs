@@ -2,6 +2,7 @@
 
 mod categories;
 mod generate;
+mod layers;
 mod model;
 mod space;
 

@@ -9,7 +9,7 @@ use arrow_schema::DataType;
 use super::build;
 use crate::codec::bits::Ends;
 use crate::codec::output::Output;
-use crate::codec::shape::Shape;
+use crate::codec::physical::Physical;
 use crate::codec::unchecked::ascii_strings;
 use crate::codec::view::{malformed, read_child, read_validity};
 use crate::error::{Error, Result};
@@ -94,41 +94,42 @@ enum Body {
 
 impl Builder {
     /// A builder for about `rows` values, which take about `plain_bytes` in their pages.
-    pub fn new(shape: &Shape, rows: usize, plain_bytes: usize) -> Result<Builder> {
+    pub fn new(physical: &Physical, rows: usize, plain_bytes: usize) -> Result<Builder> {
         let rows = rows.min(plain_bytes.saturating_mul(8));
-        let boxed = |shape, rows| Builder::new(shape, rows, plain_bytes).map(Box::new);
-        let body = match shape {
-            Shape::Null => Body::Null,
-            Shape::Bool => Body::Bool(BooleanBufferBuilder::new(rows)),
-            &Shape::Fixed { width, .. } => Body::Fixed {
+        let boxed = |physical, rows| Builder::new(physical, rows, plain_bytes).map(Box::new);
+        let body = match physical {
+            Physical::Null => Body::Null,
+            Physical::Bool => Body::Bool(BooleanBufferBuilder::new(rows)),
+            &Physical::Fixed { width, .. } => Body::Fixed {
                 width,
                 values: Output::with_capacity(rows.saturating_mul(width).min(plain_bytes))?,
             },
-            &Shape::Bytes { large } => Body::Bytes {
+            &Physical::Bytes { large } => Body::Bytes {
                 offsets: Offsets::new(rows, large)?,
                 values: Output::with_capacity(plain_bytes)?,
             },
-            Shape::List { large, child } => {
-                let items = if let Shape::Fixed { .. } = **child { usize::MAX } else { rows };
+            Physical::List { large, child } => {
+                let items = if let Physical::Fixed { .. } = **child { usize::MAX } else { rows };
                 Body::List { offsets: Offsets::new(rows, *large)?, child: boxed(child, items)? }
             }
-            Shape::FixedList { length, child } => {
+            Physical::FixedList { length, child } => {
                 Body::FixedList { length: *length, child: boxed(child, rows.saturating_mul(*length))? }
             }
-            Shape::Struct(shapes) => {
-                let children =
-                    shapes.iter().map(|shape| Builder::new(shape, rows, plain_bytes / shapes.len()));
+            Physical::Struct(physicals) => {
+                let children = physicals
+                    .iter()
+                    .map(|physical| Builder::new(physical, rows, plain_bytes / physicals.len()));
                 Body::Struct(children.collect::<Result<_>>()?)
             }
-            Shape::Union { dense, children } => Body::Union {
+            Physical::Union { dense, children } => Body::Union {
                 type_ids: Vec::new(),
                 offsets: dense.then(Vec::new),
                 children: children
                     .iter()
-                    .map(|(id, shape)| Ok((*id, Builder::new(shape, 0, 0)?)))
+                    .map(|(id, physical)| Ok((*id, Builder::new(physical, 0, 0)?)))
                     .collect::<Result<_>>()?,
             },
-            Shape::Runs { end_width, child } => {
+            Physical::Runs { end_width, child } => {
                 Body::Runs { end_width: *end_width, ends: Output::with_capacity(0)?, child: boxed(child, 0)? }
             }
         };
@@ -187,7 +188,7 @@ impl Builder {
 
     pub fn finish(self, data_type: &DataType) -> Result<ArrayData> {
         let nulls = self.validity.finish(self.length);
-        let fields = crate::member::types::child_fields(data_type);
+        let fields = crate::types::child_fields(data_type);
         let finish_all = |children: Vec<Builder>| -> Result<Vec<ArrayData>> {
             children.into_iter().zip(&fields).map(|(child, field)| child.finish(field.data_type())).collect()
         };

@@ -8,7 +8,7 @@ use arrow_array::RecordBatch;
 use boundlib_io::SharedBytes;
 
 use super::{PARALLEL_ROWS_MIN, readers, shares, split};
-use crate::codec::{Decoder, PageShape, PageView, Part};
+use crate::codec::{Decoder, PageSchema, PageView, Part};
 use crate::error::Result;
 use crate::member::pages;
 use crate::store::Pager;
@@ -119,7 +119,8 @@ fn decode(
 ) -> Result<RecordBatch> {
     let (rows, mut arrays) = (&rows[span.clone()], Vec::with_capacity(found.len()));
     for ((group, slots), Found { list, page_of }) in projection.parts.iter().zip(found) {
-        let (shape, page_of) = (&projection.table.state.design.groups[*group].shape, &page_of[span.clone()]);
+        let (page_schema, page_of) =
+            (&projection.table.state.definition.groups[*group].page_schema, &page_of[span.clone()]);
         let (mut row_bytes, mut page_bytes) = (0.0, 0);
         for located in page_of.iter().map(|&page| &list[page as usize]) {
             row_bytes += located.child.plain_bytes() as f64 / located.row_count() as f64;
@@ -131,12 +132,14 @@ fn decode(
         let mut append = |parts: &[Part]| {
             let decoder = match &mut decoder {
                 Some(decoder) => decoder,
-                none => none.insert(Decoder::new(shape, slots, rows.len(), row_bytes.ceil() as usize)?),
+                none => none.insert(Decoder::new(page_schema, slots, rows.len(), row_bytes.ceil() as usize)?),
             };
             decoder.append(parts).map_err(in_list)
         };
         if let Some(own) = pooled.as_mut().and_then(|pooled| pooled.split_off(..list.len())) {
-            append(&parts(shape, rows, |at| (&list[page_of[at] as usize], &own[page_of[at] as usize]))?)?;
+            append(&parts(page_schema, rows, |at| {
+                (&list[page_of[at] as usize], &own[page_of[at] as usize])
+            })?)?;
         } else {
             let step_rows = (rows.len() * STEP_BYTES / page_bytes.max(1)).max(1);
             for (rows, page_of) in rows.chunks(step_rows).zip(page_of.chunks(step_rows)) {
@@ -144,10 +147,10 @@ fn decode(
                 let pointers = tree::stored(&step);
                 let fetched = projection.table.pager().fetch_missed(&pointers)?;
                 let plain = pages::from_fetched(&step, &fetched, &mut 0)?;
-                append(&parts(shape, rows, |at| (&step[at], &plain[at]))?)?;
+                append(&parts(page_schema, rows, |at| (&step[at], &plain[at]))?)?;
             }
         }
-        let decoder = decoder.map_or_else(|| Decoder::new(shape, slots, 0, 0), Ok)?;
+        let decoder = decoder.map_or_else(|| Decoder::new(page_schema, slots, 0, 0), Ok)?;
         arrays.push(decoder.finish().map_err(in_list)?);
     }
     projection.batch(&arrays, rows.len())
@@ -155,7 +158,7 @@ fn decode(
 
 /// Each of `rows` in its page, which `page_at` gives by the row's position.
 fn parts<'a>(
-    shape: &PageShape,
+    page_schema: &PageSchema,
     rows: &[u64],
     page_at: impl Fn(usize) -> (&'a Located, &'a [u8]),
 ) -> Result<Vec<Part<'a>>> {
@@ -163,10 +166,10 @@ fn parts<'a>(
     for (position, row) in rows.iter().enumerate() {
         if position + PREFETCH_ROWS < rows.len() {
             let (ahead, page) = page_at(position + PREFETCH_ROWS);
-            PageView::prefetch_layout(shape, page, ahead.row_count());
+            PageView::prefetch_layout(page_schema, page, ahead.row_count());
         }
         let (located, page) = page_at(position);
-        let view = PageView::new(shape, page, located.row_count())
+        let view = PageView::new(page_schema, page, located.row_count())
             .map_err(|error| error.in_rows(located.rows.clone()))?;
         let row = (row - located.rows.start) as usize;
         parts.push(Part::new(view, row..row + 1));

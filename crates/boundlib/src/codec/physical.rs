@@ -9,64 +9,67 @@ use crate::error::{Error, Result};
 const BY_COLUMN_ROWS_MIN: usize = 16;
 
 #[derive(Clone, Debug)]
-pub(super) enum Shape {
+pub(super) enum Physical {
     Null,
     Bool,
     Fixed { width: usize, is_float: bool },
     Bytes { large: bool },
-    List { large: bool, child: Box<Shape> },
-    FixedList { length: usize, child: Box<Shape> },
-    Struct(Vec<Shape>),
-    Union { dense: bool, children: Vec<(i8, Shape)> },
-    Runs { end_width: usize, child: Box<Shape> },
+    List { large: bool, child: Box<Physical> },
+    FixedList { length: usize, child: Box<Physical> },
+    Struct(Vec<Physical>),
+    Union { dense: bool, children: Vec<(i8, Physical)> },
+    Runs { end_width: usize, child: Box<Physical> },
 }
 
-impl Shape {
+impl Physical {
     /// For a storage type: one with no dictionaries or views in it.
-    fn of(data_type: &DataType) -> Result<Shape> {
+    fn of(data_type: &DataType) -> Result<Physical> {
         let unsupported = || Error::Schema(format!("the type {data_type} can't be stored"));
-        let child = |data_type| Shape::of(data_type).map(Box::new);
+        let child = |data_type| Physical::of(data_type).map(Box::new);
         let size = |size: i32| usize::try_from(size).map_err(|_| unsupported());
         Ok(match data_type {
-            DataType::Null => Shape::Null,
-            DataType::Boolean => Shape::Bool,
-            DataType::FixedSizeBinary(width) => Shape::Fixed { width: size(*width)?, is_float: false },
-            DataType::Binary | DataType::Utf8 => Shape::Bytes { large: false },
-            DataType::LargeBinary | DataType::LargeUtf8 => Shape::Bytes { large: true },
+            DataType::Null => Physical::Null,
+            DataType::Boolean => Physical::Bool,
+            DataType::FixedSizeBinary(width) => Physical::Fixed { width: size(*width)?, is_float: false },
+            DataType::Binary | DataType::Utf8 => Physical::Bytes { large: false },
+            DataType::LargeBinary | DataType::LargeUtf8 => Physical::Bytes { large: true },
             DataType::List(item) | DataType::Map(item, _) => {
-                Shape::List { large: false, child: child(item.data_type())? }
+                Physical::List { large: false, child: child(item.data_type())? }
             }
-            DataType::LargeList(item) => Shape::List { large: true, child: child(item.data_type())? },
+            DataType::LargeList(item) => Physical::List { large: true, child: child(item.data_type())? },
             DataType::FixedSizeList(item, length) => {
-                Shape::FixedList { length: size(*length)?, child: child(item.data_type())? }
+                Physical::FixedList { length: size(*length)?, child: child(item.data_type())? }
             }
-            DataType::Struct(fields) => {
-                Shape::Struct(fields.iter().map(|field| Shape::of(field.data_type())).collect::<Result<_>>()?)
-            }
+            DataType::Struct(fields) => Physical::Struct(
+                fields.iter().map(|field| Physical::of(field.data_type())).collect::<Result<_>>()?,
+            ),
             DataType::Union(fields, mode) => {
-                let children = fields.iter().map(|(id, field)| Ok((id, Shape::of(field.data_type())?)));
-                Shape::Union { dense: *mode == UnionMode::Dense, children: children.collect::<Result<_>>()? }
+                let children = fields.iter().map(|(id, field)| Ok((id, Physical::of(field.data_type())?)));
+                Physical::Union {
+                    dense: *mode == UnionMode::Dense,
+                    children: children.collect::<Result<_>>()?,
+                }
             }
-            DataType::RunEndEncoded(ends, values) => Shape::Runs {
+            DataType::RunEndEncoded(ends, values) => Physical::Runs {
                 end_width: ends.data_type().primitive_width().ok_or_else(unsupported)?,
                 child: child(values.data_type())?,
             },
-            other => Shape::Fixed {
+            other => Physical::Fixed {
                 width: other.primitive_width().ok_or_else(unsupported)?,
                 is_float: other.is_floating(),
             },
         })
     }
 
-    /// The most rows that one Arrow array of this shape can hold, as far as the type alone says.
+    /// The most rows that one Arrow array of this type can hold, as far as the type alone says.
     fn rows_max(&self) -> usize {
         match self {
-            Shape::Runs { end_width: 2, .. } => i16::MAX as usize,
-            Shape::Struct(children) => children.iter().map(Shape::rows_max).min().unwrap_or(usize::MAX),
-            Shape::Union { children, .. } => {
+            Physical::Runs { end_width: 2, .. } => i16::MAX as usize,
+            Physical::Struct(children) => children.iter().map(Physical::rows_max).min().unwrap_or(usize::MAX),
+            Physical::Union { children, .. } => {
                 children.iter().map(|(_, child)| child.rows_max()).min().unwrap_or(usize::MAX)
             }
-            Shape::FixedList { length, child } => (child.rows_max() / length.max(&1)).max(1),
+            Physical::FixedList { length, child } => (child.rows_max() / length.max(&1)).max(1),
             _ => usize::MAX,
         }
     }
@@ -83,13 +86,13 @@ pub(super) enum Position {
 #[derive(Debug)]
 pub(super) struct Slot {
     pub data_type: DataType,
-    pub shape: Shape,
+    pub physical: Physical,
     pub position: Position,
 }
 
 /// The columns of a page.
 #[derive(Debug)]
-pub(crate) struct PageShape {
+pub(crate) struct PageSchema {
     pub(super) slots: Vec<Slot>,
     pub(super) fixed_columns: usize,
     pub(super) fixed_row_bytes: usize,
@@ -97,9 +100,9 @@ pub(crate) struct PageShape {
     rows_max: usize,
 }
 
-impl PageShape {
-    pub fn new(storage_types: impl IntoIterator<Item = DataType>) -> Result<PageShape> {
-        let mut page = PageShape {
+impl PageSchema {
+    pub fn new(storage_types: impl IntoIterator<Item = DataType>) -> Result<PageSchema> {
+        let mut page = PageSchema {
             slots: Vec::new(),
             fixed_columns: 0,
             fixed_row_bytes: 0,
@@ -107,8 +110,8 @@ impl PageShape {
             rows_max: usize::MAX,
         };
         for data_type in storage_types {
-            let shape = Shape::of(&data_type)?;
-            let position = if let Shape::Fixed { width, .. } = shape {
+            let physical = Physical::of(&data_type)?;
+            let position = if let Physical::Fixed { width, .. } = physical {
                 page.fixed_columns += 1;
                 page.fixed_row_bytes += width;
                 Position::Fixed { index: page.fixed_columns - 1, before: page.fixed_row_bytes - width, width }
@@ -116,8 +119,8 @@ impl PageShape {
                 page.variable_columns += 1;
                 Position::Variable { index: page.variable_columns - 1 }
             };
-            page.rows_max = page.rows_max.min(shape.rows_max());
-            page.slots.push(Slot { data_type, shape, position });
+            page.rows_max = page.rows_max.min(physical.rows_max());
+            page.slots.push(Slot { data_type, physical, position });
         }
         Ok(page)
     }

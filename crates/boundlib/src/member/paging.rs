@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use boundlib_io::BLOCK_BYTES;
 
-use super::{Encoder, Overwrite, PAGE_ROWS_MAX, PageShape, compress, patch};
+use crate::codec::{Encoder, Overwrite, PAGE_ROWS_MAX, PageSchema, apply_overwrites, compress};
 use crate::error::{Error, Result};
 use crate::limits::ROW_BYTES_MAX;
 use crate::options::Compression;
@@ -87,8 +87,8 @@ impl Paging {
     }
 
     /// Pushes a plain page, compressed if that saves a block.
-    pub fn push(&self, shape: &PageShape, page: &[u8], rows: u64, batch: &mut Batch) -> Result<()> {
-        match compress(self.compression, shape, page, rows)? {
+    pub fn push(&self, page_schema: &PageSchema, page: &[u8], rows: u64, batch: &mut Batch) -> Result<()> {
+        match compress(self.compression, page_schema, page, rows)? {
             Some(compressed) => batch.push_compressed(&compressed, page.len()),
             None => batch.push(page),
         }
@@ -97,20 +97,20 @@ impl Paging {
     /// Adds a changed copy of a plain page to `sink`.
     pub fn push_patched(
         &self,
-        shape: &PageShape,
+        page_schema: &PageSchema,
         (page, rows): (&[u8], u64),
         overwrites: &[Overwrite],
         sink: &mut PageSink,
     ) -> Result<()> {
         if let (PageSink::Stored(batch), Compression::None) = (&mut *sink, self.compression) {
-            patch::apply(page, overwrites, &mut batch.room(page.len())?[..page.len()]);
+            apply_overwrites(page, overwrites, &mut batch.room(page.len())?[..page.len()]);
             return batch.seal(page.len());
         }
         let mut patched = vec![0; page.len()];
-        patch::apply(page, overwrites, &mut patched);
+        apply_overwrites(page, overwrites, &mut patched);
         match sink {
             PageSink::Fresh(pages) => pages.push(Child::FreshPage(patched.into())),
-            PageSink::Stored(batch) => self.push(shape, &patched, rows, batch)?,
+            PageSink::Stored(batch) => self.push(page_schema, &patched, rows, batch)?,
         }
         Ok(())
     }
@@ -180,7 +180,7 @@ impl Paging {
                 }
             }
             let page = encoder.page(&rows);
-            let Some(compressed) = compress(self.compression, encoder.shape, &page, rows.len() as u64)?
+            let Some(compressed) = compress(self.compression, encoder.page_schema, &page, rows.len() as u64)?
             else {
                 *stored_row_bytes = None;
                 return batch.push(&page).map(|()| rows);
@@ -198,7 +198,7 @@ impl Paging {
 
 /// How many of `rows` fit in a page: at least one. `guess` is usually right.
 fn fit(encoder: &Encoder, rows: &Range<usize>, page_bytes: usize, guess: usize) -> usize {
-    let most = rows.len().min(PAGE_ROWS_MAX).min(encoder.shape.rows_max());
+    let most = rows.len().min(PAGE_ROWS_MAX).min(encoder.page_schema.rows_max());
     let fits = |count: usize| encoder.size(&(rows.start..rows.start + count)) <= page_bytes;
     let (mut good, mut bad) = (1, most + 1);
     let (mut probe, mut step) = (guess.clamp(1, most), 1);

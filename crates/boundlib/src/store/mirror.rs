@@ -11,18 +11,18 @@ use crate::wire::{Put, Reader};
 
 /// Two places that hold the same bytes, and share no block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Twins {
+pub(crate) struct Mirrored {
     pub first: Pointer,
     pub second_block: u64,
 }
 
-impl Twins {
+impl Mirrored {
     /// Stores `bytes` twice, when nothing else in the batch is waiting for a place.
-    pub fn put(batch: &mut Batch, bytes: &[u8]) -> Result<Twins> {
+    pub fn put(batch: &mut Batch, bytes: &[u8]) -> Result<Mirrored> {
         batch.push(bytes)?;
         batch.push(bytes)?;
         match batch.place()?[..] {
-            [first, second] => Ok(Twins { first, second_block: second.block }),
+            [first, second] => Ok(Mirrored { first, second_block: second.block }),
             _ => Err(Error::Invalid("a batch was left with items to place".into())),
         }
     }
@@ -51,11 +51,11 @@ impl Twins {
         out.put_signed(self.second_block.wrapping_sub(self.first.extent().end()) as i64);
     }
 
-    pub fn decode(reader: &mut Reader) -> Result<Twins> {
+    pub fn decode(reader: &mut Reader) -> Result<Mirrored> {
         let first = Pointer::decode_after(&Pointer::default(), reader)?;
         let second_block = first.extent().end().wrapping_add_signed(reader.signed()?);
         let is_apart = second_block.abs_diff(first.block) >= first.extent().blocks;
         reader.require(is_apart && (RESERVED_BLOCKS..BLOCKS_MAX).contains(&second_block))?;
-        Ok(Twins { first, second_block })
+        Ok(Mirrored { first, second_block })
     }
 }

@@ -7,18 +7,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arc_swap::ArcSwapOption;
 use boundlib_io::fork_generation;
 
-use super::{BlobReader, recover};
+use super::fork;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result, listing};
 use crate::member::{Body, Member, MemberKind, TableState};
 use crate::store::Pager;
 use crate::store::locks::Pin;
 use crate::store::root::Root;
-use crate::table::TableSnapshot;
+
 use crate::wire::Extensions;
 
 /// The log position of a commit that a writer made in memory, or that lies inside a frame.
-pub(super) const POSITION_UNKNOWN: u64 = u64::MAX;
+pub(crate) const POSITION_UNKNOWN: u64 = u64::MAX;
 
 /// What never changes about an open library.
 pub(crate) struct Origin {
@@ -117,7 +117,7 @@ impl Snapshot {
         }
         // The parent's pool may have been in mid-change, so it is never dropped here.
         std::mem::forget(self.pager().clone());
-        let heir = Snapshot::new(recover::inherit(self.state())?);
+        let heir = Snapshot::new(fork::inherit(self.state())?);
         self.0.heir.store(Some(heir.0.clone()));
         Ok(heir)
     }
@@ -128,12 +128,6 @@ impl Snapshot {
 
     pub fn commit_number(&self) -> u64 {
         self.state().commit
-    }
-
-    /// Bytes with which [`Library::open_snapshot`](crate::Library::open_snapshot) opens this commit in
-    /// any process, for as long as its space has not been reused.
-    pub fn token(&self) -> Result<Vec<u8>> {
-        recover::token(self.state())
     }
 
     /// Every member's name, in order.
@@ -147,7 +141,7 @@ impl Snapshot {
     }
 
     /// A member as the catalog lists it, which is not for reading rows: it may be stranded.
-    pub(super) fn listed(&self, name: &str) -> Result<Option<Arc<Member>>> {
+    pub(crate) fn listed(&self, name: &str) -> Result<Option<Arc<Member>>> {
         self.look_up(name, Catalog::listed)
     }
 
@@ -164,28 +158,14 @@ impl Snapshot {
     pub(crate) fn member(&self, name: &str) -> Result<Arc<Member>> {
         self.find(name)?.ok_or_else(|| no_member(self.pager(), &self.state().catalog, name))
     }
-
-    pub fn table(&self, name: &str) -> Result<TableSnapshot> {
-        let state = as_table(&*self.member(name)?, name)?;
-        Ok(TableSnapshot { snapshot: self.clone(), name: name.into(), state })
-    }
-
-    pub fn open_blob(&self, name: &str) -> Result<BlobReader> {
-        match &self.member(name)?.body {
-            Body::Blob(tree) => Ok(BlobReader::new(self.clone(), name, tree.clone())),
-            Body::Table(_) => {
-                Err(Error::Invalid(format!("member {name:?} is a table, not a blob. Read it as a table.")))
-            }
-        }
-    }
 }
 
-pub(super) fn no_member(pager: &Pager, catalog: &Catalog, name: &str) -> Error {
+pub(crate) fn no_member(pager: &Pager, catalog: &Catalog, name: &str) -> Error {
     let names = listing(catalog.first_names(pager, 16).iter());
     Error::NoMember(format!("{} has no member {name:?}. Its members are: {names}.", pager.name()))
 }
 
-pub(super) fn as_table(member: &Member, name: &str) -> Result<Arc<TableState>> {
+pub(crate) fn as_table(member: &Member, name: &str) -> Result<Arc<TableState>> {
     match &member.body {
         Body::Table(table) => Ok(table.clone()),
         Body::Blob(_) => {

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use boundlib_io::Extent;
 use serde::Serialize;
 
-use super::edit::Edit;
-use super::snapshot::State;
 use crate::error::{Damage, Error, Result};
-use crate::member::{Body, Member};
+use crate::member::{Body, Member, TreeRole};
+use crate::state::Edit;
+use crate::state::State;
 use crate::store::log::LogReader;
-use crate::store::{Pager, Pointer, Twins, push_extent};
+use crate::store::{Mirrored, Pager, Pointer, push_extent};
 use crate::table::record;
 use crate::tree::{Located, Tree};
 use crate::workers::Pipeline;
@@ -79,22 +79,31 @@ pub(super) fn cause_of(error: Error) -> Result<String> {
 /// Rows of one tree that can't be read.
 pub(super) type Hole = (Range<u64>, String);
 
-pub(super) struct SurveyedMember {
+pub(super) struct CheckedMember {
     pub name: String,
     pub member: Arc<Member>,
     /// For each of its trees, in ascending order.
     pub holes: Vec<Vec<Hole>>,
 }
 
-impl SurveyedMember {
+impl CheckedMember {
     /// The columns that depend on a tree, and whether it is a dictionary's, on which all their rows do.
     pub fn columns_of(&self, tree: usize) -> (Vec<usize>, bool) {
         let Body::Table(table) = &self.member.body else { return (Vec::new(), false) };
-        let Some(dictionary) = tree.checked_sub(table.trees.len()) else {
-            return (table.design.groups[tree].columns.clone(), false);
-        };
-        let owner = table.design.columns.iter().position(|column| column.dictionaries.contains(&dictionary));
-        (owner.into_iter().collect(), true)
+        match table.all_trees()[tree].2 {
+            TreeRole::Group(group) => (table.definition.groups[group].columns.clone(), false),
+            TreeRole::Dictionary(dictionary) => {
+                let mut columns = table.definition.columns.iter();
+                (
+                    columns
+                        .position(|column| column.dictionaries.contains(&dictionary))
+                        .into_iter()
+                        .collect(),
+                    true,
+                )
+            }
+            TreeRole::Hidden(_) => (Vec::new(), true),
+        }
     }
 
     pub fn problems(&self) -> impl Iterator<Item = Problem> + '_ {
@@ -108,7 +117,8 @@ impl SurveyedMember {
             let Body::Table(table) = &self.member.body else {
                 return Problem { bytes: Some(rows.clone()), ..problem };
             };
-            let ((columns, is_dictionary), fields) = (self.columns_of(tree), table.design.schema().fields());
+            let ((columns, is_dictionary), fields) =
+                (self.columns_of(tree), table.definition.schema().fields());
             let names = columns.iter().map(|&column| fields[column].name().clone());
             let columns = (columns.len() < fields.len()).then(|| names.collect());
             Problem { rows: (!is_dictionary).then(|| rows.clone()), columns, ..problem }
@@ -116,9 +126,9 @@ impl SurveyedMember {
     }
 }
 
-pub(super) struct Survey {
+pub(super) struct DamageScan {
     pub state: State,
-    pub members: Vec<SurveyedMember>,
+    pub members: Vec<CheckedMember>,
     /// Damage to the log and the catalog.
     pub problems: Vec<Problem>,
     /// The blocks of the checkpoint's catalog and members, as far as they were found.
@@ -126,36 +136,36 @@ pub(super) struct Survey {
     pub checked_bytes: u64,
 }
 
-impl Survey {
+impl DamageScan {
     /// Replays the log of `state` as far as commit `last`, and checks every page. Its pool must be new, or it
     /// would answer for the disk.
-    pub fn of(state: State, last: u64) -> Result<Survey> {
-        let mut survey = Survey {
+    pub fn of(state: State, last: u64) -> Result<DamageScan> {
+        let mut scan = DamageScan {
             state,
             members: Vec::new(),
             problems: Vec::new(),
             extents: Vec::new(),
             checked_bytes: 0,
         };
-        survey.replay(last)?;
-        survey.list_members()?;
-        let mut checker = Checker::new(survey.state.pager.clone());
-        for (index, surveyed) in survey.members.iter().enumerate() {
-            for (position, (tree, _)) in surveyed.member.trees().into_iter().enumerate() {
-                checker.add_tree((index, position), tree, &mut survey.extents)?;
+        scan.replay(last)?;
+        scan.list_members()?;
+        let mut checker = Checker::new(scan.state.pager.clone());
+        for (index, checked) in scan.members.iter().enumerate() {
+            for (position, (tree, _)) in checked.member.trees().into_iter().enumerate() {
+                checker.add_tree((index, position), tree, &mut scan.extents)?;
             }
         }
         let mut found;
-        (found, survey.checked_bytes) = checker.finish()?;
+        (found, scan.checked_bytes) = checker.finish()?;
         found.sort_by_key(|(place, (rows, _))| (*place, rows.start));
         for ((member, tree), (rows, cause)) in found {
-            let holes = &mut survey.members[member].holes[tree];
+            let holes = &mut scan.members[member].holes[tree];
             match holes.last_mut() {
                 Some((last, _)) if last.end >= rows.start => last.end = last.end.max(rows.end),
                 _ => holes.push((rows, cause)),
             }
         }
-        Ok(survey)
+        Ok(scan)
     }
 
     /// Applies the frames before any damage. A member stops at the last commit that can be applied to it.
@@ -207,7 +217,7 @@ impl Survey {
     }
 
     fn list_members(&mut self) -> Result<()> {
-        let (Survey { state, members, problems, extents, .. }, mut names) = (self, Vec::new());
+        let (DamageScan { state, members, problems, extents, .. }, mut names) = (self, Vec::new());
         let mut unlisted = |error| {
             let cause = format!(
                 "part of the catalog, with the members that it lists, can't be read: {}",
@@ -216,7 +226,7 @@ impl Survey {
             problems.push(Problem::new(None, cause));
             Ok(())
         };
-        let mut stored = |twins: &Twins| extents.extend(twins.extents());
+        let mut stored = |mirrored: &Mirrored| extents.extend(mirrored.extents());
         let walked = state.catalog.walk(
             &state.pager,
             &mut stored,
@@ -228,7 +238,7 @@ impl Survey {
             match state.catalog.get(&state.pager, &name) {
                 Ok(Some(member)) => {
                     let holes = vec![Vec::new(); member.trees().len()];
-                    members.push(SurveyedMember { name, member, holes });
+                    members.push(CheckedMember { name, member, holes });
                 }
                 Ok(None) => problems.push(Problem::new(Some(&name), "the catalog is malformed")),
                 Err(error) => problems.push(Problem::new(Some(&name), cause_of(error)?)),
@@ -238,7 +248,7 @@ impl Survey {
     }
 }
 
-/// A member's position in the survey, and a tree's in the member.
+/// A member's position in the damage scan, and a tree's in the member.
 type Place = (usize, usize);
 
 /// Checks pages and nodes in long request lists, on the worker threads.

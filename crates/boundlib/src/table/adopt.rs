@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
-use super::{Edit, Snapshot};
-use crate::codec::PageSink;
+use super::{apply, write};
 use crate::error::Result;
-use crate::member::{Body, TableState, pages};
+use crate::member::PageSink;
+use crate::member::{TableState, pages};
+use crate::state::{Edit, Snapshot};
 use crate::store::Pager;
-use crate::table::write;
 use crate::tree::{self, Child, Cursor, Located, Tree};
 use crate::workers::Pipeline;
 
 const JOB_BYTES: usize = 8 << 20;
 
 /// Appends copies of the pages of `source`, a tree of `from`, to `tree`. Each is verified on its way.
-fn append_pages(edit: &mut Edit, tree: &mut Tree, from: &Arc<Pager>, source: &Tree) -> Result<()> {
+pub(super) fn copy_tree(edit: &mut Edit, tree: &mut Tree, from: &Arc<Pager>, source: &Tree) -> Result<()> {
     let (mut cursor, mut pipeline) = (Cursor::new(source, 0..source.rows), Pipeline::new());
     let stored_bytes = |page: &Located| {
         page.child.pointer().map_or(page.child.plain_bytes(), |pointer| pointer.extent().size_bytes())
@@ -63,7 +63,7 @@ pub(crate) fn copy_pages(
     Ok(list.iter().map(Located::row_count).zip(PageSink::Stored(batch).finish()?).collect())
 }
 
-pub(super) fn replace(edit: &mut Edit, name: &str, from: &Snapshot, from_name: &str) -> Result<()> {
+pub(crate) fn replace(edit: &mut Edit, name: &str, from: &Snapshot, from_name: &str) -> Result<()> {
     let source = from.member(from_name)?;
     if source.write_features != 0 {
         return Err(crate::store::root::unknown_features(
@@ -74,17 +74,17 @@ pub(super) fn replace(edit: &mut Edit, name: &str, from: &Snapshot, from_name: &
     }
     let copy = source.map_trees(|source, _| {
         let mut tree = Tree::default();
-        append_pages(edit, &mut tree, from.pager(), source).map(|()| tree)
+        copy_tree(edit, &mut tree, from.pager(), source).map(|()| tree)
     });
     edit.replace(name, Some(copy.map_err(|error| error.in_member(from_name))?))
 }
 
 /// Pages are adopted as they are where the two tables store rows alike; otherwise the rows are cast.
-pub(super) fn append(edit: &mut Edit, name: &str, from: &Snapshot, from_name: &str) -> Result<()> {
+pub(crate) fn append(edit: &mut Edit, name: &str, from: &Snapshot, from_name: &str) -> Result<()> {
     let (mut table, source) = (TableState::clone(&*edit.table(name)?), from.table(from_name)?);
-    let (ours, theirs) = (table.design.clone(), &source.state.design);
+    let (ours, theirs) = (table.definition.clone(), &source.state.definition);
     let mut fields = ours.schema().fields().iter().zip(theirs.schema().fields());
-    let mut is_alike = ours.plan.groups == theirs.plan.groups
+    let mut is_alike = ours.declaration.groups == theirs.declaration.groups
         && fields.all(|(a, b)| {
             a.name() == b.name() && a.data_type() == b.data_type() && (a.is_nullable() || !b.is_nullable())
         });
@@ -96,11 +96,6 @@ pub(super) fn append(edit: &mut Edit, name: &str, from: &Snapshot, from_name: &s
     if !is_alike {
         return write::append(edit, name, &mut source.scan(None, ..)?).map(drop);
     }
-    for (tree, source) in table.trees.iter_mut().zip(&source.state.trees) {
-        append_pages(edit, tree, from.pager(), source).map_err(|error| error.in_member(from_name))?;
-    }
-    table.rows += source.len();
-    edit.require_checkpoint();
-    let member = edit.member(name)?.with_body(Body::Table(Arc::new(table)));
-    edit.set(name, Some(member))
+    apply::append_pages(edit, &mut table, &source)?;
+    edit.put_table(name, table)
 }

@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use boundlib_io::{BLOCK_BYTES, Extent};
 
-use super::snapshot::{Snapshot, State, as_table, no_member};
+use super::snapshot::{State, as_table, no_member};
 use crate::error::{Error, Result};
 use crate::limits::MEMBER_NAME_BYTES_MAX;
 use crate::member::{Body, Member, TableState};
 use crate::store::root::unknown_features;
 use crate::store::{Batch, Pager};
-use crate::table::TableSnapshot;
+
 use crate::tree::{Child, Replacement, Tree};
 use crate::workers::Pipeline;
 
 /// A larger record would cost more to write and replay than a checkpoint.
-pub(super) const RECORD_BYTES_MAX: usize = 256 << 10;
+pub(crate) const RECORD_BYTES_MAX: usize = 256 << 10;
 
 /// During a long write, a tree's nodes are stored each time it has gained this many pages.
 const UNSTORED_PAGES_MAX: usize = 1 << 16;
@@ -123,11 +123,6 @@ impl Edit {
 
     pub fn table(&self, name: &str) -> Result<Arc<TableState>> {
         as_table(&*self.member(name)?, name)
-    }
-
-    /// For reading `table` during this change.
-    pub fn view(&self, name: &str, table: Arc<TableState>) -> TableSnapshot {
-        TableSnapshot { snapshot: Snapshot::new(self.state.clone()), name: name.into(), state: table }
     }
 
     /// Sets or clears a catalog entry, and frees nothing of what it held.

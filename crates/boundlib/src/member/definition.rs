@@ -7,11 +7,12 @@ use arrow_schema::{DataType, Schema, SchemaRef};
 use boundlib_io::BLOCK_BYTES;
 use foldhash::HashMap;
 
-use super::types;
-use crate::codec::{PageShape, Paging, schema};
+use super::Paging;
+use crate::codec::{PageSchema, schema};
 use crate::error::{Error, Result};
 use crate::limits::{COLUMNS_MAX, PAGE_BYTES_MAX, SCHEMA_BYTES_MAX};
 use crate::options::Compression;
+use crate::types;
 use crate::wire::{Put, Reader};
 
 const COMPRESSIONS: [Compression; 3] = [Compression::None, Compression::Lz4, Compression::Zstd];
@@ -33,9 +34,9 @@ impl std::fmt::Display for LayoutKind {
     }
 }
 
-/// A design before anything is derived from it.
+/// The stored part of a definition, from which the rest is derived.
 #[derive(Clone)]
-pub(crate) struct Plan {
+pub(crate) struct Declaration {
     pub schema: SchemaRef,
     /// Never reused, so that later features can refer to a column through renames and drops.
     pub column_ids: Vec<u64>,
@@ -51,7 +52,7 @@ pub(crate) struct Plan {
 #[derive(Clone)]
 pub(crate) struct Group {
     pub columns: Vec<usize>,
-    pub shape: Arc<PageShape>,
+    pub page_schema: Arc<PageSchema>,
     pub paging: Paging,
 }
 
@@ -63,8 +64,8 @@ pub(crate) struct Column {
     pub dictionaries: Range<usize>,
 }
 
-pub(crate) struct Design {
-    pub plan: Plan,
+pub(crate) struct Definition {
+    pub declaration: Declaration,
     pub groups: Arc<[Group]>,
     pub columns: Vec<Column>,
     /// The value type of each dictionary, and the one-column group that stores its values.
@@ -85,10 +86,10 @@ pub(crate) fn check_schema(schema: &Schema) -> Result<()> {
     schema.fields().iter().try_for_each(|field| types::check_limits(field))
 }
 
-impl Design {
-    pub fn new(plan: Plan) -> Result<Arc<Design>> {
-        check_schema(&plan.schema)?;
-        let encoded = plan.encode()?;
+impl Definition {
+    pub fn new(declaration: Declaration) -> Result<Arc<Definition>> {
+        check_schema(&declaration.schema)?;
+        let encoded = declaration.encode()?;
         if encoded.len() > SCHEMA_BYTES_MAX {
             return Err(Error::Limit(format!(
                 "the schema and its metadata take {} bytes, and the limit is {SCHEMA_BYTES_MAX}. Keep large \
@@ -96,34 +97,44 @@ impl Design {
                 encoded.len()
             )));
         }
-        let paging =
-            |is_column| Paging { compression: plan.compression, page_bytes: plan.page_bytes, is_column };
+        let paging = |is_column| Paging {
+            compression: declaration.compression,
+            page_bytes: declaration.page_bytes,
+            is_column,
+        };
         let (mut columns, mut dictionaries, mut by_name) = (Vec::new(), Vec::new(), HashMap::default());
-        for (index, field) in plan.schema.fields().iter().enumerate() {
+        for (index, field) in declaration.schema.fields().iter().enumerate() {
             let first = dictionaries.len();
             for values in types::dictionary_types(field.data_type()) {
-                let shape = Arc::new(PageShape::new([types::unpacked(&values)])?);
-                dictionaries.push((values, Group { columns: vec![0], shape, paging: paging(true) }));
+                let page_schema = Arc::new(PageSchema::new([types::unpacked(&values)])?);
+                dictionaries.push((values, Group { columns: vec![0], page_schema, paging: paging(true) }));
             }
             let storage = types::storage(field.data_type());
             columns.push(Column { group: 0, slot: 0, storage, dictionaries: first..dictionaries.len() });
             by_name.entry(field.name().clone()).and_modify(|found| *found = None).or_insert(Some(index));
         }
-        let mut groups = Vec::with_capacity(plan.groups.len());
-        for (group, members) in plan.groups.iter().enumerate() {
+        let mut groups = Vec::with_capacity(declaration.groups.len());
+        for (group, members) in declaration.groups.iter().enumerate() {
             for (slot, &column) in members.iter().enumerate() {
                 (columns[column].group, columns[column].slot) = (group, slot);
             }
-            let shape =
-                Arc::new(PageShape::new(members.iter().map(|&column| columns[column].storage.clone()))?);
-            let is_column = members.len() == 1 && plan.layout != LayoutKind::Rows;
-            groups.push(Group { columns: members.clone(), shape, paging: paging(is_column) });
+            let page_schema =
+                Arc::new(PageSchema::new(members.iter().map(|&column| columns[column].storage.clone()))?);
+            let is_column = members.len() == 1 && declaration.layout != LayoutKind::Rows;
+            groups.push(Group { columns: members.clone(), page_schema, paging: paging(is_column) });
         }
-        Ok(Arc::new(Design { plan, groups: groups.into(), columns, dictionaries, by_name, encoded }))
+        Ok(Arc::new(Definition {
+            declaration,
+            groups: groups.into(),
+            columns,
+            dictionaries,
+            by_name,
+            encoded,
+        }))
     }
 
     pub fn schema(&self) -> &SchemaRef {
-        &self.plan.schema
+        &self.declaration.schema
     }
 
     pub fn encoded(&self) -> &[u8] {
@@ -158,7 +169,7 @@ impl Design {
         }
     }
 
-    pub fn decode(bytes: &[u8]) -> Result<Arc<Design>> {
+    pub fn decode(bytes: &[u8]) -> Result<Arc<Definition>> {
         let mut reader = Reader::new(bytes, "a table's schema");
         let schema = Arc::new(schema::decode(&mut reader)?);
         let layout = LAYOUTS[reader.at_most(2)? as usize];
@@ -173,12 +184,20 @@ impl Design {
         }
         reader.require(groups.iter().all(|group| !group.is_empty()))?;
         let page_bytes = (page_blocks > 0).then_some(page_blocks * BLOCK_BYTES);
-        Design::new(Plan { schema, column_ids, next_column_id, groups, layout, compression, page_bytes })
-            .map_err(|_| reader.malformed())
+        Definition::new(Declaration {
+            schema,
+            column_ids,
+            next_column_id,
+            groups,
+            layout,
+            compression,
+            page_bytes,
+        })
+        .map_err(|_| reader.malformed())
     }
 }
 
-impl Plan {
+impl Declaration {
     /// A group's columns lie in its pages in the schema's order.
     fn encode(&self) -> Result<Vec<u8>> {
         debug_assert!(self.groups.iter().all(|group| group.is_sorted()));

@@ -1,0 +1,141 @@
+//! A table by name, through which it is read and changed.
+
+use std::ops::{Range, RangeBounds};
+use std::sync::Arc;
+
+use arc_swap::ArcSwapOption;
+use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_schema::SchemaRef;
+
+use super::Library;
+use crate::error::Result;
+use crate::member::TableState;
+use crate::state::Edit;
+use crate::table::{MetadataChange, Missing, Row, Scan, TableSnapshot, UpdateCounts};
+use crate::table::{alter, change, reader_of, write};
+
+/// A table by name. It follows its library from commit to commit, and keeps it alive.
+///
+/// Outside a transaction each change is one of its own, durable when the call returns. A change that
+/// fails leaves the table as it was.
+#[derive(Clone)]
+pub struct Table {
+    library: Library,
+    name: Arc<str>,
+    /// The table as last looked up, with the version of the library that it was found in.
+    found: Arc<ArcSwapOption<(u64, Arc<TableState>)>>,
+}
+
+impl std::fmt::Debug for Table {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Table").field("library", &self.library.name()).field("name", &self.name).finish()
+    }
+}
+
+impl Table {
+    pub(crate) fn new(library: Library, name: &str) -> Table {
+        Table { library, name: name.into(), found: Arc::default() }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn library(&self) -> &Library {
+        &self.library
+    }
+
+    /// The table as it is now, for reads that must agree with each other.
+    pub fn snapshot(&self) -> Result<TableSnapshot> {
+        let snapshot = self.library.snapshot()?;
+        if let Some((version, state)) = self.found.load().as_deref()
+            && *version == snapshot.version()
+        {
+            return Ok(TableSnapshot { snapshot, name: self.name.clone(), state: state.clone() });
+        }
+        let table = snapshot.table(&self.name)?;
+        self.found.store(Some(Arc::new((snapshot.version(), table.state.clone()))));
+        Ok(table)
+    }
+
+    pub fn len(&self) -> Result<u64> {
+        Ok(self.snapshot()?.len())
+    }
+
+    pub fn is_empty(&self) -> Result<bool> {
+        Ok(self.len()? == 0)
+    }
+
+    pub fn schema(&self) -> Result<SchemaRef> {
+        Ok(self.snapshot()?.schema().clone())
+    }
+
+    /// See [`TableSnapshot::row`].
+    pub fn row(&self, number: u64) -> Result<Row> {
+        Row::read(self.snapshot()?, number)
+    }
+
+    /// See [`TableSnapshot::take`].
+    pub fn take(&self, rows: &[u64], columns: Option<&[&str]>) -> Result<RecordBatch> {
+        self.snapshot()?.take(rows, columns)
+    }
+
+    /// See [`TableSnapshot::scan`].
+    pub fn scan(&self, columns: Option<&[&str]>, rows: impl RangeBounds<u64>) -> Result<Scan> {
+        self.snapshot()?.scan(columns, rows)
+    }
+
+    fn edit<T>(&self, change: impl FnOnce(&mut Edit, &str) -> Result<T>) -> Result<T> {
+        self.library.edit(|edit| change(edit, &self.name).map_err(|error| error.in_member(&self.name)))
+    }
+
+    /// Adds rows at the end, and returns how many. Columns match by name, and are cast where nothing is lost.
+    pub fn append(&self, mut rows: impl RecordBatchReader) -> Result<u64> {
+        self.edit(|edit, name| write::append(edit, name, &mut rows))
+    }
+
+    pub fn append_batch(&self, rows: &RecordBatch) -> Result<u64> {
+        self.append(reader_of(rows))
+    }
+
+    /// Sets any of the columns of `rows`, from a row of `values` for each or one for all. Where a row is
+    /// named twice, the last wins.
+    pub fn update(&self, rows: &[u64], values: &RecordBatch) -> Result<()> {
+        self.edit(|edit, name| change::update(edit, name, rows, values))
+    }
+
+    /// Sets the other columns of every row whose `keys` match a row of `values`, found by a scan.
+    pub fn update_by(&self, keys: &[&str], values: &RecordBatch, missing: Missing) -> Result<UpdateCounts> {
+        self.edit(|edit, name| change::update_by(edit, name, keys, values, missing))
+    }
+
+    /// Deletes rows, and returns how many. Later rows move up.
+    pub fn delete(&self, rows: &[u64]) -> Result<u64> {
+        self.edit(|edit, name| change::delete(edit, name, change::ranges_of(rows)))
+    }
+
+    pub fn delete_range(&self, rows: Range<u64>) -> Result<u64> {
+        self.edit(|edit, name| {
+            change::delete(edit, name, Some(rows).filter(|rows| !rows.is_empty()).into_iter().collect())
+        })
+    }
+
+    /// Adds columns that have a value for every row. Nothing is rewritten.
+    pub fn add_columns(&self, mut columns: impl RecordBatchReader) -> Result<()> {
+        self.edit(|edit, name| alter::add_columns(edit, name, &mut columns))
+    }
+
+    /// Drops columns, and rewrites any group that keeps others.
+    pub fn drop_columns(&self, columns: &[&str]) -> Result<()> {
+        self.edit(|edit, name| alter::drop_columns(edit, name, columns))
+    }
+
+    /// Renames each pair's first to its second, all at once.
+    pub fn rename_columns(&self, renames: &[(&str, &str)]) -> Result<()> {
+        self.edit(|edit, name| alter::rename_columns(edit, name, renames))
+    }
+
+    pub fn set_metadata(&self, change: &MetadataChange) -> Result<()> {
+        self.edit(|edit, name| alter::set_metadata(edit, name, change))
+    }
+}

@@ -1,0 +1,73 @@
+//! The one door for changes to a table's rows. Callers, copies and the log's replay all come through it.
+//!
+//! 1. What comes in has been checked: its values are in their stored types, and its rows are in range.
+//! 2. Each change is applied to the trees, and to all that is derived from the rows, then logged. Replay
+//!    logs nothing, and derives the rest again.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::conform::Chunk;
+use super::loader::Loader;
+use super::rewrite::{self, Update};
+use super::{TableSnapshot, adopt, record};
+use crate::error::Result;
+use crate::member::TableState;
+use crate::state::Edit;
+
+/// Rows on their way to the end of a table.
+pub(super) struct Append<'a> {
+    edit: &'a mut Edit,
+    name: &'a str,
+    table: &'a mut TableState,
+    loader: Loader,
+}
+
+impl<'a> Append<'a> {
+    pub fn new(edit: &'a mut Edit, name: &'a str, table: &'a mut TableState) -> Self {
+        let loader = Loader::new(table.definition.groups.clone());
+        Append { edit, name, table, loader }
+    }
+
+    /// `chunk` has every column.
+    pub fn push(&mut self, chunk: Chunk) -> Result<()> {
+        self.table.rows += chunk.rows as u64;
+        self.loader.push(self.edit, &mut self.table.trees, chunk)
+    }
+
+    pub fn finish(self) -> Result<()> {
+        match self.loader.finish(self.edit, &mut self.table.trees)? {
+            Some(chunk) => record::log_append(self.edit, self.name, self.table, &chunk),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Appends the rows of `source`, which stores them just as `table` does, without decoding its pages.
+pub(super) fn append_pages(edit: &mut Edit, table: &mut TableState, source: &TableSnapshot) -> Result<()> {
+    edit.require_checkpoint();
+    for (tree, pages) in table.trees.iter_mut().zip(&source.state.trees) {
+        adopt::copy_tree(edit, tree, source.snapshot.pager(), pages).map_err(|error| source.locate(error))?;
+    }
+    table.rows += source.len();
+    Ok(())
+}
+
+pub(super) fn update(edit: &mut Edit, name: &str, table: &mut TableState, update: Update) -> Result<()> {
+    let update = Arc::new(update);
+    rewrite::update(edit, table, &update)?;
+    record::log_update(edit, name, table, &update)
+}
+
+/// `ranges` are ascending, and neither empty nor touching.
+pub(super) fn delete(
+    edit: &mut Edit,
+    name: &str,
+    table: &mut TableState,
+    ranges: Vec<Range<u64>>,
+) -> Result<()> {
+    let ranges = ranges.into();
+    rewrite::delete(edit, table, &ranges)?;
+    record::log_delete(edit, name, &ranges);
+    Ok(())
+}
