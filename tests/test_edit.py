@@ -98,6 +98,18 @@ def test_scalars_go_to_every_row_of_new_columns_and_of_keys(orders):
     assert "paid" in orders and "unpaid" not in orders
 
 
+def test_a_scalar_is_not_expanded_to_a_whole_column(lib):
+    count, remark, held = 300_000, "x" * 200, []
+    table = lib.write("t", {"n": np.arange(count, dtype=np.int32)})
+    before = pa.total_allocated_bytes()
+    table.add_columns(
+        {"remark": remark, "again": np.arange(count)},
+        progress=lambda *_: held.append(pa.total_allocated_bytes() - before),
+    )
+    assert max(held) < count * len(remark) / 4
+    assert table[-1] == {"n": count - 1, "remark": remark, "again": count - 1}
+
+
 def test_a_null_in_a_mask_selects_nothing(orders):
     assert orders.delete(pa.array([True, None] * 5)) == 5 and ids(orders) == [1, 3, 5, 7, 9]
 

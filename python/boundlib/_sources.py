@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from boundlib import _native, _pandas, _values
-from boundlib._errors import InvalidTypeError, LimitError, SchemaError
+from boundlib._errors import InvalidTypeError, SchemaError
 from boundlib._optional import is_instance
 from boundlib._stream import Stream
 
@@ -28,11 +28,7 @@ def as_stream(data: Any, target: pa.Schema | None = None, *, whole: bool = True)
         snapshot = data._snapshot()
         return Stream(snapshot.schema, snapshot.scan(None, 0, len(snapshot)), len(snapshot))
     if (table := _in_memory(data, target, whole)) is not None:
-        if "\0" in "".join(table.schema.names):
-            # Arrow's C interface would end the name there.
-            name = next(name for name in table.schema.names if "\0" in name)
-            raise SchemaError(f"the name of column {name!r:.60} has a NUL character; rename it")
-        return Stream(table.schema, table.to_batches(), len(table))
+        return Stream(checked(table.schema), table.to_batches(), len(table))
     if is_instance(data, "polars", "LazyFrame"):
         from boundlib import _polars
 
@@ -47,15 +43,12 @@ def as_stream(data: Any, target: pa.Schema | None = None, *, whole: bool = True)
     )
 
 
-def as_batch(data: Any, target: pa.Schema) -> pa.RecordBatch:
-    """New values for some of a table's columns, in one piece."""
-    if isinstance(data, pa.RecordBatch):
-        return data
-    table = as_stream(data, target, whole=False).to_table()
-    batches = table.combine_chunks().to_batches()
-    if len(batches) > 1:
-        raise LimitError("a column of new values is over 2 GiB; update in parts, inside one transaction()")
-    return batches[0] if batches else pa.RecordBatch.from_pylist([], table.schema)
+def checked(schema: pa.Schema) -> pa.Schema:
+    """Refuses a name with a NUL character, at which Arrow's C interface would end it."""
+    if "\0" in "".join(schema.names):
+        name = next(name for name in schema.names if "\0" in name)
+        raise SchemaError(f"the name of column {name!r:.60} has a NUL character; rename it")
+    return schema
 
 
 def _in_memory(data: Any, target: pa.Schema | None, whole: bool) -> pa.Table | None:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from boundlib import _display, _native, _pandas, _rows, _sources, _values, _where
-from boundlib._errors import InvalidTypeError, SchemaError
+from boundlib import _changes, _display, _native, _pandas, _rows, _sources, _where
+from boundlib._errors import InvalidTypeError
 from boundlib._optional import require
 from boundlib._stream import Progress
 
@@ -125,7 +125,7 @@ class Table(_native.Table):
             with self.library.transaction():
                 return self.update(self._matching(rows), values)
         numbers = _rows.numbers(rows, self)
-        self._update(numbers, self._new_values(values, len(numbers) // _rows.NUMBER_BYTES))
+        self._update(numbers, _changes.for_update(values, self.schema, len(numbers) // _rows.NUMBER_BYTES))
 
     def update_by(
         self, keys: str | Iterable[str], values: Any, missing: Literal["error", "ignore", "append"] = "error"
@@ -135,9 +135,7 @@ class Table(_native.Table):
         `missing` says what to do with a key that is not in the table. A key that appears twice in
         `values` is an error. Returns the counts "updated", "appended" and "ignored".
         """
-        schema = self.schema
-        values = _values.broadcast(values, schema, None) if isinstance(values, Mapping) else values
-        counts = self._update_by(_rows.names(keys), _sources.as_batch(values, schema), missing)
+        counts = self._update_by(_rows.names(keys), _changes.for_update(values, self.schema), missing)
         return dict(zip(("updated", "appended", "ignored"), counts, strict=True))
 
     def delete(self, rows: Rows | Expression) -> int:
@@ -153,11 +151,9 @@ class Table(_native.Table):
     def add_columns(self, data: Any, *, progress: Progress = None) -> None:
         """Add columns with a value for each row; in a dict, a scalar goes to all. Nothing is rewritten."""
         with self.library.transaction():
-            if isinstance(data, Mapping):
-                data = _values.broadcast(data, pa.schema([]), len(self))
-            elif _pandas.is_pandas(data):
+            if _pandas.is_pandas(data):
                 data = _pandas.without_own_index(data, self)
-            stream = _sources.as_stream(data, pa.schema([]), whole=False)
+            stream = _changes.for_new_columns(data, len(self))
             self._add_columns(stream.reporting(progress, self.name))
             self._set_pandas_metadata(_pandas.metadata_with(self.schema, stream.schema))
 
@@ -231,27 +227,6 @@ class Table(_native.Table):
 
     def _matching(self, rows: slice | Expression) -> Rows:
         return _rows.span(rows, self) if isinstance(rows, slice) else self.where(rows)
-
-    def _new_values(self, values: Any, count: int) -> pa.RecordBatch:
-        schema = self.schema
-        if isinstance(values, Mapping):
-            types = {name: _values.type_in(schema, name) for name in _rows.names(values)}
-            if computed := [name for name, value in values.items() if _where.is_expression(value)]:
-                raise InvalidTypeError(
-                    f'column "{computed[0]}" is given an expression; take the rows, and pass computed values'
-                )
-            single = {
-                name: _values.one_value(name, value, types[name])
-                for name, value in values.items()
-                if _values.is_one_value(value, types[name]) and (count or not _values.is_column(value))
-            }
-            if len(single) == len(values):
-                return _sources.as_batch(single, schema)
-            values = {**values, **{name: one.take(np.zeros(count, np.int64)) for name, one in single.items()}}
-        batch = _sources.as_batch(values, schema)
-        if len(batch) != count:
-            raise SchemaError(f"there are {count} rows to update, but values for {len(batch)}")
-        return batch
 
     def _set_pandas_metadata(self, metadata: str | None) -> None:
         if metadata:

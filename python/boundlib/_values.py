@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -71,18 +71,6 @@ def _holds_null_type(kind: pa.DataType) -> bool:
 def roomy(kind: pa.DataType) -> pa.DataType:
     """An inferred type, with room for later values: pyarrow gives decimals only the digits that it saw."""
     return pa.decimal128(38, kind.scale) if pa.types.is_decimal128(kind) else kind
-
-
-def broadcast(values: Mapping[str, Any], target: pa.Schema, count: int | None) -> dict[str, Any]:
-    """The columns with each scalar repeated `count` times, or as often as the others have values."""
-    scalars = [
-        name for name, value in values.items() if not (is_column(value) or isinstance(value, Iterator))
-    ]
-    if count is None:
-        count = next((len(value) for value in values.values() if is_column(value)), 1)
-    first = np.zeros(count if scalars else 0, np.int64)
-    repeated = {name: one_value(name, values[name], type_in(target, name)).take(first) for name in scalars}
-    return {**values, **repeated}
 
 
 def is_column(values: Any) -> bool:
