@@ -1,4 +1,5 @@
 import os
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -92,3 +93,20 @@ def test_a_task_that_runs_again_doubles_no_rows(client, lib, sales, tmp_path):
     client.run(die_once_after_writing)
     lib["copy"] = sales.to_dask(partition_rows=3000)
     assert marker.exists() and ids(lib["copy"]) == list(range(ROWS))
+
+
+def test_objects_are_computed_once_and_typed_by_every_partition(lib):
+    import dask
+    import dask.dataframe as dd
+
+    computed, days = [], pd.date_range("2026", periods=3)
+    values = [None, Decimal("1.5"), Decimal("0.125")]
+
+    def part(number):
+        computed.append(number)
+        return pd.DataFrame({"price": pd.Series([values[number]], days[[number]], object)})
+
+    with dask.config.set({"dataframe.convert-string": False, "scheduler": "synchronous"}):
+        lib["t"] = dd.from_map(part, range(3), meta=pd.DataFrame({"price": []}, days[:0], dtype=object))
+    assert sorted(computed) == [0, 1, 2]
+    assert lib["t"].to_pandas()["price"].to_dict() == dict(zip(days, values, strict=True))

@@ -129,13 +129,13 @@ def test_categories_of_pandas_own_types(lib, values, index):
     assert table.to_pandas(["c"], pc.field("n") > 9).empty
 
 
-def test_added_columns_keep_their_dtypes_and_must_match_the_index(lib):
+def test_added_columns_keep_their_dtypes_and_follow_the_index(lib):
     frame = pd.DataFrame({"n": [1, 2]}, pd.Index(["a", "b"], name="key"))
     table = lib.write("t", frame)
     extra = pd.DataFrame({"big": pd.array([2**62 + 1, None], "Int64")}, frame.index)
     with pytest.raises(boundlib.SchemaError, match="index"):
-        table.add_columns(extra[::-1])
-    table.add_columns(extra)
+        table.add_columns(extra.rename(index={"a": "z"}))
+    table.add_columns(extra[::-1])
     assert_frame_equal(table.to_pandas(), frame.join(extra))
 
 

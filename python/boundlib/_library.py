@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -151,11 +152,11 @@ class Library(_native.Library):
 
             dask.write(data, self, name, if_exists=if_exists, **options)
         else:
-            target = options["schema"]
-            if target is None and if_exists == "append" and name in self:
-                target = self[name].schema
+            table = self[name] if if_exists == "append" and name in self else None
+            target = table.schema if schema is None and table is not None else options["schema"]
             stream = _sources.as_stream(data, target).reporting(progress, name)
-            self._write(name, stream, {**options, "if_exists": if_exists})
+            with contextlib.nullcontext() if table is None else table._describing(stream.schema):
+                self._write(name, stream, {**options, "if_exists": if_exists})
         return self[name]
 
     def import_file(
@@ -222,6 +223,10 @@ class Library(_native.Library):
     ) -> None:
         """Copy one snapshot to a new library, without decoding it. The options are those of `open`."""
         self._copy_to(os.fsdecode(path), _volume_options(volumes, max_size, allocate))
+
+    def get(self, name: str, default: Any = None) -> Table | Any:
+        """The table of this name, or `default` if the library has no such member."""
+        return self[name] if name in self else default
 
     def tables(self) -> dict[str, Table]:
         """The members that are tables, by name."""

@@ -11,13 +11,13 @@ import contextlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
 
 import boundlib
-from boundlib._errors import ExistsError
+from boundlib._errors import ExistsError, SchemaError
 
 _MEMBER = "part"
 _PARTITION_BYTES = 128 << 20
@@ -34,10 +34,18 @@ def row_ranges(table: boundlib.Table, partition_rows: int | None) -> list[tuple[
 
 
 class PartsWriter:
-    """Made on the driver, and pickled to the workers. `options` are those of `Library.write`."""
+    """Made on the driver, and pickled to the workers. `options` are those of `Library.write`.
+
+    Without a schema each part has the types of its own rows, and the table those that hold them all.
+    """
 
     def __init__(
-        self, library: boundlib.Library, name: str, schema: pa.Schema, if_exists: str, options: dict[str, Any]
+        self,
+        library: boundlib.Library,
+        name: str,
+        schema: pa.Schema | None,
+        if_exists: str,
+        options: dict[str, Any],
     ) -> None:
         if library.path is None:
             raise boundlib.InvalidError("workers can't reach a temporary library; write to one in a file")
@@ -65,13 +73,26 @@ class PartsWriter:
             library.write(_MEMBER, data, **self._options)
         return part
 
-    def commit(self, library: boundlib.Library, parts: Iterable[str]) -> None:
+    def commit(self, library: boundlib.Library, parts: Sequence[str]) -> None:
         """On the driver: make these parts the table's rows, in order, all or none."""
         with library.transaction():
-            library.write(self._name, [], if_exists=self._if_exists, **self._options)
+            options = {**self._options, "schema": self._schema(parts)}
+            library.write(self._name, [], if_exists=self._if_exists, **options)
             for part in parts:
                 with boundlib.open(os.path.join(self._directory, part)) as source:
                     library.append(self._name, source[_MEMBER])
+
+    def _schema(self, parts: Sequence[str]) -> pa.Schema:
+        if self._options["schema"] is not None:
+            return self._options["schema"]
+        schemas = []
+        for part in parts:
+            with boundlib.open(os.path.join(self._directory, part)) as source:
+                schemas.append(source[_MEMBER].schema)
+        try:
+            return pa.unify_schemas(schemas, promote_options="permissive")
+        except pa.ArrowException as error:
+            raise SchemaError(f"the partitions disagree on a type ({error}); give schema=") from None
 
     def clean_up(self) -> None:
         # Moved away first, so that a task still running after a failure can't add to it.

@@ -41,6 +41,14 @@ def numbers(rows: Any, table: Sized) -> bytes:
     return np.asarray(array, np.int64).tobytes()
 
 
+def resolved(rows: Any, table: Sized) -> Any:
+    """Row numbers from 0 up, as a range or an int64 array."""
+    if isinstance(rows, slice):
+        return span(rows, table)
+    array = np.frombuffer(numbers(rows, table), np.int64)
+    return np.where((array < 0) & (array >= -len(table)), array + len(table), array)
+
+
 def _as_array(rows: Any) -> Any:
     if isinstance(rows, (pa.Array, pa.ChunkedArray)):
         if pa.types.is_boolean(rows.type):

@@ -28,7 +28,7 @@ def as_stream(data: Any, target: pa.Schema | None = None, *, whole: bool = True)
         snapshot = data._snapshot()
         return Stream(snapshot.schema, snapshot.scan(None, 0, len(snapshot)), len(snapshot))
     if (table := _in_memory(data, target, whole)) is not None:
-        return Stream(checked(table.schema), table.to_batches(), len(table))
+        return Stream(checked(table.schema), _batches(table), len(table))
     if is_instance(data, "polars", "LazyFrame"):
         from boundlib import _polars
 
@@ -41,6 +41,13 @@ def as_stream(data: Any, target: pa.Schema | None = None, *, whole: bool = True)
         f"can't make a table of {type(data).__name__}; give a data frame, Arrow data, a dict of columns or "
         "a list of row dicts (import_file reads files, and write_blob stores bytes)"
     )
+
+
+def _batches(table: pa.Table) -> list[pa.RecordBatch]:
+    if len(table) or not all(column.num_chunks for column in table.columns):
+        return list(table.to_batches())
+    # No rows, but perhaps categories.
+    return [pa.RecordBatch.from_arrays([column.chunk(0) for column in table.columns], schema=table.schema)]
 
 
 def checked(schema: pa.Schema) -> pa.Schema:
@@ -61,7 +68,9 @@ def _in_memory(data: Any, target: pa.Schema | None, whole: bool) -> pa.Table | N
     if isinstance(data, np.ndarray) and data.dtype.names:
         return _values.from_columns({name: data[name] for name in data.dtype.names}, target)
     if _pandas.is_pandas(data):
-        return _pandas.to_arrow(data, target, whole)
+        from boundlib._pandas import write
+
+        return write.to_arrow(data, target, whole)
     if is_instance(data, "polars", "DataFrame") or is_instance(data, "polars", "Series"):
         from boundlib import _polars
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -11,6 +12,7 @@ import pyarrow as pa
 from boundlib import _changes, _display, _native, _pandas, _rows, _sources, _where
 from boundlib._errors import InvalidTypeError
 from boundlib._optional import require
+from boundlib._pandas import metadata as pandas_metadata
 from boundlib._stream import Progress
 
 if TYPE_CHECKING:
@@ -21,7 +23,8 @@ if TYPE_CHECKING:
 
 Columns: TypeAlias = str | Iterable[str] | None
 Rows: TypeAlias = Any
-"""A list, a NumPy, Arrow or torch array of row numbers, a Boolean mask, a range or a slice."""
+"""A list, a NumPy, Arrow or torch array of row numbers, a Boolean mask, a range or a slice.
+A pandas Index, or a Series that is a mask, goes by its labels."""
 Expression: TypeAlias = Any
 """A pyarrow expression, such as `pc.field("total") < 0`, or a Polars one."""
 
@@ -53,9 +56,8 @@ class Table(_native.Table):
     def take(self, rows: Rows, columns: Columns = None) -> pa.Table:
         """These rows, in the order asked, fetched together. Rows may repeat."""
         snapshot = self._snapshot()
-        return pa.Table.from_batches(
-            snapshot.take(_rows.numbers(rows, snapshot), _rows.optional_names(columns))
-        )
+        numbers = _rows.numbers(_pandas.by_number(rows, snapshot), snapshot)
+        return pa.Table.from_batches(snapshot.take(numbers, _rows.optional_names(columns)))
 
     def scan(
         self,
@@ -73,7 +75,11 @@ class Table(_native.Table):
 
     def head(self, rows: int = 5) -> pa.Table:
         """The first rows."""
-        return self.scan(stop=rows).read_all()
+        return self._slice(slice(rows))
+
+    def tail(self, rows: int = 5) -> pa.Table:
+        """The last rows."""
+        return self._slice(slice(-rows, None) if rows else slice(0))
 
     def where(self, condition: Expression, *, progress: Progress = None) -> NDArray[np.int64]:
         """The numbers of the rows that match, found by a scan. A delete makes them stale."""
@@ -89,12 +95,24 @@ class Table(_native.Table):
         return _where.scan(snapshot, _rows.optional_names(columns), where, rows, progress).to_table()
 
     def to_pandas(
-        self, columns: Columns = None, where: Expression = None, *, progress: Progress = None, **options: Any
+        self,
+        columns: Columns = None,
+        where: Expression = None,
+        *,
+        rows: Rows = None,
+        progress: Progress = None,
+        **options: Any,
     ) -> pd.DataFrame:
-        """Read the table into pandas, with its index. `options` go to `pyarrow.Table.to_pandas`."""
+        """Read the table, or just these `rows` of it, into pandas. Every row keeps its label.
+
+        What was stored as a Series comes back as one. `options` go to `pyarrow.Table.to_pandas`.
+        """
         require("pandas", "pandas")
-        columns = None if columns is None else _pandas.with_index(self.schema, _rows.names(columns))
-        return _pandas.to_frame(self.to_arrow(columns, where, progress=progress), **options)
+        from boundlib._pandas import read
+
+        snapshot = self._snapshot()
+        rows = _pandas.by_number(rows, snapshot)
+        return read.read(snapshot, _rows.optional_names(columns), where, rows, progress, options)
 
     def to_polars(
         self, columns: Columns = None, where: Expression = None, *, progress: Progress = None
@@ -121,7 +139,7 @@ class Table(_native.Table):
 
         If a row is named twice, its last value wins.
         """
-        if _where.is_expression(rows) or isinstance(rows, slice):
+        if _needs_finding(rows):
             with self.library.transaction():
                 return self.update(self._matching(rows), values)
         numbers = _rows.numbers(rows, self)
@@ -140,7 +158,7 @@ class Table(_native.Table):
 
     def delete(self, rows: Rows | Expression) -> int:
         """Remove these rows, and return how many there were. Later rows move up."""
-        if not (_where.is_expression(rows) or isinstance(rows, slice)):
+        if not _needs_finding(rows):
             return self._delete(_rows.numbers(rows, self))
         with self.library.transaction():
             rows = self._matching(rows)
@@ -151,24 +169,22 @@ class Table(_native.Table):
     def add_columns(self, data: Any, *, progress: Progress = None) -> None:
         """Add columns with a value for each row; in a dict, a scalar goes to all. Nothing is rewritten."""
         with self.library.transaction():
-            if _pandas.is_pandas(data):
-                data = _pandas.without_own_index(data, self)
-            stream = _changes.for_new_columns(data, len(self))
+            stream = _changes.for_new_columns(_pandas.in_row_order(data, self._snapshot()), len(self))
             self._add_columns(stream.reporting(progress, self.name))
-            self._set_pandas_metadata(_pandas.metadata_with(self.schema, stream.schema))
+            self._set_pandas_metadata(pandas_metadata.after_adding(self.schema, stream.schema))
 
     def drop_columns(self, columns: str | Iterable[str]) -> None:
         """Remove columns."""
         names = _rows.names(columns)
         with self.library.transaction():
             self._drop_columns(names)
-            self._set_pandas_metadata(_pandas.metadata_after(self.schema, dict.fromkeys(names)))
+            self._set_pandas_metadata(pandas_metadata.after_renaming(self.schema, dict.fromkeys(names)))
 
     def rename_columns(self, names: Mapping[str, str]) -> None:
         """Rename columns, given as `{old: new}`."""
         with self.library.transaction():
             self._rename_columns(list(zip(_rows.names(names), _rows.names(names.values()), strict=True)))
-            self._set_pandas_metadata(_pandas.metadata_after(self.schema, names))
+            self._set_pandas_metadata(pandas_metadata.after_renaming(self.schema, names))
 
     def set_metadata(
         self,
@@ -216,21 +232,51 @@ class Table(_native.Table):
         if isinstance(key, list) and key and isinstance(key[0], str):
             return self.to_arrow(key)
         if isinstance(key, slice) and key.step in (None, 1):
-            return self.scan(start=key.start, stop=key.stop).read_all()
+            return self._slice(key)
         if _where.is_expression(key):
             return self.to_arrow(where=key)
         return self.take(key)
 
+    def _slice(self, rows: slice) -> pa.Table:
+        snapshot = self._snapshot()
+        span = _rows.span(rows, snapshot)
+        part = _where.scan(snapshot, None, None, span, None).to_table()
+        return pandas_metadata.with_numbers(part, span, len(snapshot))
+
     def _append(self, data: Any, progress: Progress) -> None:
         """`append` for whatever the extension did not convert itself."""
-        self._append_stream(_sources.as_stream(data, self.schema).reporting(progress, self.name))
+        stream = _sources.as_stream(data, self.schema).reporting(progress, self.name)
+        with self._describing(stream.schema):
+            self._append_stream(stream)
 
-    def _matching(self, rows: slice | Expression) -> Rows:
+    @contextlib.contextmanager
+    def _describing(self, appended: pa.Schema, *, evolve: bool = False) -> Iterator[None]:
+        """Around an append, keeps the "pandas" metadata true. Most appends leave it as it is."""
+
+        def changed() -> str | None:
+            return pandas_metadata.after_append(self.schema, len(self), appended, evolve=evolve)
+
+        if changed() is None:
+            yield
+            return
+        with self.library.transaction():
+            metadata = changed()
+            yield
+            self._set_pandas_metadata(metadata)
+
+    def _matching(self, rows: Rows | Expression) -> Rows:
+        if _pandas.goes_by_label(rows):
+            return _pandas.by_number(rows, self._snapshot())
         return _rows.span(rows, self) if isinstance(rows, slice) else self.where(rows)
 
     def _set_pandas_metadata(self, metadata: str | None) -> None:
         if metadata:
             self._set_metadata([("pandas", metadata)], [])
+
+
+def _needs_finding(rows: Rows | Expression) -> bool:
+    """Whether which rows these are depends on the table, so that finding them belongs to the change."""
+    return _where.is_expression(rows) or isinstance(rows, slice) or _pandas.goes_by_label(rows)
 
 
 def _as_text(entries: Mapping[str, str | int | None]) -> list[tuple[str, str | None]]:

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Mapping, Sequence
-from datetime import datetime
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,16 @@ from boundlib._errors import InvalidTypeError, SchemaError
 from boundlib._optional import is_instance
 
 CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
+TORCH_DTYPE = b"torch_dtype"
+"""The metadata of a float32 column that came from tensors of a narrower dtype has its name under this key."""
 _FINER_UNITS = {"Y": "D", "M": "D", "W": "D", "h": "s", "m": "s"}
+_ZONED_TIMES = "times with a zone"
+_SORTS: list[tuple[Any, str]] = [
+    ((bytes, bytearray, memoryview), "bytes"),
+    (str, "text"),
+    (date, "dates"),
+    ((timedelta, np.timedelta64), "durations"),
+]
 
 
 def from_columns(columns: Mapping[str, Any], target: pa.Schema | None) -> pa.Table:
@@ -37,7 +46,11 @@ def from_columns(columns: Mapping[str, Any], target: pa.Schema | None) -> pa.Tab
     if len(lengths) > 1:
         sizes = ", ".join(f'"{name}" has {length} values' for length, name in lengths.items())
         raise SchemaError(f"the columns must be equally long, but {sizes}")
-    return pa.table(arrays)
+    fields = [
+        pa.field(name, array.type, metadata=(dtype := _narrow_float(columns[name])) and {TORCH_DTYPE: dtype})
+        for name, array in arrays.items()
+    ]
+    return pa.Table.from_arrays(list(arrays.values()), schema=pa.schema(fields))
 
 
 def from_rows(rows: Sequence[Any], target: pa.Schema | None, *, whole: bool) -> pa.Table:
@@ -63,9 +76,9 @@ def type_in(schema: pa.Schema | None, name: str) -> pa.DataType | None:
     return None if kind is not None and pa.types.is_null(kind) else kind
 
 
-def _holds_null_type(kind: pa.DataType) -> bool:
+def _holds(kind: pa.DataType, is_wanted: Callable[[pa.DataType], bool]) -> bool:
     children = (kind.field(index).type for index in range(kind.num_fields))
-    return pa.types.is_null(kind) or any(map(_holds_null_type, children))
+    return is_wanted(kind) or any(_holds(child, is_wanted) for child in children)
 
 
 def roomy(kind: pa.DataType) -> pa.DataType:
@@ -114,36 +127,53 @@ def one_value(name: str, value: Any, target: pa.DataType | None) -> pa.Array:
 
 
 def as_numpy(values: Any) -> Any:
-    return values.numpy(force=True) if is_instance(values, "torch", "Tensor") else values
+    if not is_instance(values, "torch", "Tensor"):
+        return values
+    return (values.float() if _narrow_float(values) else values).numpy(force=True)
+
+
+def _narrow_float(values: Any) -> str | None:
+    """The name of a tensor's dtype, if that is a float which NumPy and Arrow lack, such as bfloat16."""
+    if not (is_instance(values, "torch", "Tensor") and values.is_floating_point()):
+        return None
+    name = str(values.dtype).removeprefix("torch.")
+    return None if name in ("float16", "float32", "float64") else name
 
 
 def column(name: str, values: Any, target: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, (pa.Array, pa.ChunkedArray)):
         return values
     values = as_numpy(values)
+    is_pandas = is_instance(values, "pandas", "Series") or is_instance(values, "pandas", "Index")
     try:
+        if is_pandas and isinstance(values.dtype, np.dtype) and values.dtype.kind in "OS":
+            return _from_objects(values.tolist(), target)
         if isinstance(values, np.ndarray) and values.dtype != object:
-            return _from_numpy(values, target)
+            return from_numpy(values, target)
         if is_instance(values, "polars", "Series"):
             return values.to_arrow()
-        if is_instance(values, "pandas", "Series") or is_instance(values, "pandas", "Index"):
+        if is_pandas or hasattr(values, "__arrow_c_array__") or hasattr(values, "__arrow_array__"):
             return pa.array(values)
-        if hasattr(values, "__arrow_c_array__") or hasattr(values, "__arrow_array__"):
-            return pa.array(values)
+        if is_instance(next((value for value in values if value is not None), None), "torch", "Tensor"):
+            values = [None if value is None else np.asarray(as_numpy(value))[()] for value in values]
         return _from_objects(values, target)
     except CONVERSION_ERRORS as error:
         goal = "one Arrow type" if target is None else f"type {target}"
         raise SchemaError(f'column "{name}" can\'t be converted to {goal}: {error}') from None
 
 
-def _from_numpy(values: Any, target: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
+def from_numpy(values: Any, target: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
     if not values.dtype.isnative:
         values = values.astype(values.dtype.newbyteorder("="))
     if values.dtype.kind == "M" and (unit := np.datetime_data(values.dtype)[0]) in _FINER_UNITS:
         values = values.astype(f"datetime64[{_FINER_UNITS[unit]}]")
+    if values.dtype.kind in "SU":
+        # pyarrow would end each value at its first NUL.
+        flat = pa.array(values.reshape(-1).tolist(), pa.binary() if values.dtype.kind == "S" else pa.string())
+    else:
+        flat = pa.array(values.reshape(-1))
     if values.ndim == 1:
-        return pa.array(values)
-    flat = pa.array(values.reshape(-1))
+        return flat
     if isinstance(target, pa.FixedShapeTensorType) or (values.ndim > 2 and target is None):
         rows = pa.FixedSizeListArray.from_arrays(flat, math.prod(values.shape[1:]))
         return pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(flat.type, values.shape[1:]), rows)
@@ -152,22 +182,46 @@ def _from_numpy(values: Any, target: pa.DataType | None) -> pa.Array | pa.Chunke
     return flat
 
 
-def _natural(values: Any) -> pa.Array | pa.ChunkedArray:
-    """The type that pyarrow infers, except where it would cut a time short."""
+def natural(values: Any) -> pa.Array | pa.ChunkedArray:
+    """The type that pyarrow infers, except where it would change a value."""
     try:
         array = pa.array(values)
     except OverflowError:
-        if not all(value is None or isinstance(value, int) for value in values):
+        if not all(value is None or isinstance(value, (int, np.integer)) for value in values):
             raise
         array = pa.array(values, pa.uint64())
     kind = array.type
-    if pa.types.is_date(kind) and any(isinstance(value, datetime) for value in values):
-        raise ValueError("it mixes dates and datetimes")
+    if pa.types.is_temporal(kind) or pa.types.is_binary(kind):
+        _check_one_sort(values)
+    elif pa.types.is_nested(kind) and _holds(kind, pa.types.is_temporal):
+        check_kept(values, array)
     if pa.types.is_timestamp(kind) and any(getattr(value, "nanosecond", 0) > 0 for value in values):
         return pa.array(values, pa.timestamp("ns", kind.tz))
     if pa.types.is_duration(kind) and any(getattr(value, "nanoseconds", 0) > 0 for value in values):
         return pa.array(values, pa.duration("ns"))
     return array.cast(roomy(kind)) if pa.types.is_decimal128(kind) else array
+
+
+def _check_one_sort(values: Any) -> None:
+    """pyarrow makes every time in a column like the first, and encodes text that it finds among bytes."""
+    sorts = {_sort_of(value) for value in values if value is not None and not _is_null_scalar(value)}
+    if _ZONED_TIMES in sorts:
+        raise ValueError("Arrow has no zone for a time of day; give datetimes, or drop the zone")
+    if len(sorts) > 1:
+        raise ValueError(f"it mixes {' and '.join(sorted(sorts))}; convert them to one kind")
+
+
+def _is_null_scalar(value: Any) -> bool:
+    return isinstance(value, pa.Scalar) and not value.is_valid
+
+
+def _sort_of(value: Any) -> str:
+    value = value.as_py() if isinstance(value, pa.Scalar) else value
+    if isinstance(value, (datetime, np.datetime64)):
+        return "naive datetimes" if getattr(value, "tzinfo", None) is None else "datetimes with a zone"
+    if isinstance(value, time):
+        return "times" if value.tzinfo is None else _ZONED_TIMES
+    return next((name for kind, name in _SORTS if isinstance(value, kind)), "other values")
 
 
 def _from_objects(values: Any, target: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
@@ -189,37 +243,47 @@ def _from_objects(values: Any, target: pa.DataType | None) -> pa.Array | pa.Chun
 
 
 def _converted(values: Any, target: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
-    if target is None or _holds_null_type(target):
-        return _natural(values)
+    if target is None or _holds(target, pa.types.is_null):
+        return natural(values)
     try:
-        natural = _natural(values)
+        inferred = natural(values)
     except CONVERSION_ERRORS:
         pass
     else:
         # Python has one kind of float, so rounding it to a narrower one is the only way to write that.
-        narrows = pa.types.is_floating(natural.type) and pa.types.is_floating(target)
+        narrows = pa.types.is_floating(inferred.type) and pa.types.is_floating(target)
         structured = pa.types.is_nested(target) or isinstance(target, pa.BaseExtensionType)
-        if natural.type == target or not (narrows or structured):
-            return natural
+        if inferred.type == target or not (narrows or structured):
+            return inferred
     if isinstance(target, pa.FixedShapeTensorType):
         values = [None if value is None else np.ravel(value) for value in values]
     array = pa.array(values, target)
-    for given, kept in zip(values, array.to_pylist(), strict=True):
-        if not _same(given, kept):
-            raise ValueError(f"{given!r:.60} would become {kept!r:.60}")
+    check_kept(values, array)
     return array
 
 
-def _same(given: Any, kept: Any) -> bool:
-    if isinstance(given, (np.ndarray, np.generic)):
-        given = given.tolist()
-    elif isinstance(given, pa.Scalar):
-        given = given.as_py()
-    if isinstance(given, float) and isinstance(kept, float):
-        return math.isfinite(given) == math.isfinite(kept)
-    if isinstance(given, Mapping) and isinstance(kept, dict):
-        return given.keys() <= kept.keys() and all(_same(given[key], kept[key]) for key in given)
-    if isinstance(kept, (list, tuple)):
-        given = list(given.items()) if isinstance(given, Mapping) else given
-        return is_column(given) and len(given) == len(kept) and all(map(_same, given, kept))
-    return bool(given == kept)
+def check_kept(values: Any, array: pa.Array | pa.ChunkedArray, *, are_keys_exact: bool = False) -> None:
+    """Raises unless the array has these values. Unless `are_keys_exact`, a dict may have gained nulls."""
+
+    def is_same(given: Any, kept: Any) -> bool:
+        if isinstance(given, np.ndarray) and given.dtype.kind in "mM":
+            given = pa.array(given.reshape(-1)).to_pylist()
+        elif isinstance(given, (np.datetime64, np.timedelta64)):
+            given = pa.array(np.array([given]))[0].as_py()
+        elif isinstance(given, (np.ndarray, np.generic)):
+            given = given.tolist()
+        elif isinstance(given, pa.Scalar):
+            given = given.as_py()
+        if isinstance(given, float) and isinstance(kept, float):
+            return math.isfinite(given) == math.isfinite(kept)
+        if isinstance(given, Mapping) and isinstance(kept, dict):
+            has_keys = given.keys() == kept.keys() if are_keys_exact else given.keys() <= kept.keys()
+            return has_keys and all(is_same(given[key], kept[key]) for key in given)
+        if isinstance(kept, (list, tuple)):
+            given = list(given.items()) if isinstance(given, Mapping) else given
+            return is_column(given) and len(given) == len(kept) and all(map(is_same, given, kept))
+        return bool(given == kept)
+
+    for given, kept in zip(values, array.to_pylist(), strict=True):
+        if not is_same(given, kept):
+            raise ValueError(f"{given!r:.60} would become {kept!r:.60}")

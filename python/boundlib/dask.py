@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 import boundlib
-from boundlib import _pandas, _parts, _rows
+from boundlib import _parts, _rows
 from boundlib._library import IfExists, Path
 from boundlib._optional import require
+from boundlib._pandas import metadata
 from boundlib._table import Columns
 
 if TYPE_CHECKING:
@@ -22,9 +23,11 @@ else:
     dask = require("dask", "dask")
     dd = require("dask.dataframe", "dask")
 
-__all__ = ["read", "write"]
+from boundlib._pandas.columns import masked_dtype
+from boundlib._pandas.read import to_frame
+from boundlib._pandas.write import is_row_numbers, to_arrow
 
-_SAMPLE_ROWS = 1000
+__all__ = ["read", "write"]
 
 
 def read(
@@ -64,13 +67,15 @@ def write(
 ) -> None:
     """Compute the frame and store it. Workers write parts, and this process commits them all at once.
 
-    `options` are those of `Library.write`. A named index is stored, and an unnamed one is not.
+    `options` are those of `Library.write`. The index is stored, unless it is of unnamed integers.
     """
     if isinstance(library, (str, os.PathLike)):
         with boundlib.open(library, "a") as opened:
             return write(frame, opened, name, if_exists=if_exists, **options)
     is_settled = options.get("schema") is not None or (if_exists == "append" and name in library)
-    schema = None if is_settled else _schema(frame)
+    if not is_settled and is_row_numbers(frame._meta.index):
+        frame = frame.reset_index(drop=True)
+    schema = None if is_settled else _schema(frame._meta_nonempty)
     writer = _parts.PartsWriter(library, name, schema, if_exists, options)
     try:
         parts = dask.compute(*map(dask.delayed(writer.write_part, pure=False), frame.to_delayed()))
@@ -79,11 +84,14 @@ def write(
         writer.clean_up()
 
 
-def _schema(frame: dd.DataFrame) -> pa.Schema:
-    """One schema for every part. Only real rows can tell what a column of objects holds."""
-    has_objects = any(str(dtype) == "object" for dtype in frame.dtypes)
-    sample = frame.head(_SAMPLE_ROWS, npartitions=-1) if has_objects else frame._meta_nonempty
-    schema = _pandas.to_arrow(sample, pa.schema([]), whole=False).schema
+def _schema(sample: pd.DataFrame) -> pa.Schema | None:
+    """One schema for every part, unless there are objects, of which only real rows can tell the type."""
+    dtypes = [*sample.dtypes, *getattr(sample.index, "dtypes", [sample.index.dtype])]
+    if any(dtype == "object" for dtype in dtypes):
+        return None
+    schema = to_arrow(
+        sample.reset_index(drop=True) if is_row_numbers(sample.index) else sample, None, True
+    ).schema
     for index, field in enumerate(schema):
         if pa.types.is_dictionary(kind := field.type):
             # The sample may have few of the categories.
@@ -98,7 +106,7 @@ class _Partitions:
 
     def __init__(self, table: boundlib.Table, columns: list[str] | None) -> None:
         self.table = table
-        self.is_numbered = not _pandas.with_index(table.schema, [])
+        self.is_numbered = not metadata.index_fields(table.schema)
         self._columns = columns
         self._token = uuid.uuid4().hex
 
@@ -109,20 +117,14 @@ class _Partitions:
         import pandas as pd
 
         columns = self._columns if columns is None else columns
-        columns = None if columns is None else _pandas.with_index(self.table.schema, list(columns))
+        columns = None if columns is None else metadata.with_index(self.table.schema, list(columns))
         data = self.table.scan(columns, None, *rows).read_all()
         # Partitions must agree on their dtypes, whether or not they happen to hold a null.
-        frame = _pandas.to_frame(data, types_mapper=_nullable_dtype)
-        if self.is_numbered:
-            frame.index = pd.RangeIndex(*rows)
+        frame = to_frame(data, pd.RangeIndex(*rows), {"types_mapper": _nullable_dtype})
         for name in frame.select_dtypes("category") if rows == (0, 0) else ():
             frame[name] = dd.utils.clear_known_categories(frame[name])
         return frame
 
 
 def _nullable_dtype(kind: pa.DataType) -> Any:
-    import pandas as pd
-
-    if pa.types.is_integer(kind):
-        return pd.api.types.pandas_dtype(str(kind).replace("uint", "UInt").replace("int", "Int"))
-    return pd.BooleanDtype() if pa.types.is_boolean(kind) else None
+    return None if pa.types.is_floating(kind) else masked_dtype(kind)
