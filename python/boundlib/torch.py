@@ -6,6 +6,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 import boundlib
-from boundlib import _rows
+from boundlib import _rows, _values
 from boundlib._optional import require
 from boundlib._table import Columns
 
@@ -22,11 +23,9 @@ if TYPE_CHECKING:
 else:
     torch = require("torch", "torch")
 
-from torch.utils.data._utils.collate import default_collate_fn_map
+from boundlib._samples import Batch, Sample, Samples, Untransformed
 
 __all__ = ["Dataset"]
-
-Batch = dict[str, Any]
 
 
 class Dataset(torch.utils.data.Dataset[Batch]):
@@ -63,7 +62,8 @@ class Dataset(torch.utils.data.Dataset[Batch]):
         self.output = output
         self.transform = transform
         # A wrong name is better reported here than from inside a worker.
-        table.take([], self.columns)
+        fields = table.take([], self.columns).schema
+        self._dtypes = {} if output == "numpy" else {f.name: dtype for f in fields if (dtype := _dtype_of(f))}
         if prefetch and table.library.path is not None:
             with boundlib.open(table.library.path, access="cached") as cached:
                 for _batch in cached[table.name].scan(self.columns):
@@ -72,17 +72,35 @@ class Dataset(torch.utils.data.Dataset[Batch]):
     def __len__(self) -> int:
         return len(self.table)
 
-    def __getitem__(self, index: int) -> Batch:
-        return {name: column[0] for name, column in self.batch([index]).items()}
+    def __getitem__(self, index: Any) -> Any:
+        """One row; or a batch, for several numbers, as a `BatchSampler` gives with `batch_size=None`."""
+        if isinstance(index, _Fetched) and (sample := index.claim(self)) is not None:
+            return sample
+        if isinstance(index, slice) or _values.is_column(index):
+            return self.batch(index)
+        batch = self._read([index])
+        return Sample.of(batch, 0, 1) if self.transform is None else Untransformed(batch, self.transform)
 
-    def __getitems__(self, indices: Sequence[int]) -> Sequence[Batch]:
-        return _Samples(self.batch(indices), len(indices))
+    def __getitems__(self, indices: Sequence[int]) -> Sequence[Any]:
+        if type(self).__getitem__ is Dataset.__getitem__:
+            return Samples.of(self.batch(indices), len(indices))
+        # A subclass's method is called for each row. If it passes its index on, the rows are one take still.
+        fetch = _Fetch(self, indices)
+        return [
+            self[_Fetched(index, fetch, position) if type(index) is int else index]
+            for position, index in enumerate(indices)
+        ]
 
     def batch(self, rows: Any) -> Batch:
         """These rows, as a dict of columns."""
+        return self._read(rows) if self.transform is None else self.transform(self._read(rows))
+
+    def _read(self, rows: Any) -> Batch:
         taken = self.table.take(rows, self.columns)
-        batch = {name: self._convert(name, taken[name]) for name in taken.column_names}
-        return batch if self.transform is None else self.transform(batch)
+        batch = dict(
+            zip(taken.column_names, map(self._convert, taken.column_names, taken.columns), strict=True)
+        )
+        return batch | {name: batch[name].to(dtype) for name, dtype in self._dtypes.items() if name in batch}
 
     def _convert(self, name: str, column: pa.ChunkedArray) -> Any:
         values, shape = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks(), [len(column)]
@@ -117,32 +135,42 @@ class _Writable:
         self.__array_interface__ = {**interface, "data": (interface["data"][0], False)}
 
 
-class _Sample(Batch):
-    """One row of a batch. It has a type of its own because torch chooses how to collate by type."""
+def _dtype_of(field: pa.Field) -> Any:
+    """The dtype of the tensors that this column was written from, if it is stored as a wider one."""
+    dtype = vars(torch).get((field.metadata or {}).get(_values.TORCH_DTYPE, b"").decode())
+    return dtype if isinstance(dtype, torch.dtype) else None
 
 
-class _Samples(Sequence[Batch]):
-    """What `__getitems__` returns: a list of rows to a custom `collate_fn`, but stored as columns."""
+class _Fetch:
+    """A batch that is read when the first of its rows is asked for."""
 
-    def __init__(self, columns: Batch, length: int) -> None:
-        self.columns = columns
-        self._length = length
+    def __init__(self, dataset: Dataset, indices: Sequence[int]) -> None:
+        self.dataset = dataset
+        self._indices = indices
 
-    def __len__(self) -> int:
-        return self._length
-
-    def __getitem__(self, index: Any) -> Any:
-        chosen = range(self._length)[index]
-        if isinstance(chosen, range):
-            return [self[number] for number in chosen]
-        return _Sample({name: column[chosen] for name, column in self.columns.items()})
-
-
-def _collate(samples: Sequence[Batch], *, collate_fn_map: Any = None) -> Any:
-    """The default `collate_fn` comes here for our rows, and need not split and stack the columns."""
-    if isinstance(samples, _Samples):
-        return samples.columns
-    return torch.utils.data.default_collate([dict(sample) for sample in samples])
+    @functools.cached_property
+    def samples(self) -> dict[int, Sample]:
+        count, rows = len(self._indices), len(self.dataset.table)
+        # A subclass may have rows beyond the table's.
+        if not all(type(index) is int and -rows <= index < rows for index in self._indices):
+            return {}
+        return dict(enumerate(Samples.of(self.dataset.batch(self._indices), count)))
 
 
-default_collate_fn_map[_Sample] = _collate
+class _Fetched(int):
+    """An index that knows the batch which it is part of. Any arithmetic on it gives a plain number."""
+
+    _fetch: _Fetch
+    _position: int
+
+    def __new__(cls, index: int, fetch: _Fetch, position: int) -> _Fetched:
+        fetched = super().__new__(cls, index)
+        fetched._fetch, fetched._position = fetch, position
+        return fetched
+
+    def claim(self, dataset: Dataset) -> Sample | None:
+        """Its row, once only, since the caller may change it."""
+        return self._fetch.samples.pop(self._position, None) if dataset is self._fetch.dataset else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return int, (int(self),)
