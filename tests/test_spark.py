@@ -105,3 +105,14 @@ def test_the_example(spark, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / "examples" / "with_spark.py"))
     assert "10000 large sales" in capsys.readouterr().out
+
+
+def test_maps_of_unsigned_integers_and_times_of_day(spark, path):
+    columns = {
+        "counts": pa.array([[(255, 2**64 - 1)]], pa.map_(pa.uint8(), pa.uint64())),
+        "opens": pa.array([dt.time(9, 30)], pa.time32("s")),
+    }
+    with boundlib.open(path, "x") as lib:
+        lib["t"] = columns
+    (row,) = spark.read.format("boundlib").load(str(path), table="t").collect()
+    assert row.asDict() == {"counts": {255: 2**64 - 1}, "opens": dt.time(9, 30)}

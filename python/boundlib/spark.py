@@ -169,7 +169,13 @@ def _for_spark(kind: pa.DataType) -> pa.DataType:
         return _for_spark(kind.storage_type)
     if pa.types.is_dictionary(kind):
         return _for_spark(kind.value_type)
-    if isinstance(kind, (pa.ListType, pa.LargeListType, pa.FixedSizeListType)) and not pa.types.is_map(kind):
+    if pa.types.is_map(kind):
+        return pa.map_(_for_spark(kind.key_type), _for_spark(kind.item_type))
+    if pa.types.is_run_end_encoded(kind):
+        return _for_spark(kind.value_type)
+    if pa.types.is_time(kind):
+        return pa.time64("ns")
+    if isinstance(kind, (pa.ListType, pa.LargeListType, pa.FixedSizeListType)):
         return pa.list_(_for_spark(kind.value_type))
     if pa.types.is_struct(kind):
         return pa.struct([field.with_type(_for_spark(field.type)) for field in kind])
