@@ -73,3 +73,17 @@ def test_an_unknown_option_is_named(tmp_path):
     (tmp_path / "t.csv").write_text("a\n1\n")
     with boundlib.work() as work, pytest.raises(boundlib.Error, match="unknown option `segment_fields`"):
         work.import_file(tmp_path / "t.csv", segment_fields="A")
+
+
+def test_an_export_never_replaces_a_file_of_its_library(tmp_path):
+    with boundlib.open(tmp_path / "a.blib", "x", volumes=[tmp_path / "a.2"]) as lib:
+        lib["t"] = {"id": [7]}
+        (tmp_path / "link.csv").symlink_to("a.blib")
+        (tmp_path / "hard.csv").hardlink_to(tmp_path / "a.2")
+        for name in "a.blib", "a.2", "link.csv", "hard.csv":
+            with pytest.raises(boundlib.InvalidError, match="the library itself"):
+                lib.export_file("t", tmp_path / name, format="csv", replace=True)
+            refused = command("export", lib.path, "t", tmp_path / name, "--format", "csv", "--replace")
+            assert refused.returncode == 2 and "the library itself" in refused.stderr
+    with boundlib.open(tmp_path / "a.blib") as lib:
+        assert ids(lib["t"]) == [7]

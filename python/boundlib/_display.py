@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import pyarrow as pa
 
 from boundlib._errors import Error
+from boundlib._native import format_size
 
 if TYPE_CHECKING:
     from boundlib import Library, Table
@@ -64,7 +65,7 @@ def _library(library: Library) -> _Summary:
         is_table = member["kind"] == "table"
         counts = [f"{member[key]:,}" if is_table else "" for key in ("rows", "columns")]
         rows.append(
-            (member["name"], member["kind"], *counts, _size(member["size_bytes"]), member["label"] or "")
+            (member["name"], member["kind"], *counts, format_size(member["size_bytes"]), member["label"] or "")
         )
     access = "writable" if library.writable else "read-only"
     title = f'Library "{library.name}": {_count(len(names), "member")}, {access}'
@@ -97,14 +98,6 @@ def _value(value: pa.Scalar) -> str:
 
 def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _size(size: float) -> str:
-    for unit in ("B", "KiB", "MiB", "GiB"):
-        if size < 1024:
-            return f"{size:.{0 if unit == 'B' else 1}f} {unit}"
-        size /= 1024
-    return f"{size:.1f} TiB"
 
 
 def _printable(text: str) -> str:

@@ -28,7 +28,7 @@ def import_file(
     return names[0]
 
 
-def export_file(reader: pa.RecordBatchReader, member: str, path: Any, options: dict[str, Any]) -> int:
+def export_file(library: _native.Library, reader: pa.RecordBatchReader, member: str, path: Any, options: dict[str, Any]) -> int:
     rows = 0
 
     def counted() -> Iterator[pa.RecordBatch]:
@@ -38,9 +38,9 @@ def export_file(reader: pa.RecordBatchReader, member: str, path: Any, options: d
             yield batch
 
     # `name` already chooses the table, so the name inside a transport file has another keyword.
-    member = options.pop("member", None) or member
+    options["name"] = options.pop("member", None)
     stream = Stream(reader.schema, counted())
-    _warn(_native.export_file(stream, os.fsdecode(path), _as_json({"name": member, **options})))
+    _warn(_native.export_file(library, member, stream, os.fsdecode(path), _as_json(options)))
     return rows
 
 

@@ -24,7 +24,9 @@ impl<'a> Destination<'a> {
     pub(crate) fn write(self, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result {
         let mut bytes = Vec::new();
         contents(&mut bytes).map_err(Error::at(self.path))?;
-        boundlib_formats::export_bytes(&bytes[..], self.path, self.replace)?;
+        let mut options = boundlib_formats::ExportOptions::default();
+        options.replace = self.replace;
+        boundlib_formats::export_bytes(&bytes[..], self.path, &options)?;
         Ok(())
     }
 }

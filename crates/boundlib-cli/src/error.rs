@@ -4,10 +4,9 @@ use boundlib::arrow_schema::ArrowError;
 
 pub(crate) type Result<T = (), E = Error> = std::result::Result<T, E>;
 
-/// Why a command or an import failed.
+/// Why a command failed.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
+pub(crate) enum Error {
     /// The library refused or failed.
     #[error(transparent)]
     Library(boundlib::Error),
@@ -43,34 +42,30 @@ impl Error {
     }
 }
 
-// Each side wraps the errors of the stream that it was given, and the wrapping is undone here.
+impl From<boundlib_interchange::Error> for Error {
+    fn from(error: boundlib_interchange::Error) -> Self {
+        match error {
+            boundlib_interchange::Error::Library(error) => Self::Library(error),
+            boundlib_interchange::Error::File(error) => Self::File(error),
+            boundlib_interchange::Error::Usage(cause) => Self::Usage(cause),
+        }
+    }
+}
 
 impl From<boundlib::Error> for Error {
     fn from(error: boundlib::Error) -> Self {
-        match error {
-            boundlib::Error::Source(source) => match source.downcast() {
-                Ok(file) => Self::File(*file),
-                Err(other) => Self::Library(boundlib::Error::Source(other)),
-            },
-            other => Self::Library(other),
-        }
+        boundlib_interchange::Error::from(error).into()
     }
 }
 
 impl From<boundlib_formats::Error> for Error {
     fn from(error: boundlib_formats::Error) -> Self {
-        match error {
-            boundlib_formats::Error::Stream(source) => match source.downcast() {
-                Ok(library) => Self::Library(*library),
-                Err(other) => Self::File(boundlib_formats::Error::Stream(other)),
-            },
-            other => Self::File(other),
-        }
+        boundlib_interchange::Error::from(error).into()
     }
 }
 
 impl From<ArrowError> for Error {
     fn from(error: ArrowError) -> Self {
-        boundlib_formats::Error::from(error).into()
+        boundlib_interchange::Error::from(error).into()
     }
 }

@@ -1,9 +1,10 @@
 //! The `boundlib` command, as a library so that the Python wheel carries the same one.
 
+#![warn(missing_docs)]
+
 mod commands;
 mod destination;
 mod error;
-mod import;
 mod interrupt;
 mod output;
 mod progress;
@@ -14,9 +15,7 @@ use std::io::Write;
 
 use clap::Parser;
 
-pub use error::Error;
-pub(crate) use error::Result;
-pub use import::{Imported, ImportedTable, import_file};
+pub(crate) use error::{Error, Result};
 
 /// Many tables in one crash-safe file.
 #[derive(Parser)]

@@ -86,7 +86,7 @@ pub fn export_to(
 }
 
 /// Copies `bytes` to `path`, or to standard output for `-`, with the guarantees of [`export`].
-pub fn export_bytes(bytes: impl io::Read, path: impl AsRef<Path>, replace: bool) -> Result<u64> {
+pub fn export_bytes(bytes: impl io::Read, path: impl AsRef<Path>, options: &ExportOptions) -> Result<u64> {
     let (path, mut bytes) = (path.as_ref(), io::BufReader::with_capacity(1 << 20, bytes));
     let mut copy = |output: &mut dyn Write| {
         let mut size_bytes = 0;
@@ -104,7 +104,8 @@ pub fn export_bytes(bytes: impl io::Read, path: impl AsRef<Path>, replace: bool)
     if path == Path::new("-") {
         return copy(&mut io::stdout()).map_err(|error: Error| error.in_file("standard output"));
     }
-    write_file(path, replace, |file| copy(file)).map_err(|error| error.in_file(&path.display().to_string()))
+    write_file(path, options.replace, |file| copy(file))
+        .map_err(|error| error.in_file(&path.display().to_string()))
 }
 
 fn chosen_format(options: &ExportOptions) -> Option<Format> {

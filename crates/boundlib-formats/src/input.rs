@@ -49,7 +49,7 @@ impl Input {
     }
 
     /// The unpacked bytes from the start, unbuffered. Progress starts again.
-    pub(crate) fn stream(&self) -> Result<Box<dyn Read + Send>> {
+    pub(crate) fn stream(&self) -> io::Result<Box<dyn Read + Send>> {
         let file = self.cursor(Arc::clone(&self.file), self.size_bytes);
         Ok(match self.packing {
             None => Box::new(file),

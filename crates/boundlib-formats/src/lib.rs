@@ -3,10 +3,15 @@
 //! [`Source`] reads a file as one or more tables, and [`export`] writes a stream as a file. Both work in
 //! bounded memory.
 
+#![warn(missing_docs)]
+
+mod arrays;
 mod columnar;
+mod encoding;
 mod error;
 mod export;
 mod format;
+mod guessing;
 mod input;
 mod mainframe;
 mod options;

@@ -9,7 +9,7 @@ use crate::{Error, Result};
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 type Look = dyn Fn(&Report) -> Result<(), Cause> + Send + Sync;
 
-/// Is called at each read of the file, surveys of its types included, and at each batch. Some calls may come
+/// Is called at each read of the file, in every pass over it, and at each batch. Some calls may come
 /// from another thread. An error stops the import, and comes back as [`Error::Stream`].
 #[derive(Clone)]
 pub struct Watch(Arc<Look>);
@@ -33,6 +33,7 @@ pub struct Report(Arc<State>);
 
 #[derive(Debug, Default)]
 struct State {
+    file_name: String,
     done_bytes: AtomicU64,
     total_bytes: AtomicU64,
     notes: Mutex<Vec<String>>,
@@ -43,6 +44,11 @@ struct State {
 }
 
 impl Report {
+    /// The file being imported, as messages name it.
+    pub fn file_name(&self) -> &str {
+        &self.0.file_name
+    }
+
     /// The bytes of the file read or written so far.
     pub fn done_bytes(&self) -> u64 {
         self.0.done_bytes.load(Relaxed)
@@ -58,8 +64,8 @@ impl Report {
         self.lock_notes().clone()
     }
 
-    pub(crate) fn watched(watch: Option<Watch>) -> Self {
-        Self(Arc::new(State { watch, ..State::default() }))
+    pub(crate) fn watched(file_name: String, watch: Option<Watch>) -> Self {
+        Self(Arc::new(State { file_name, watch, ..State::default() }))
     }
 
     pub(crate) fn is_stopped(&self) -> bool {

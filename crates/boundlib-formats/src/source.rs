@@ -15,7 +15,7 @@ pub(crate) trait Tables: Send {
 
     /// Whether the last table failed only because its types were guessed too narrow. If so,
     /// `next_table` gives it again with the right ones.
-    fn retyped(&mut self) -> bool {
+    fn will_retry(&self) -> bool {
         false
     }
 }
@@ -32,7 +32,6 @@ pub struct Table {
     name: Option<String>,
     schema: SchemaRef,
     batches: Option<Box<dyn Iterator<Item = Result<RecordBatch>> + Send>>,
-    file_name: String,
     report: Report,
 }
 
@@ -41,17 +40,24 @@ impl Table {
         schema: SchemaRef,
         batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
     ) -> Self {
-        Self {
-            name: None,
-            schema,
-            batches: Some(Box::new(batches)),
-            file_name: String::new(),
-            report: Report::default(),
-        }
+        Self { name: None, schema, batches: Some(Box::new(batches)), report: Report::default() }
     }
 
-    pub(crate) fn named(self, name: impl Into<String>) -> Self {
-        Self { name: Some(name.into()), ..self }
+    /// A table whose batches come from calling `next`, until it gives `None`.
+    pub(crate) fn from_fn(
+        schema: SchemaRef,
+        mut next: impl FnMut() -> Result<Option<RecordBatch>> + Send + 'static,
+    ) -> Self {
+        Self::new(schema, std::iter::from_fn(move || next().transpose()))
+    }
+
+    pub(crate) fn named(self, name: Option<String>) -> Self {
+        Self { name, ..self }
+    }
+
+    pub(crate) fn inspect_errors(mut self, look: impl Fn(&Error) + Send + 'static) -> Self {
+        let batches = self.batches.take().into_iter().flatten();
+        Self { batches: Some(Box::new(batches.map(move |batch| batch.inspect_err(&look)))), ..self }
     }
 
     /// The table's own name, in a file that holds several. Otherwise it goes by the file's.
@@ -68,7 +74,7 @@ impl Iterator for Table {
         if !matches!(next, Some(Ok(_))) {
             self.batches = None;
         }
-        Some(next?.map_err(|error| error.in_file(&self.file_name).into()))
+        Some(next?.map_err(|error| error.in_file(self.report.file_name()).into()))
     }
 }
 
@@ -80,7 +86,6 @@ impl RecordBatchReader for Table {
 
 /// An open file to import.
 pub struct Source {
-    name: String,
     format: Format,
     report: Report,
     tables: Box<dyn Tables>,
@@ -94,14 +99,14 @@ impl Source {
     pub fn open(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Self> {
         let path = path.as_ref();
         let name = if path == Path::new("-") { "standard input".into() } else { path.display().to_string() };
-        let report = Report::watched(options.watch.clone());
+        let report = Report::watched(name.clone(), options.watch.clone());
         let open = || {
             let input = Input::open(path, report.clone())?;
             let format = choose_format(path, &input, options)?;
             Ok((format, open_tables(format, input, options)?))
         };
         let (format, tables) = report.unless_stopped(open()).map_err(|error| error.in_file(&name))?;
-        Ok(Self { name, format, report, tables })
+        Ok(Self { format, report, tables })
     }
 
     /// The format in which the file is being read.
@@ -124,13 +129,15 @@ impl Source {
         mut consume: impl FnMut(Table) -> Result<T, E>,
     ) -> Result<Vec<T>, E> {
         let mut results = Vec::new();
-        while let Some(mut table) =
-            self.report.unless_stopped(self.tables.next_table()).map_err(|error| error.in_file(&self.name))?
+        while let Some(mut table) = self
+            .report
+            .unless_stopped(self.tables.next_table())
+            .map_err(|error| error.in_file(self.report.file_name()))?
         {
-            (table.file_name, table.report) = (self.name.clone(), self.report.clone());
+            table.report = self.report.clone();
             match consume(table) {
                 Ok(result) => results.push(result),
-                Err(_) if !self.report.is_stopped() && self.tables.retyped() => {}
+                Err(_) if !self.report.is_stopped() && self.tables.will_retry() => {}
                 Err(error) => return Err(error),
             }
         }

@@ -45,11 +45,11 @@ pub fn from_file(py: Python<'_>, error: FileError) -> PyErr {
     raise(py, class, message)
 }
 
-pub fn from_command(py: Python<'_>, error: boundlib_cli::Error) -> PyErr {
+pub fn from_interchange(py: Python<'_>, error: boundlib_interchange::Error) -> PyErr {
     match error {
-        boundlib_cli::Error::Library(error) => to_py(py, error),
-        boundlib_cli::Error::File(error) => from_file(py, error),
-        other => raise(py, "InvalidError", other.to_string()),
+        boundlib_interchange::Error::Library(error) => to_py(py, error),
+        boundlib_interchange::Error::File(error) => from_file(py, error),
+        boundlib_interchange::Error::Usage(cause) => raise(py, "InvalidError", cause),
     }
 }
 

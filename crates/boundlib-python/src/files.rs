@@ -3,12 +3,13 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use boundlib_formats::{ExportOptions, ImportOptions, Watch};
+use boundlib_formats::{ExportOptions, Watch};
+use boundlib_interchange::{Import, export_rows};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use serde::de::DeserializeOwned;
 
-use crate::errors::{from_command, from_file, raise};
+use crate::errors::{from_interchange, raise};
 use crate::gil::{check_interrupt, released};
 use crate::library::Library;
 use crate::options::write_options;
@@ -25,26 +26,38 @@ pub fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 pub fn import_file(
     library: &Library,
     path: PathBuf,
-    name: Option<&str>,
+    name: Option<String>,
     reading: &str,
     writing: &Bound<'_, PyDict>,
 ) -> PyResult<(Vec<String>, Vec<String>)> {
     let py = writing.py();
-    let (mut reading, writing) = (from_json::<ImportOptions>(py, reading)?, write_options(writing)?);
-    reading.watch = Some(Watch::new(|_| check_interrupt()));
-    let imported =
-        released(py, || Ok(boundlib_cli::import_file(&library.inner, &path, name, &reading, &writing)))?
-            .map_err(|error| from_command(py, error))?;
+    let mut import = Import::default();
+    (import.name, import.reading, import.writing) = (name, from_json(py, reading)?, write_options(writing)?);
+    import.reading.watch = Some(Watch::new(|_| check_interrupt()));
+    let imported = released(py, || Ok(import.run(&library.inner, &[path])))?
+        .map_err(|error| from_interchange(py, error))?;
     Ok((imported.tables.into_iter().map(|table| table.name).collect(), imported.notes))
 }
 
 /// Returns notes on how the file was written.
 #[pyfunction]
-pub fn export_file(stream: &Bound<'_, PyAny>, path: PathBuf, options: &str) -> PyResult<Vec<String>> {
+pub fn export_file(
+    library: &Library,
+    member: &str,
+    stream: &Bound<'_, PyAny>,
+    path: PathBuf,
+    options: &str,
+) -> PyResult<Vec<String>> {
     let py = stream.py();
     let (source, options) = (Source::new(stream)?, from_json::<ExportOptions>(py, options)?);
-    let report = released(py, || Ok(boundlib_formats::export(source, &path, &options)))?;
-    Ok(report.map_err(|error| from_file(py, error))?.notes())
+    let report = released(py, || Ok(export_rows(&library.inner, member, source, &path, &options)))?;
+    Ok(report.map_err(|error| from_interchange(py, error))?.notes())
+}
+
+/// A number of bytes as people read it, as the command prints it.
+#[pyfunction]
+pub fn format_size(size_bytes: u64) -> String {
+    bytesize::ByteSize(size_bytes).to_string()
 }
 
 /// Keywords arrive as JSON, so that an option added to a format is a keyword at once.

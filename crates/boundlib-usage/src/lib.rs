@@ -18,6 +18,8 @@
 //! }
 //! ```
 
+#![warn(missing_docs)]
+
 #[cfg(feature = "report")]
 pub mod calibration;
 mod identity;

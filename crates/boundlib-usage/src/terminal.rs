@@ -23,6 +23,20 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
+/// Rows in columns two spaces apart, with no borders. Cells past the last of `right_aligned` are left out.
+#[cfg(feature = "report")]
+pub fn aligned(rows: &[Vec<String>], right_aligned: &[bool]) -> comfy_table::Table {
+    use comfy_table::CellAlignment::{Left, Right};
+
+    let mut table = comfy_table::Table::new();
+    table.load_style(comfy_table::presets::NOTHING);
+    table.add_rows(rows.iter().map(|row| row.iter().take(right_aligned.len()).map(|cell| printable(cell))));
+    for (column, &is_right) in table.column_iter_mut().zip(right_aligned) {
+        column.set_padding((0, 2)).set_cell_alignment(if is_right { Right } else { Left });
+    }
+    table
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

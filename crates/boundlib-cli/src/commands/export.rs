@@ -3,7 +3,8 @@ use std::path::{Path, PathBuf};
 
 use boundlib::arrow_array::{RecordBatchIterator, RecordBatchReader};
 use boundlib::{Library, MemberKind};
-use boundlib_formats::Format;
+use boundlib_formats::{ExportOptions, Format};
+use boundlib_interchange::{export_blob, export_rows};
 use serde::Serialize;
 
 use super::format_flags::ExportFlags;
@@ -50,21 +51,17 @@ struct Outcome {
 
 impl Export {
     pub(crate) fn run(self) -> Result {
-        if self.library.is_same_file(&self.file) {
-            return Err(Error::Usage(format!(
-                "{} is the library itself. Name another file.",
-                self.file.display()
-            )));
-        }
         if self.is_to_stdout() && self.reporting.json {
             return Err(Error::Usage(
                 "--json would mix a report into the data. For rows as JSON, give --format jsonl.".into(),
             ));
         }
         let library = self.library.read()?;
+        let mut options = self.flags.options();
+        options.replace = self.replace;
         let outcome = match library.kind(&self.member)? {
-            Some(MemberKind::Blob) => self.blob(&library)?,
-            _ => self.table(&library)?,
+            Some(MemberKind::Blob) => self.blob(&library, &options)?,
+            _ => self.table(&library, options)?,
         };
         output::notes(&outcome.notes);
         let rows = outcome.rows.map(|rows| counted(rows, "row") + ", ").unwrap_or_default();
@@ -89,10 +86,7 @@ impl Export {
         Ok(())
     }
 
-    fn table(&self, library: &Library) -> Result<Outcome> {
-        let mut options = self.flags.options();
-        options.replace = self.replace;
-        options.name.get_or_insert_with(|| self.member.clone());
+    fn table(&self, library: &Library, mut options: ExportOptions) -> Result<Outcome> {
         if !options.format.is_none_or(Format::is_text) || options.records.copybook.is_some() {
             self.refuse_terminal()?;
         }
@@ -108,14 +102,15 @@ impl Export {
             batches.inspect(|batch| bar.inc(batch.as_ref().map_or(0, |batch| batch.num_rows() as u64)));
         let batches = RecordBatchIterator::new(batches, schema);
         let report = if self.is_to_stdout() {
+            options.name.get_or_insert_with(|| self.member.clone());
             boundlib_formats::export_to(batches, output::text_stream(), &options)?
         } else {
-            boundlib_formats::export(Deferred::new().batches(batches), &self.file, &options)?
+            export_rows(library, &self.member, Deferred::new().batches(batches), &self.file, &options)?
         };
         Ok(Outcome { rows: Some(rows), size_bytes: report.done_bytes(), notes: report.notes() })
     }
 
-    fn blob(&self, library: &Library) -> Result<Outcome> {
+    fn blob(&self, library: &Library, options: &ExportOptions) -> Result<Outcome> {
         if !self.selection.columns.is_empty() || !self.selection.rows.is_empty() {
             return Err(Error::Usage(format!(
                 "{:?} is a blob, which has no rows or columns to choose.",
@@ -126,9 +121,9 @@ impl Export {
         let blob = library.open_blob(&self.member)?;
         let bytes = progress::bytes(&self.member, blob.len()).wrap_read(blob);
         let size_bytes = if self.is_to_stdout() {
-            boundlib_formats::export_bytes(bytes, "-", false)?
+            boundlib_formats::export_bytes(bytes, "-", options)?
         } else {
-            boundlib_formats::export_bytes(Deferred::new().bytes(bytes), &self.file, self.replace)?
+            export_blob(library, Deferred::new().bytes(bytes), &self.file, options)?
         };
         Ok(Outcome { rows: None, size_bytes, notes: Vec::new() })
     }

@@ -2,13 +2,15 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use boundlib::{Compression, IfExists, Layout, Library, Mode, WriteOptions};
+use boundlib::{Compression, IfExists, Layout, Library, Mode};
 use boundlib_formats::Watch;
+use boundlib_interchange::{Imported, atomically, is_own_file};
+use boundlib_usage::terminal::printable;
 use serde::Serialize;
 
 use super::format_flags::ImportFlags;
 use super::open::{self, LibraryArgs};
-use crate::import::{ImportedTable, atomically, import_file};
+
 use crate::interrupt::{self, Deferred};
 use crate::output::{self, Reporting, counted};
 use crate::{Error, Result, progress};
@@ -75,9 +77,9 @@ fn layout(text: &str) -> Result<Layout, &'static str> {
 
 #[derive(Default, Serialize)]
 struct Outcome {
-    tables: Vec<ImportedTable>,
+    #[serde(flatten)]
+    imported: Imported,
     blobs: Vec<Blob>,
-    notes: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -94,9 +96,9 @@ impl Import {
         } else {
             self.fill_new()?
         };
-        output::notes(&outcome.notes);
+        output::notes(&outcome.imported.notes);
         let verb = if self.append { "appended" } else { "imported" };
-        let tables = outcome.tables.iter().map(|table| {
+        let tables = outcome.imported.tables.iter().map(|table| {
             format!(
                 "{}: {verb} {}, {}",
                 table.name,
@@ -112,12 +114,8 @@ impl Import {
     }
 
     fn check(&self) -> Result {
-        let problem = if self.name.is_some() && self.files.len() > 1 && !self.append {
-            "several files can share a --name only with --append."
-        } else if self.name.is_none() && self.files.iter().any(|file| file == Path::new("-")) {
+        let problem = if self.name.is_none() && self.files.iter().any(|file| file == Path::new("-")) {
             "standard input has no name. Give one with --name."
-        } else if self.files.iter().any(|file| self.library.is_same_file(file)) {
-            "a library cannot be imported into itself."
         } else if boundlib_formats::Format::from_path(&self.library.path).is_some()
             && self.library.read().is_err()
         {
@@ -175,61 +173,58 @@ impl Import {
 
     fn fill(&self, library: Library) -> Result<(Outcome, boundlib::Stats)> {
         let mut outcome = Outcome::default();
-        atomically(&library, || {
-            let mut names = std::collections::HashSet::new();
-            for path in &self.files {
-                let added = if self.blob {
-                    self.add_blob(&library, path, &mut outcome)
-                } else {
-                    self.add_tables(&library, path, &mut outcome)
-                };
-                for name in added? {
-                    if !names.insert(name.clone()) && !self.append {
-                        return Err(Error::Usage(format!(
-                            "two files would be the member {name:?}. Give --append, or import them one at a time with --name."
-                        )));
-                    }
-                }
-            }
-            Ok(())
-        })?;
+        if self.blob {
+            let add = |path: &PathBuf| self.add_blob(&library, path, &mut outcome.blobs);
+            atomically(&library, || self.files.iter().try_for_each(add))?;
+        } else {
+            outcome.imported = self.add_tables(&library)?;
+        }
         library.close()?;
         Ok((outcome, library.stats()))
     }
 
-    fn add_tables(&self, library: &Library, path: &Path, outcome: &mut Outcome) -> Result<Vec<String>> {
-        let mut write = WriteOptions::default();
+    fn add_tables(&self, library: &Library) -> Result<Imported> {
+        let mut import = boundlib_interchange::Import::default();
+        import.name.clone_from(&self.name);
+        import.reading = self.flags.options();
+        let write = &mut import.writing;
         write.layout = self.layout.clone().unwrap_or_default();
         write.compression = self.compression.unwrap_or_default();
         write.page_bytes = self.page_size.map(|bytes| bytes as usize);
         write.label.clone_from(&self.label);
         write.if_exists = self.if_exists();
-        let (bar, _signals) = (progress::bytes(&path.display().to_string(), 0), Deferred::new());
-        let (mut options, shown) = (self.flags.options(), bar.downgrade());
-        options.watch = Some(Watch::new(move |report| {
-            if let Some(bar) = shown.upgrade() {
+        let (bar, _signals) = (progress::bytes("", 0), Deferred::new());
+        let shown = bar.downgrade();
+        import.reading.watch = Some(Watch::new(move |report| {
+            if let Some(bar) = shown.upgrade().filter(|bar| !bar.is_hidden()) {
+                bar.set_message(printable(report.file_name()).into_owned());
                 bar.set_length(report.total_bytes());
                 bar.set_position(report.done_bytes().min(report.total_bytes()));
             }
             Ok(interrupt::check()?)
         }));
-        let imported = import_file(library, path, self.name.as_deref(), &options, &write).map_err(
-            |error| match error {
-                Error::Library(boundlib::Error::Exists(cause)) => Error::Failed(format!(
-                    "{cause}\nThe flags for that are --name and --replace; --append adds the rows."
-                )),
-                other => other,
-            },
-        )?;
-        outcome.notes.extend(imported.notes.iter().map(|note| format!("{}: {note}", path.display())));
-        let names = imported.tables.iter().map(|table| table.name.clone()).collect();
-        outcome.tables.extend(imported.tables);
-        Ok(names)
+        import.run(library, &self.files).map_err(|error| match error.into() {
+            Error::Library(boundlib::Error::Exists(cause)) => Error::Failed(format!(
+                "{cause}\nThe flags for that are --name and --replace; --append adds the rows."
+            )),
+            other => other,
+        })
     }
 
-    fn add_blob(&self, library: &Library, path: &Path, outcome: &mut Outcome) -> Result<Vec<String>> {
+    fn add_blob(&self, library: &Library, path: &Path, blobs: &mut Vec<Blob>) -> Result {
         let file_name = || path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let name = self.name.clone().unwrap_or_else(file_name);
+        if is_own_file(library, path)? {
+            return Err(Error::Usage(format!(
+                "{} is the library itself. Name another file.",
+                path.display()
+            )));
+        }
+        if blobs.iter().any(|blob| blob.name == name) {
+            return Err(Error::Usage(format!(
+                "two files would be the member {name:?}. Import them one at a time with --name."
+            )));
+        }
         if !self.replace && library.contains(&name)? {
             return Err(Error::Failed(format!(
                 "the member {name:?} exists. Give --replace to overwrite it, or another --name."
@@ -246,7 +241,7 @@ impl Import {
             (Box::new(file), progress::bytes(&name, metadata.len()))
         };
         let size_bytes = library.write_blob(&name, Deferred::new().bytes(bar.wrap_read(bytes)))?;
-        outcome.blobs.push(Blob { name: name.clone(), size_bytes });
-        Ok(vec![name])
+        blobs.push(Blob { name, size_bytes });
+        Ok(())
     }
 }

@@ -1,7 +1,6 @@
 //! The LIB argument, and the flags that say how to open it.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use boundlib::{Access, Backend, Library, Mode, OpenOptions};
@@ -57,15 +56,5 @@ impl LibraryArgs {
     pub(crate) fn write(&self) -> Result<Library> {
         self.path.metadata().map_err(Error::at(&self.path))?;
         Ok(Library::open_with(&self.path, Mode::Append, &self.options())?)
-    }
-
-    /// Whether `other` is the library's own file, or another of its volumes.
-    pub(crate) fn is_same_file(&self, other: &Path) -> bool {
-        let identity = |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
-        let is_other = |path: &Path| identity(path) == identity(other);
-        let volumes = || boundlib_io::open(&self.path, false, &Default::default())?.volumes();
-        let is_volume =
-            || volumes().is_ok_and(|volumes| volumes.iter().any(|volume| is_other(volume.path.as_ref())));
-        identity(other).is_some() && (is_other(&self.path) || is_volume())
     }
 }

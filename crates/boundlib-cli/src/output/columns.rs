@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use boundlib_usage::terminal::printable;
+use boundlib_usage::terminal::{aligned, printable};
+use comfy_table::{ColumnConstraint, Width};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::Result;
@@ -21,7 +22,7 @@ pub(crate) fn shorten(text: &str, width_max: usize) -> String {
     text.chars().take_while(fits).chain(['…']).collect()
 }
 
-/// Columns of text in line.
+/// Columns that keep their widths over many pages of rows.
 pub(crate) struct Columns {
     pub(crate) widths: Vec<usize>,
     right_aligned: Vec<bool>,
@@ -29,29 +30,25 @@ pub(crate) struct Columns {
 
 impl Columns {
     pub(crate) fn fitting(rows: &[Vec<String>], right_aligned: &[bool]) -> Self {
-        let width = |index| {
-            rows.iter().filter_map(|row| row.get(index)).map(|cell: &String| printable(cell).width()).max()
-        };
-        let widths = (0..right_aligned.len()).map(|index| width(index).unwrap_or(0)).collect();
-        Self { widths, right_aligned: right_aligned.to_vec() }
+        let widths = aligned(rows, right_aligned).column_max_content_widths();
+        Self { widths: widths.into_iter().map(usize::from).collect(), right_aligned: right_aligned.to_vec() }
     }
 
     pub(crate) fn print(&self, rows: &[Vec<String>]) -> Result {
-        let mut text = String::new();
-        for row in rows {
-            for ((cell, width), &right) in row.iter().zip(&self.widths).zip(&self.right_aligned) {
-                let cell = printable(cell);
-                let padding = " ".repeat(width.saturating_sub(cell.width()));
-                text.extend(if right { [&padding, &*cell, "  "] } else { [&*cell, &padding, "  "] });
-            }
-            text.truncate(text.trim_end_matches(' ').len());
-            text.push('\n');
+        let mut table = aligned(rows, &self.right_aligned[..self.widths.len()]);
+        for (column, &width) in table.column_iter_mut().zip(&self.widths) {
+            let padded = column.padding_width().saturating_add(width as u16);
+            column.set_constraint(ColumnConstraint::LowerBoundary(Width::Fixed(padded)));
         }
-        Ok(io::stdout().write_all(text.as_bytes())?)
+        print(&table)
     }
 }
 
 /// Prints rows in line, each column as wide as its widest cell.
 pub(crate) fn table(rows: &[Vec<String>], right_aligned: &[bool]) -> Result {
-    Columns::fitting(rows, right_aligned).print(rows)
+    print(&aligned(rows, right_aligned))
+}
+
+fn print(table: &comfy_table::Table) -> Result {
+    if table.is_empty() { Ok(()) } else { Ok(writeln!(io::stdout(), "{}", table.trim_fmt())?) }
 }

@@ -7,7 +7,7 @@ mod types;
 
 use std::io::{self, IsTerminal, Write};
 
-use boundlib_usage::terminal::printable;
+use boundlib_usage::terminal::{aligned, printable};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -70,7 +70,7 @@ impl Reporting {
 
 /// Prints counters to standard error, one a line, under the names that they have in JSON.
 pub(crate) fn print_stats(stats: &impl Serialize) -> Result {
-    fn flatten(name: String, value: Value, lines: &mut Vec<(String, String)>) {
+    fn flatten(name: String, value: Value, lines: &mut Vec<Vec<String>>) {
         let child = |key: &dyn std::fmt::Display| {
             if name.is_empty() { key.to_string() } else { format!("{name}.{key}") }
         };
@@ -82,22 +82,19 @@ pub(crate) fn print_stats(stats: &impl Serialize) -> Result {
             Value::Array(items) => {
                 items.into_iter().enumerate().for_each(|(key, value)| flatten(child(&key), value, lines))
             }
-            Value::String(text) => lines.push((name, text)),
+            Value::String(text) => lines.push(vec![name, text]),
             Value::Number(number) => {
-                lines.push((
+                lines.push(vec![
                     name,
                     number.as_u64().map_or_else(|| format!("{:.3}", number.as_f64().unwrap_or(0.0)), count),
-                ));
+                ]);
             }
-            other => lines.push((name, other.to_string())),
+            other => lines.push(vec![name, other.to_string()]),
         }
     }
     let mut lines = Vec::new();
     flatten(String::new(), serde_json::to_value(stats).map_err(Error::failed)?, &mut lines);
-    let width = lines.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-    for (name, value) in lines {
-        let _ = writeln!(io::stderr(), "{:width$}  {}", printable(&name), printable(&value));
-    }
+    let _ = writeln!(io::stderr(), "{}", aligned(&lines, &[false; 2]).trim_fmt());
     Ok(())
 }
 
@@ -111,9 +108,9 @@ pub(crate) fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
-/// `1.50 MiB`
+/// `1.5 MiB`
 pub(crate) fn size(bytes: u64) -> String {
-    indicatif::HumanBytes(bytes).to_string()
+    bytesize::ByteSize(bytes).to_string()
 }
 
 /// The width of the terminal on standard output, if there is one.

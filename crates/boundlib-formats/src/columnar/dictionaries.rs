@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array, make_array};
-use arrow_cast::{CastOptions, cast_with_options};
 use arrow_row::{RowConverter, SortField};
 use arrow_schema::ArrowError;
 use arrow_select::concat::concat;
@@ -56,8 +55,7 @@ impl Dictionaries {
             return Ok(array);
         }
         let codes = take(&known.extend(encoded.values())?, encoded.keys(), None)?;
-        let exact = CastOptions { safe: false, ..CastOptions::default() };
-        let keys = cast_with_options(&codes, encoded.keys().data_type(), &exact)?.to_data().into_builder();
+        let keys = crate::arrays::cast(&codes, encoded.keys().data_type())?.to_data().into_builder();
         keys.data_type(array.data_type().clone())
             .child_data(vec![known.values.to_data()])
             .build()

@@ -45,8 +45,8 @@ pub(crate) fn open(input: Input) -> Result<Box<dyn Tables>> {
             }
             batch => Ok(batch),
         };
-        let batches = std::iter::from_fn(move || reading(Format::Arrow, &mut next).transpose());
-        Ok(Box::new(Some(Table::new(schema, batches))) as Box<dyn Tables>)
+        Ok(Box::new(Some(Table::from_fn(schema, move || reading(Format::Arrow, &mut next))))
+            as Box<dyn Tables>)
     })
 }
 

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampMicrosecondType;
 use arrow_array::{Array, RecordBatch, RecordBatchOptions, make_array};
-use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, FieldRef, Schema, TimeUnit};
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::{
@@ -44,10 +43,8 @@ pub(crate) fn open(input: Input) -> Result<Box<dyn Tables>> {
         let row_bytes = row_bytes.max(8 * metadata.parquet_schema().num_columns() as i64).max(256);
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata);
         let mut reader = builder.with_batch_size((BATCH_BYTES / row_bytes).max(1) as usize).build()?;
-        let batches = std::iter::from_fn(move || {
-            reading(Format::Parquet, || Ok(reader.next().transpose()?)).transpose()
-        });
-        Ok(Box::new(Some(Table::new(schema, batches))) as Box<dyn Tables>)
+        let next = move || reading(Format::Parquet, || Ok(reader.next().transpose()?));
+        Ok(Box::new(Some(Table::from_fn(schema, next))) as Box<dyn Tables>)
     })
 }
 
@@ -151,11 +148,10 @@ pub(crate) fn write(export: Export<'_>) -> Result<()> {
         .set_max_row_group_bytes(Some(ROW_GROUP_BYTES));
     let mut writer = ArrowWriter::try_new(export.output, Arc::clone(&schema), Some(properties.build()))
         .map_err(refused)?;
-    let exact = CastOptions { safe: false, ..CastOptions::default() };
     for batch in export.batches {
         let batch = batch?;
         let columns = batch.columns().iter().zip(schema.fields()).map(|(array, field)| {
-            cast_with_options(array, field.data_type(), &exact)
+            crate::arrays::cast(array, field.data_type())
                 .map_err(|error| unsupported(format!("column {:?}: {error}", field.name())))
         });
         let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));

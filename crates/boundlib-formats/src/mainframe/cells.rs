@@ -5,7 +5,6 @@ use arrow_array::types::{Decimal128Type, Float64Type};
 use arrow_array::{
     Array, ArrayRef, Decimal128Array, Float64Array, LargeBinaryArray, LargeListArray, LargeStringArray,
 };
-use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Fields};
 
 use super::field::{DIGITS_MAX, Kind};
@@ -100,8 +99,7 @@ pub(super) struct Bound {
 }
 
 fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef, String> {
-    cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
-        .map_err(|error| error.to_string())
+    crate::arrays::cast(array, to).map_err(|error| error.to_string())
 }
 
 impl Bound {

@@ -6,7 +6,7 @@ use arrow_array::types::{Decimal128Type, Float32Type, Float64Type, Int32Type, In
 use arrow_array::{
     ArrayRef, ArrowPrimitiveType, BinaryArray, ListArray, PrimitiveArray, StringArray, StructArray,
 };
-use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
+use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType};
 
 use super::field::{Kind, Number, Sign, Storage};
@@ -14,6 +14,7 @@ use super::locate::{Batch, Slot};
 use super::number::{Flaw, Quick, quick_packed, quick_zoned};
 use super::plan::{Column, Leaf, Source};
 use super::{Layout, padding};
+use crate::arrays::Nulls;
 
 /// Zeros after a batch's bytes, so that any field can be loaded as a whole word.
 pub(super) const SLACK_BYTES: usize = 8;
@@ -25,23 +26,16 @@ pub(super) struct Flawed {
     pub first: (Slot, Flaw),
 }
 
-/// Remembers the nulls of a column by position, which costs nothing where there are none.
+/// The nulls of a column, and those of them that are bad values.
 struct Gaps {
-    bits: Option<BooleanBufferBuilder>,
-    len: usize,
+    nulls: Nulls,
     flawed: u64,
     first: Option<(Slot, Flaw)>,
 }
 
 impl Gaps {
     fn null(&mut self, index: usize) {
-        let len = self.len;
-        let bits = self.bits.get_or_insert_with(|| {
-            let mut bits = BooleanBufferBuilder::new(len);
-            bits.append_n(len, true);
-            bits
-        });
-        bits.set_bit(index, false);
+        self.nulls.set(index);
     }
 
     fn flaw(&mut self, index: usize, slot: Slot, flaw: Flaw) {
@@ -51,7 +45,7 @@ impl Gaps {
     }
 
     fn finish(&mut self) -> Option<NullBuffer> {
-        self.bits.take().map(|mut bits| bits.finish().into())
+        self.nulls.finish()
     }
 }
 
@@ -72,7 +66,7 @@ impl Decoder<'_> {
             &Source::Leaf(index) => {
                 let leaf = &self.layout.plan.leaves[index];
                 let slots = &self.batch.slots[leaf.run];
-                let mut gaps = Gaps { bits: None, len: slots.len(), flawed: 0, first: None };
+                let mut gaps = Gaps { nulls: Nulls::new(slots.len()), flawed: 0, first: None };
                 let cells = Cells { layout: self.layout, leaf, slots, data: &self.batch.data };
                 let array = cells.decode(column.field.data_type(), self.keep_padding, &mut gaps)?;
                 self.flawed.extend(gaps.first.map(|first| Flawed { leaf: index, count: gaps.flawed, first }));

@@ -74,7 +74,7 @@ pub(crate) fn open(input: &Input, options: &ImportOptions) -> Result<Box<dyn Tab
     let gathered = iter::once(Ok(first)).chain(iter::from_fn(move || gatherer.gather().transpose()));
     let mut parts = Parallel::new(gathered, move |batch| converter.convert(batch));
     let (mut tally, report) = (Tally::default(), input.report.clone());
-    let mut next_batch = move || {
+    let next_batch = move || {
         while let Some((batch, later)) = parts.next().transpose()? {
             tally.merge(later);
             if batch.num_rows() > 0 {
@@ -84,7 +84,7 @@ pub(crate) fn open(input: &Input, options: &ImportOptions) -> Result<Box<dyn Tab
         tally.leave_notes(&layout, &report);
         Ok(None)
     };
-    Ok(Box::new(Some(Table::new(schema, iter::from_fn(move || next_batch().transpose())))))
+    Ok(Box::new(Some(Table::from_fn(schema, next_batch))))
 }
 
 /// Cuts the file into batches, in order.

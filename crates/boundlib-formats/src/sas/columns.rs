@@ -10,8 +10,8 @@ use arrow_array::{ArrayRef, ArrowPrimitiveType, PrimitiveArray, StringArray};
 use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Field, Schema, TimeUnit::Microsecond};
 
+use super::choices::{Choices, Doubt};
 use super::display_format::Meaning;
-use super::survey::{Choices, Doubt};
 use super::text::{self, Decoded, Evidence};
 use super::{Floats, LETTERS_OF_KEY, Member, Variable, padding};
 

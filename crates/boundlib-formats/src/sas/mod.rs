@@ -4,11 +4,12 @@
 //! `columns` turn those into Arrow, the same way for both.
 
 mod calendar;
+mod choices;
 mod columns;
 mod display_format;
 mod read;
 mod sas7bdat;
-mod survey;
+
 mod text;
 mod xpt;
 

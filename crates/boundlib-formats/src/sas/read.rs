@@ -1,15 +1,14 @@
 //! Import: the members of a SAS file as streams of batches.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 
+use super::choices::{BATCH_BYTES, Choices, Wishes};
 use super::columns::{self, Decoder, Tally};
-use super::survey::{BATCH_BYTES, Choices, Wishes};
 use super::{Member, Rows, sas7bdat, text, xpt};
+use crate::guessing::{self, Basis, Guessed};
 use crate::input::Input;
 use crate::source::Tables;
 use crate::{Error, Format, ImportOptions, Report, Result, Table};
@@ -34,96 +33,70 @@ pub(crate) fn open(format: Format, input: &Input, options: &ImportOptions) -> Re
     } else if let [only] = &mut members[..] {
         only.name = None;
     }
-    Ok(Box::new(Members {
-        waiting: members.into_iter().map(Arc::new).collect(),
-        current: None,
-        misfit: Arc::default(),
-        wishes,
-        size_bytes,
-        report: input.report.clone(),
-    }))
+    let report = &input.report;
+    let data_set = |member| DataSet { member, wishes, size_bytes, report: report.clone() };
+    Ok(guessing::tables(members.into_iter().map(data_set)))
 }
 
-struct Members {
-    waiting: VecDeque<Arc<Member>>,
-    /// The member last handed out, while its choices are only a guess.
-    current: Option<Arc<Member>>,
-    /// Set by a stream that met a value which its choices don't fit.
-    misfit: Arc<AtomicBool>,
+struct DataSet {
+    member: Member,
     wishes: Wishes,
+    /// Of the whole file.
     size_bytes: u64,
     report: Report,
 }
 
-impl Tables for Members {
-    fn next_table(&mut self) -> Result<Option<Table>> {
-        let is_retry = self.retyped();
-        let again = self.current.take().filter(|_| is_retry);
-        let Some(member) = again.or_else(|| self.waiting.pop_front()) else {
-            return Ok(None);
-        };
-        self.misfit = Arc::default();
-        let choices = match Choices::guess(&member, self.wishes).filter(|_| !is_retry) {
-            Some(guess) => {
-                self.current = Some(member.clone());
-                guess
-            }
-            None => Choices::survey(&member, self.wishes, &self.report)?,
-        };
+impl Guessed for DataSet {
+    type Findings = Choices;
+
+    fn guess(&self) -> Result<Option<Choices>> {
+        Ok(Choices::guess(&self.member, self.wishes))
+    }
+
+    fn examine_every_row(self: &Arc<Self>) -> Result<Choices> {
+        Choices::from_every_row(&self.member, self.wishes, &self.report)
+    }
+
+    fn read(self: &Arc<Self>, choices: Choices, _: Basis) -> Result<Table> {
         self.report.start(self.size_bytes);
-        let schema = Arc::new(columns::schema(&member, &choices));
-        let name = member.name.clone();
+        let schema = Arc::new(columns::schema(&self.member, &choices));
         let mut batches = Batches {
-            rows: (member.rows)(),
-            member,
+            rows: (self.member.rows)(),
+            data_set: Arc::clone(self),
             choices,
-            wishes: self.wishes,
             schema: schema.clone(),
             bytes: Vec::new(),
             tally: Tally::default(),
-            misfit: self.misfit.clone(),
-            report: self.report.clone(),
         };
-        let table = Table::new(schema, std::iter::from_fn(move || batches.next().transpose()));
-        Ok(Some(match name {
-            Some(name) => table.named(name),
-            None => table,
-        }))
-    }
-
-    fn retyped(&mut self) -> bool {
-        self.current.is_some() && self.misfit.load(Relaxed)
+        Ok(Table::from_fn(schema, move || batches.next()).named(self.member.name.clone()))
     }
 }
 
 struct Batches {
-    member: Arc<Member>,
+    data_set: Arc<DataSet>,
     choices: Choices,
-    wishes: Wishes,
     schema: SchemaRef,
     rows: Box<dyn Rows>,
     bytes: Vec<u8>,
     tally: Tally,
-    misfit: Arc<AtomicBool>,
-    report: Report,
 }
 
 impl Batches {
     fn next(&mut self) -> Result<Option<RecordBatch>> {
-        let wanted_bytes = (self.member.row_bytes * BATCH_ROWS_MIN).clamp(BATCH_BYTES, BATCH_BYTES_MAX);
+        let wanted_bytes =
+            (self.data_set.member.row_bytes * BATCH_ROWS_MIN).clamp(BATCH_BYTES, BATCH_BYTES_MAX);
         self.rows.read(&mut self.bytes, wanted_bytes)?;
         if self.bytes.is_empty() {
             self.leave_notes();
             return Ok(None);
         }
         let mut decoder = Decoder {
-            member: &self.member,
+            member: &self.data_set.member,
             choices: &self.choices,
             rows: &self.bytes,
             tally: &mut self.tally,
         };
         let Some(arrays) = decoder.arrays() else {
-            self.misfit.store(true, Relaxed);
             return Err(Error::Malformed(
                 "a value does not fit the type or encoding that was chosen for it.".into(),
             ));
@@ -134,15 +107,19 @@ impl Batches {
     fn leave_notes(&self) {
         let Tally { special_missing, fractional_dates, cut, replaced, as_utf8 } = self.tally;
         let encoding = self.choices.encoding.name();
-        let member =
-            self.member.name.as_ref().map_or(String::new(), |name| format!("{}: ", name.escape_debug()));
+        let member = self
+            .data_set
+            .member
+            .name
+            .as_ref()
+            .map_or(String::new(), |name| format!("{}: ", name.escape_debug()));
         let note = |applies: bool, text: String| {
             if applies {
-                self.report.note(format!("{member}{text}"));
+                self.data_set.report.note(format!("{member}{text}"));
             }
         };
         note(
-            special_missing > 0 && !self.wishes.special_missing,
+            special_missing > 0 && !self.data_set.wishes.special_missing,
             format!(
                 "Special missing values (.A to .Z, ._) made null: {special_missing}. --special-missing keeps their letters."
             ),
@@ -159,7 +136,7 @@ impl Batches {
             ),
         );
         note(
-            self.wishes.encoding.is_none() && as_utf8.sound > 0 && as_utf8.broken == 0,
+            self.data_set.wishes.encoding.is_none() && as_utf8.sound > 0 && as_utf8.broken == 0,
             format!(
                 "The text was read as {encoding}, as the header says, but it looks like UTF-8. If so, give --encoding utf-8."
             ),

@@ -41,33 +41,10 @@ impl Declared {
     }
 }
 
-/// Takes the web's names, Python's and SAS's own.
+/// An encoding that SAS text can be in: SAS pads with single blanks, which rules out UTF-16.
 pub(super) fn encoding_named(name: &str) -> Result<&'static Encoding> {
-    let lower = name.trim().to_ascii_lowercase();
-    let label = match lower.replace(['-', '_'], "").as_str() {
-        "wlatin1" | "latin1" => "windows-1252",
-        "wlatin2" => "windows-1250",
-        "wcyrillic" => "windows-1251",
-        "wgreek" => "windows-1253",
-        "wturkish" => "windows-1254",
-        "whebrew" => "windows-1255",
-        "warabic" => "windows-1256",
-        "wbaltic" => "windows-1257",
-        "latin9" => "iso-8859-15",
-        "cp932" | "ms932" => "shift_jis",
-        "cp936" | "ms936" | "euccn" => "gbk",
-        "cp949" | "ms949" => "euc-kr",
-        "cp950" | "ms950" => "big5",
-        _ => &lower,
-    };
-    let found = [label, &label.replace('_', "-")]
-        .iter()
-        .find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()));
-    found.filter(|encoding| encoding.output_encoding() == *encoding).ok_or_else(|| {
-        Error::Invalid(format!(
-            "{name:?} is not an encoding of SAS text that is known here. Give one such as utf-8, windows-1252, \
-             latin9 or shift_jis."
-        ))
+    Some(crate::encoding::encoding_named(name)?).filter(|encoding| encoding.output_encoding() == *encoding).ok_or_else(|| {
+        Error::Invalid(format!("{name:?} is not an encoding of SAS text. Give one such as utf-8, windows-1252, latin9 or shift_jis."))
     })
 }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use arrow_array::types::{self as types, DecimalType};
 use arrow_array::{ArrayRef, ArrowPrimitiveType, BooleanArray, PrimitiveArray, StringArray};
-use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer, OffsetBuffer};
-use arrow_cast::{CastOptions, cast_with_options};
+use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+
 use arrow_schema::{DataType, TimeUnit};
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 
@@ -14,6 +14,7 @@ use super::excerpt;
 use super::moment::{Moment, count_of, time_of_day};
 use super::number::short_integer;
 use super::plan::Plan;
+use crate::arrays::Nulls;
 
 /// A cell that its column's type cannot hold.
 pub(super) struct Misfit {
@@ -82,36 +83,11 @@ fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, Misfit> {
     if array.data_type() == to {
         return Ok(Arc::clone(array));
     }
-    cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() }).map_err(refused)
+    crate::arrays::cast(array, to).map_err(refused)
 }
 
 fn refused(error: arrow_schema::ArrowError) -> Misfit {
     Misfit { row: None, cause: error.to_string() }
-}
-
-/// A validity mask that costs nothing until the first null.
-struct Nulls {
-    rows: usize,
-    valid: Option<BooleanBufferBuilder>,
-}
-
-impl Nulls {
-    fn new(rows: usize) -> Self {
-        Self { rows, valid: None }
-    }
-
-    fn set(&mut self, row: usize) {
-        let valid = self.valid.get_or_insert_with(|| {
-            let mut valid = BooleanBufferBuilder::new(self.rows);
-            valid.append_n(self.rows, true);
-            valid
-        });
-        valid.set_bit(row, false);
-    }
-
-    fn finish(self) -> Option<NullBuffer> {
-        self.valid.map(|mut valid| valid.finish().into())
-    }
 }
 
 struct Column<'a, I> {

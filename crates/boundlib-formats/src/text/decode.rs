@@ -1,79 +1,63 @@
 //! A file's bytes as UTF-8.
 
-use std::io::Read;
+use std::io::{self, BufReader, Read};
+use std::sync::{Arc, OnceLock};
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::chunks::Chunk;
+use crate::encoding::encoding_named;
 use crate::input::Input;
 use crate::{Error, Result};
 
-/// The encoding that a user's name means, in Python's spellings too.
-pub(super) fn encoding_named(name: &str) -> Result<&'static Encoding> {
-    let label = name.to_ascii_lowercase();
-    let label = match label.trim_end_matches("-sig") {
-        "cp932" => "shift_jis",
-        "cp936" => "gbk",
-        "cp949" => "euc-kr",
-        "cp950" => "big5",
-        "utf16" => "utf-16",
-        label => label,
-    };
-    [label.to_owned(), label.replace('_', "-"), label.replace('-', ""), label.replace("16-", "16")]
-        .iter()
-        .find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()))
-        .ok_or_else(|| {
-            Error::Invalid(format!(
-                "unknown encoding {name:?}. Give one such as utf-8, utf-16, windows-1252, iso-8859-2 or shift_jis."
-            ))
-        })
-}
+/// The detector is shown this much of a file, in pieces that hold something beyond ASCII.
+const SAMPLE_BYTES: usize = 256 << 10;
+const SAMPLE_PIECE_BYTES: u64 = 256;
+const UTF8_CHARACTER_BYTES_MAX: u64 = 4;
+
+type Bytes = Box<dyn Read + Send>;
 
 #[derive(Clone)]
 pub(super) struct Text {
     pub(super) input: Input,
-    encoding: &'static Encoding,
-    /// Nothing said what the encoding is, so UTF-8 is only a first try.
-    assumed: bool,
+    /// Unless a name or a byte-order mark gives it, this waits for the first byte beyond ASCII.
+    encoding: Arc<OnceLock<&'static Encoding>>,
 }
 
 impl Text {
     pub(super) fn new(input: Input, encoding: Option<&str>) -> Result<Self> {
         let head = input.head(4096)?;
-        let zeros = |start| head.iter().skip(start).step_by(2).filter(|&&byte| byte == 0).count();
-        let (even, odd) = (zeros(0), zeros(1));
+        if head.starts_with(b"\xff\xfe\0\0") || head.starts_with(b"\0\0\xfe\xff") {
+            return Err(Error::Unsupported("the text is UTF-32. Save it as UTF-8.".into()));
+        }
         let given = encoding.map(encoding_named).transpose()?;
-        let found = match Encoding::for_bom(&head) {
-            _ if head.starts_with(b"\xff\xfe\0\0") || head.starts_with(b"\0\0\xfe\xff") => {
-                return Err(Error::Unsupported("the text is UTF-32. Save it as UTF-8.".into()));
-            }
-            Some((encoding, _)) => Some(encoding),
-            None if given.is_some() => given,
-            None if odd > head.len() / 4 && even <= odd / 8 => Some(UTF_16LE),
-            None if even > head.len() / 4 && odd <= even / 8 => Some(UTF_16BE),
-            None => {
-                refuse_binary(&head)?;
-                None
-            }
-        };
-        Ok(Self { input, encoding: found.unwrap_or(UTF_8), assumed: found.is_none() })
+        let known = Encoding::for_bom(&head).map(|(marked, _)| marked).or(given).or(match head[..] {
+            // UTF-16 with no mark, which the detector does not look for.
+            [1..=0xff, 0, 1..=0xff, 0, ..] => Some(UTF_16LE),
+            [0, 1..=0xff, 0, 1..=0xff, ..] => Some(UTF_16BE),
+            _ => None,
+        });
+        if known.is_none() {
+            refuse_binary(&head)?;
+        }
+        Ok(Self { input, encoding: Arc::new(known.map(OnceLock::from).unwrap_or_default()) })
     }
 
     /// The text from its start, without a byte-order mark. UTF-8 passes unchecked: see [`Self::check`].
-    pub(super) fn open(&self) -> Result<Box<dyn Read + Send>> {
-        let mut builder = DecodeReaderBytesBuilder::new();
-        builder
-            .encoding((self.encoding != UTF_8).then_some(self.encoding))
-            .utf8_passthru(true)
-            .strip_bom(true);
-        let reader = builder.build_with_buffer(self.input.stream()?, vec![0; 1 << 16])?;
-        Ok(Box::new(reader))
+    pub(super) fn open(&self) -> Result<Bytes> {
+        let bytes = self.input.stream()?;
+        Ok(match self.encoding.get() {
+            Some(encoding) => decoding(bytes, encoding)?,
+            None => Box::new(AsciiSoFar { text: Some(self.clone()), bytes }),
+        })
     }
 
     /// Refuses a chunk that did not decode cleanly.
     pub(super) fn check(&self, chunk: &Chunk) -> Result<()> {
-        let fault = match self.encoding {
+        let encoding = self.encoding.get().copied().unwrap_or(UTF_8);
+        let fault = match encoding {
             _ if chunk.text.is_ascii() => None,
             encoding if encoding == UTF_8 => std::str::from_utf8(&chunk.text).err().map(|e| e.valid_up_to()),
             // UTF-16 can hold U+FFFD itself. From the others it only comes of bytes that mean nothing.
@@ -85,38 +69,56 @@ impl Text {
                 "line {} is not {} text. Name the file's encoding with --encoding, such as windows-1252, \
                  windows-1251 or shift_jis.",
                 chunk.line_at(offset),
-                self.encoding.name()
+                encoding.name()
             )))
         })
     }
 
-    /// After a failure: turns to Windows-1252 if the file is not UTF-8 and reads like Western text.
-    pub(super) fn fall_back(&mut self) -> Result<bool> {
-        if !std::mem::take(&mut self.assumed) {
-            return Ok(false);
-        }
-        // Western text has accents here and there. Other scripts come in runs, as does UTF-8 gone wrong.
-        let (mut lone, mut in_runs, mut utf8) = (0, 0, 0);
-        let (mut stream, mut block) = (self.input.stream()?, Vec::new());
-        while (&mut stream).take(1 << 20).read_to_end(&mut block)? > 0 {
-            let runs = block.split(u8::is_ascii).filter(|run| !run.is_empty());
-            for run in runs.take_while(|_| !block.is_ascii()) {
-                match run.len() {
-                    _ if std::str::from_utf8(run).is_ok() => utf8 += 1,
-                    1..=3 => lone += 1,
-                    _ => in_runs += 1,
-                }
+    fn detect(&self) -> io::Result<&'static Encoding> {
+        let (mut bytes, mut sample) = (BufReader::new(self.input.stream()?), Vec::new());
+        while let start @ ..SAMPLE_BYTES = sample.len()
+            && (&mut bytes).take(SAMPLE_PIECE_BYTES).read_to_end(&mut sample)? > 0
+        {
+            if sample[start..].is_ascii() {
+                sample.truncate(start);
             }
-            block.clear();
         }
-        if lone <= 20 * (in_runs + utf8) {
-            return Ok(false);
-        }
-        self.encoding = WINDOWS_1252;
+        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+        detector.feed(&sample, false);
+        let encoding = detector.guess(None, Utf8Detection::Deny);
+        let name = encoding.name();
         self.input
             .report
-            .note("the file is not UTF-8 and was read as Windows-1252; --encoding names another");
-        Ok(true)
+            .note(format!("the file is not UTF-8 and was read as {name}; --encoding names another"));
+        Ok(encoding)
+    }
+}
+
+fn decoding(bytes: impl Read + Send + 'static, encoding: &'static Encoding) -> io::Result<Bytes> {
+    let mut builder = DecodeReaderBytesBuilder::new();
+    builder.encoding((encoding != UTF_8).then_some(encoding)).utf8_passthru(true).strip_bom(true);
+    Ok(Box::new(builder.build_with_buffer(bytes, vec![0; 1 << 16])?))
+}
+
+/// Passes ASCII through, which saves most files a pass of their own to find the encoding.
+struct AsciiSoFar {
+    /// `None` once `bytes` are being decoded.
+    text: Option<Text>,
+    bytes: Bytes,
+}
+
+impl Read for AsciiSoFar {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.bytes.read(buffer)?;
+        let Some(text) = self.text.take_if(|_| !buffer[..length].is_ascii()) else { return Ok(length) };
+        let mut ahead = buffer[..length].to_vec();
+        (&mut self.bytes).take(UTF8_CHARACTER_BYTES_MAX).read_to_end(&mut ahead)?;
+        // A file that starts as UTF-8 is held to that, so that one bad byte is an error and garbles nothing.
+        let is_utf8 = Encoding::utf8_valid_up_to(&ahead) > Encoding::ascii_valid_up_to(&ahead);
+        let encoding = if is_utf8 { UTF_8 } else { text.detect()? };
+        let rest = io::Cursor::new(ahead).chain(std::mem::replace(&mut self.bytes, Box::new(io::empty())));
+        self.bytes = decoding(rest, text.encoding.get_or_init(|| encoding))?;
+        self.bytes.read(buffer)
     }
 }
 

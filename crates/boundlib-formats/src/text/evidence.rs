@@ -165,13 +165,14 @@ fn number_readings(cell: &[u8]) -> Readings {
 }
 
 fn moment_readings(cell: &[u8]) -> Readings {
-    let shape = |moment: Moment| {
+    let readings_of_moment = |moment: Moment| {
         when(moment.nanoseconds_of_day.is_none(), DATE)
             | when(moment.count(TimeUnit::Microsecond).is_some(), MICROSECONDS)
             | when(moment.count(TimeUnit::Nanosecond).is_some(), NANOSECONDS)
             | if moment.offset_seconds.is_some() { ZONED } else { LOCAL }
     };
-    let read = |order, reading| Moment::parse(cell, order).map_or(0, |moment| shape(moment) | reading);
+    let read =
+        |order, reading| Moment::parse(cell, order).map_or(0, |moment| readings_of_moment(moment) | reading);
     match read(Order::Unknown, ANY_ORDER | DAY_FIRST) {
         0 => read(Order::DayFirst, DAY_FIRST) | read(Order::MonthFirst, MONTH_FIRST),
         readings if cell.get(4) == Some(&b'-') => readings | MONTH_FIRST,

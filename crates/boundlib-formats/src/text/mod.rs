@@ -3,7 +3,6 @@
 //! A file is decoded, cut into chunks of whole rows, and the chunks are parsed on all cores. Every cell is
 //! evidence of its column's type (`evidence`), which gives a plan (`plan`) for converting it (`convert`).
 
-mod attempts;
 mod chunks;
 mod convert;
 pub(crate) mod csv;

@@ -76,7 +76,7 @@ pub(super) fn time_of_day(cell: &[u8]) -> Option<i64> {
     rest.time().filter(|_| rest.0.is_empty())
 }
 
-/// Shaped like `01/02/24`, whose century and order nothing tells.
+/// Written like `01/02/24`, whose century and order nothing tells.
 pub(super) fn has_short_year(cell: &[u8]) -> bool {
     let mut rest = Cursor(cell);
     let mut parse = || {

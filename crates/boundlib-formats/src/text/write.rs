@@ -11,7 +11,7 @@ use arrow_json::writer::{EncoderOptions, NullableEncoder, make_encoder};
 use arrow_schema::{ArrowError, DataType, FieldRef};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-use super::decode::encoding_named;
+use crate::encoding::encoding_named;
 use crate::export::Export;
 use crate::parallel::Parallel;
 use crate::{Error, Format, Report, Result};

@@ -210,7 +210,7 @@ fn headers_are_found_named_or_done_without() {
 #[test]
 fn broken_files_are_refused_with_the_cause() {
     let cyrillic = encoding_rs::WINDOWS_1251.encode("name,n\nПривет,1\n").0;
-    let cases: [(&[u8], &str); 10] = [
+    let cases: [(&[u8], &str); 9] = [
         (b"", "empty"),
         (b"a,b\n1,2\n3,4\n5", "line 4 (\"5\") has 1 of the 2 fields"),
         (b"a,b\n1,2\n3,4\n5,6,7\n", "line 4 has more than the 2 fields"),
@@ -218,7 +218,6 @@ fn broken_files_are_refused_with_the_cause() {
         (b"a,b\n1,2\n\"5\" nail,2\n", "--no-quotes"),
         (b"x\n1,5\n2,5\n", "--delimiter"),
         (b"a,b\nZo\xc3\xab,caf\xe9\n", "--encoding"),
-        (&cyrillic, "--encoding"),
         (b"PK\x03\x04rest", "Excel"),
         (b"\x1f\x8b\x08\0\0\0\0\0\0\x03\x4b", "cut short"),
     ];
@@ -226,6 +225,7 @@ fn broken_files_are_refused_with_the_cause() {
         let message = refusal("t.csv", file, json!({}));
         assert!(message.contains("t.csv") && message.contains(cause), "{message}");
     }
+    assert!(csv(&cyrillic).column(0) == ["Привет"] && csv(&cyrillic).has_note("windows-1251"));
     assert_eq!(read("t.csv", &cyrillic, json!({"encoding": "cp1251"})).unwrap().column(0), ["Привет"]);
     assert!(refusal("t.csv", CLEAN, json!({"types": {"nome": "int"}})).contains("\"nome\""));
 }

@@ -2,9 +2,12 @@
 
 use chrono::DateTime;
 
+use bytesize::ByteSize;
+use thousands::Separable;
+
 use super::html::escape;
 use super::sections::percent;
-use super::units::{byte_unit, bytes, thousands};
+use super::units::byte_unit;
 use super::{Charge, Chargeback, Demand, GroupBy, Sizing};
 use crate::terminal::printable;
 
@@ -81,8 +84,9 @@ fn scale(largest: f64) -> (f64, Vec<(f64, String)>) {
     let power = 10f64.powf((largest / 5.0).log10().floor());
     let step = power * [1.0, 2.0, 5.0].into_iter().find(|step| step * power * 5.0 >= largest).unwrap_or(10.0);
     let (steps, decimals) = ((largest / step).ceil(), (-step.log10().floor()).max(0.0) as usize);
-    let tick =
-        |index| (f64::from(index) / steps, thousands(&format!("{:.decimals$}", f64::from(index) * step)));
+    let tick = |index| {
+        (f64::from(index) / steps, format!("{:.decimals$}", f64::from(index) * step).separate_with_commas())
+    };
     (steps * step, (0..=steps as u32).map(tick).collect())
 }
 
@@ -193,7 +197,7 @@ pub(super) fn demand(demand: &Demand) -> String {
     {
         plot.line("mark", [(0.0, height(size_bytes)), (1.0, height(size_bytes))]);
         label_y = (plot.y(height(size_bytes)) + 4.0).max(label_y + 14.0);
-        plot.text(plot.right + 6.0, label_y, "start", &format!("{name} {}", bytes(size_bytes as f64)));
+        plot.text(plot.right + 6.0, label_y, "start", &format!("{name} {}", ByteSize(size_bytes)));
     }
     plot.finish()
 }
@@ -213,7 +217,7 @@ pub(super) fn budgets(work: &Sizing) -> String {
     plot.line("curve", steps);
     let (at, share) = (x(work.budget.budget_bytes), work.budget.share);
     plot.line("mark", [(0.0, share), (at, share), (at, 0.0)]);
-    let label = format!("{} fit in {}", percent(share), bytes(work.budget.budget_bytes as f64));
+    let label = format!("{} fit in {}", percent(share), ByteSize(work.budget.budget_bytes));
     let (offset, anchor) = if at < 0.6 { (6.0, "start") } else { (-6.0, "end") };
     plot.text(plot.x(at) + offset, plot.bottom - 8.0, anchor, &label);
     plot.finish()

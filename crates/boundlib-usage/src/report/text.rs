@@ -2,15 +2,15 @@
 
 use std::io::{self, Write};
 
-use unicode_width::UnicodeWidthStr;
+use comfy_table::{ColumnConstraint, Width};
 
 use super::Report;
 use super::sections::{Section, SectionName};
 use super::units::Cell;
-use crate::terminal::printable;
+use crate::terminal::{aligned, printable};
 
 /// One long name doesn't widen its whole column past this.
-const COLUMN_WIDTH_MAX: usize = 60;
+const COLUMN_WIDTH_MAX: u16 = 60;
 
 impl Report {
     /// Aligned tables: one section, or all that have rows.
@@ -56,15 +56,11 @@ fn write_aligned(section: &Section, out: &mut dyn Write) -> io::Result<()> {
     lines.extend(
         section.rows.iter().chain(&section.total).map(|row| row.iter().map(Cell::for_people).collect()),
     );
-    let width = |column: usize| lines.iter().map(|line| line[column].width()).max().unwrap_or(0);
-    let widths: Vec<usize> =
-        (0..section.columns.len()).map(|column| width(column).min(COLUMN_WIDTH_MAX)).collect();
-    for line in &lines {
-        let cells = line.iter().enumerate().map(|(column, text)| {
-            let padding = " ".repeat(widths[column].saturating_sub(text.width()));
-            if section.is_text(column) { format!("{text}{padding}") } else { format!("{padding}{text}") }
-        });
-        writeln!(out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
-    }
-    Ok(())
+    let right_aligned: Vec<bool> =
+        (0..section.columns.len()).map(|column| !section.is_text(column)).collect();
+    let mut table = aligned(&lines, &right_aligned);
+    table.set_constraints(
+        right_aligned.iter().map(|_| ColumnConstraint::UpperBoundary(Width::Fixed(COLUMN_WIDTH_MAX))),
+    );
+    writeln!(out, "{}", table.trim_fmt())
 }

@@ -1,5 +1,8 @@
 //! A table's values, as people and as programs read them.
 
+use bytesize::ByteSize;
+use thousands::Separable;
+
 use crate::terminal::printable;
 
 #[derive(Clone, Debug)]
@@ -26,14 +29,14 @@ impl Cell {
     pub fn for_people(&self) -> String {
         match *self {
             Cell::Text(ref text) => printable(text).into(),
-            Cell::Count(count) => thousands(&count.to_string()),
-            Cell::Bytes(count) => bytes(count as f64),
-            Cell::Rate(rate) => format!("{}/s", bytes(rate)),
+            Cell::Count(count) => count.separate_with_commas(),
+            Cell::Bytes(count) => ByteSize(count).to_string(),
+            Cell::Rate(rate) => format!("{}/s", ByteSize(rate as u64)),
             Cell::Seconds(seconds) if seconds < 10.0 => format!("{seconds:.3} s"),
-            Cell::Seconds(seconds) => format!("{} s", thousands(&format!("{seconds:.1}"))),
+            Cell::Seconds(seconds) => format!("{} s", format!("{seconds:.1}").separate_with_commas()),
             Cell::Share(share) => format!("{:.1}%", 100.0 * share),
             Cell::Money(money) if money > 0.0 && money < 0.1 => format!("{money:.4}"),
-            Cell::Money(money) => thousands(&format!("{money:.2}")),
+            Cell::Money(money) => format!("{money:.2}").separate_with_commas(),
             Cell::Missing => "-".to_owned(),
         }
     }
@@ -53,24 +56,9 @@ impl Cell {
     }
 }
 
-/// The size of the binary unit that suits a number of bytes, and its name.
+/// The unit for a plot's axis that reaches `count` bytes: its size and its name.
 pub(super) fn byte_unit(count: f64) -> (f64, &'static str) {
     let names = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
     let power = ((count.max(1.0).log2() / 10.0) as usize).min(names.len() - 1);
     (1024f64.powi(power as i32), names[power])
-}
-
-pub(super) fn bytes(count: f64) -> String {
-    let (unit, name) = byte_unit(count);
-    format!("{:.*} {name}", usize::from(unit > 1.0), count / unit)
-}
-
-pub(super) fn thousands(number: &str) -> String {
-    let mut grouped = number.to_owned();
-    let mut place = number.find('.').unwrap_or(number.len());
-    while place > 3 {
-        place -= 3;
-        grouped.insert(place, ',');
-    }
-    grouped
 }

@@ -5,7 +5,7 @@ mod page;
 mod rows;
 
 use page::{Header, Machine, Page, PageKind, damaged};
-use rows::{Compression, PageRows, Shape};
+use rows::{Compression, PageRows, RowLayout};
 
 use super::text::Declared;
 use super::{DisplayFormat, Floats, Member, Variable};
@@ -66,7 +66,7 @@ struct Display {
 
 #[derive(Default)]
 struct Description {
-    shape: Option<Shape>,
+    layout: Option<RowLayout>,
     column_count: Option<usize>,
     label: TextRef,
     compression: TextRef,
@@ -91,16 +91,16 @@ pub(super) fn member(mut file: InputFile) -> Result<Member> {
         }
         index += 1;
     }
-    let (variables, mut shape) = description.variables()?;
-    shape.compression = description.compression();
+    let (variables, mut layout) = description.variables()?;
+    layout.compression = description.compression();
     Ok(Member {
         name: None,
         label: description.text(description.label).unwrap_or_default().to_vec(),
         variables,
-        row_bytes: shape.row_bytes,
+        row_bytes: layout.row_bytes,
         floats: if header.machine.big_endian { Floats::BigEndian } else { Floats::LittleEndian },
         encoding: Declared::from_code(header.encoding_code),
-        rows: Box::new(move || Box::new(PageRows::new(file.clone(), header, shape))),
+        rows: Box::new(move || Box::new(PageRows::new(file.clone(), header, layout))),
     })
 }
 
@@ -110,7 +110,7 @@ impl Description {
             let pointer = page.pointer(index)?;
             if pointer.length > 0 && pointer.storage == rows::PLAIN {
                 let bytes = page.slice(pointer.offset, pointer.length)?;
-                if !self.shape.is_some_and(|shape| shape.is_plain_row(&pointer, bytes, machine)) {
+                if !self.layout.is_some_and(|layout| layout.is_plain_row(&pointer, bytes, machine)) {
                     self.add_subheader(bytes, machine)?;
                 }
             }
@@ -138,8 +138,8 @@ impl Description {
             (0..bytes.len().saturating_sub(2 * word + 12) / size).map(move |index| word + 8 + index * size)
         };
         match Subheader::of(bytes, machine) {
-            Some(Subheader::RowSize) if self.shape.is_none() => {
-                self.shape = Some(Shape {
+            Some(Subheader::RowSize) if self.layout.is_none() => {
+                self.layout = Some(RowLayout {
                     row_bytes: machine.word(bytes, 5)?,
                     row_count: machine.word(bytes, 6)?,
                     deleted_count: machine.word(bytes, 7)?,
@@ -195,7 +195,7 @@ impl Description {
     }
 
     fn is_complete(&self) -> bool {
-        let Some(count) = self.column_count.filter(|_| self.shape.is_some()) else {
+        let Some(count) = self.column_count.filter(|_| self.layout.is_some()) else {
             return false;
         };
         let has = |text: &TextRef| text.length == 0 || text.index < self.texts.len();
@@ -215,8 +215,8 @@ impl Description {
         })
     }
 
-    fn variables(&self) -> Result<(Vec<Variable>, Shape)> {
-        let (Some(shape), Some(count)) = (self.shape, self.column_count) else {
+    fn variables(&self) -> Result<(Vec<Variable>, RowLayout)> {
+        let (Some(layout), Some(count)) = (self.layout, self.column_count) else {
             return Err(damaged("it does not describe its rows"));
         };
         if count == 0 {
@@ -224,15 +224,15 @@ impl Description {
                 "the data set has no variables, and a table needs one.".into(),
             ));
         }
-        if !(1..=ROW_BYTES_MAX).contains(&shape.row_bytes) || shape.deleted_count > shape.row_count {
+        if !(1..=ROW_BYTES_MAX).contains(&layout.row_bytes) || layout.deleted_count > layout.row_count {
             return Err(damaged("it gives an impossible row size or count"));
         }
-        let mut unclaimed = shape.row_bytes;
+        let mut unclaimed = layout.row_bytes;
         let variable = |index: usize| {
             let (attributes, display) =
                 (self.attributes.get(index)?, self.displays.get(index).copied().unwrap_or_default());
             unclaimed = unclaimed.checked_sub(attributes.length)?;
-            let fits = attributes.offset.checked_add(attributes.length)? <= shape.row_bytes
+            let fits = attributes.offset.checked_add(attributes.length)? <= layout.row_bytes
                 && (!attributes.is_numeric || (1..=8).contains(&attributes.length));
             fits.then_some(Variable {
                 name: self.text(*self.names.get(index)?).filter(|name| !name.is_empty())?.to_vec(),
@@ -248,6 +248,6 @@ impl Description {
                 variables.len() + 1
             )));
         }
-        Ok((variables, shape))
+        Ok((variables, layout))
     }
 }

@@ -22,7 +22,7 @@ pub(super) enum Compression {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Shape {
+pub(super) struct RowLayout {
     pub row_bytes: usize,
     /// Deleted rows included.
     pub row_count: usize,
@@ -31,7 +31,7 @@ pub(super) struct Shape {
     pub compression: Option<Compression>,
 }
 
-impl Shape {
+impl RowLayout {
     /// A compressed file keeps a row as it is if it would not shrink.
     pub fn is_plain_row(&self, pointer: &Pointer, bytes: &[u8], machine: Machine) -> bool {
         pointer.may_be_row && bytes.len() == self.row_bytes && Subheader::of(bytes, machine).is_none()
@@ -55,7 +55,7 @@ impl Shape {
 pub(super) struct PageRows {
     file: InputFile,
     header: Header,
-    shape: Shape,
+    layout: RowLayout,
     page: Vec<u8>,
     /// The page last read for a forwarded row, and its index.
     other_page: (Vec<u8>, Option<usize>),
@@ -83,8 +83,8 @@ impl Rows for PageRows {
                 .map_err(|error| error.in_file(&format!("page {}", self.next_page)))?;
         }
         self.page = bytes;
-        self.live_rows += out.len() / self.shape.row_bytes;
-        let promised = self.shape.row_count - self.shape.deleted_count;
+        self.live_rows += out.len() / self.layout.row_bytes;
+        let promised = self.layout.row_count - self.layout.deleted_count;
         if self.live_rows > promised || (out.is_empty() && self.live_rows < promised) {
             return Err(damaged(format!(
                 "its header promises {promised} rows, and {} were found",
@@ -96,12 +96,12 @@ impl Rows for PageRows {
 }
 
 impl PageRows {
-    pub fn new(file: InputFile, header: Header, shape: Shape) -> Self {
+    pub fn new(file: InputFile, header: Header, layout: RowLayout) -> Self {
         let (page, other_page) = (Vec::new(), (Vec::new(), None));
         Self {
             file,
             header,
-            shape,
+            layout,
             page,
             other_page,
             next_page: 0,
@@ -113,7 +113,7 @@ impl PageRows {
 
     fn take_rows(&mut self, page: &Page<'_>, out: &mut Vec<u8>, wanted_bytes: usize) -> Result<()> {
         let first = self.next_pointer.take().unwrap_or(0);
-        let end = if self.shape.compression.is_some() { page.pointer_count } else { 0 };
+        let end = if self.layout.compression.is_some() { page.pointer_count } else { 0 };
         for index in first..end {
             if out.len() >= wanted_bytes {
                 self.next_pointer = Some(index);
@@ -125,15 +125,16 @@ impl PageRows {
                 PLAIN => {
                     let bytes = page.slice(pointer.offset, pointer.length)?;
                     // Among rows, even one that starts like a subheader is a row.
-                    let found = self.live_rows + out.len() / self.shape.row_bytes;
-                    let is_among_rows = (1..self.shape.row_count - self.shape.deleted_count).contains(&found);
-                    if self.shape.is_plain_row(&pointer, bytes, self.header.machine)
-                        || (is_among_rows && pointer.may_be_row && bytes.len() == self.shape.row_bytes)
+                    let found = self.live_rows + out.len() / self.layout.row_bytes;
+                    let is_among_rows =
+                        (1..self.layout.row_count - self.layout.deleted_count).contains(&found);
+                    if self.layout.is_plain_row(&pointer, bytes, self.header.machine)
+                        || (is_among_rows && pointer.may_be_row && bytes.len() == self.layout.row_bytes)
                     {
                         out.extend_from_slice(bytes);
                     }
                 }
-                COMPRESSED => self.shape.expand(page.slice(pointer.offset, pointer.length)?, out)?,
+                COMPRESSED => self.layout.expand(page.slice(pointer.offset, pointer.length)?, out)?,
                 FORWARDED => self.follow(&pointer, out)?,
                 // Deleted and abandoned entries. Any row that hid here would fail the final count.
                 _ => {}
@@ -158,8 +159,8 @@ impl PageRows {
         }
         let target = page.pointer(pointer.length - 1)?;
         match (target.storage, page.slice(target.offset, target.length)?) {
-            (MOVED_COMPRESSED, bytes) => self.shape.expand(bytes, out),
-            (MOVED_PLAIN, bytes) if bytes.len() == self.shape.row_bytes => {
+            (MOVED_COMPRESSED, bytes) => self.layout.expand(bytes, out),
+            (MOVED_PLAIN, bytes) if bytes.len() == self.layout.row_bytes => {
                 out.extend_from_slice(bytes);
                 Ok(())
             }
@@ -168,7 +169,7 @@ impl PageRows {
     }
 
     fn side_by_side(&mut self, page: &Page<'_>, out: &mut Vec<u8>) -> Result<()> {
-        let Shape { row_bytes, row_count, mix_page_rows, .. } = self.shape;
+        let RowLayout { row_bytes, row_count, mix_page_rows, .. } = self.layout;
         let mut start = page.pointer_offset(page.pointer_count);
         if !start.is_multiple_of(8)
             && (!self.header.may_skip_alignment || matches!(page.slice(start, 4)?, [0, 0, 0, 0] | b"    "))
@@ -176,7 +177,7 @@ impl PageRows {
             start += 4;
         }
         let count = match page.kind {
-            PageKind::Mix if self.shape.compression.is_some() => {
+            PageKind::Mix if self.layout.compression.is_some() => {
                 page.block_count.saturating_sub(page.pointer_count)
             }
             PageKind::Mix => mix_page_rows.min(page.bytes.len().saturating_sub(start) / row_bytes),

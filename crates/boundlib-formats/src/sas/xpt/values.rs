@@ -3,7 +3,6 @@
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef};
-use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, TimeUnit};
 
 use crate::sas::calendar::{DAY_MICROS, from_unix_days, from_unix_micros, to_seconds};
@@ -34,8 +33,7 @@ impl SasType {
 }
 
 pub(super) fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef, Refusal> {
-    cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
-        .map_err(|_| (0, "it or a later value of its batch is too large"))
+    crate::arrays::cast(array, to).map_err(|_| (0, "it or a later value of its batch is too large"))
 }
 
 /// The doubles that SAS stores for the values. Nulls are NaN.

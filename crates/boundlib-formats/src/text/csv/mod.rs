@@ -14,24 +14,28 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use self::grid::Grid;
 use self::layout::Layout;
 pub(super) use self::layout::separator;
-use super::attempts::{self, Pass, TextFile};
+
 use super::chunks::{CHUNK_BYTES, Chunk, Chunks};
 use super::convert::convert;
 use super::decode::Text;
 use super::evidence::{Evidence, Missing};
 use super::plan::{Plan, Planner};
+use crate::guessing::{self, Basis, Guessed};
 use crate::input::Input;
 use crate::parallel::Parallel;
 use crate::source::Tables;
-use crate::{Error, Format, ImportOptions, Result};
+use crate::{Error, Format, ImportOptions, Result, Table};
 
 pub(crate) fn open(format: Format, input: Input, options: &ImportOptions) -> Result<Box<dyn Tables>> {
-    attempts::open(File::new(Text::new(input, options.encoding.as_deref())?, format, options.clone())?)
+    Ok(guessing::tables([File::new(
+        Text::new(input, options.encoding.as_deref())?,
+        format,
+        options.clone(),
+    )?]))
 }
 
 struct File {
     text: Text,
-    format: Format,
     options: ImportOptions,
     missing: Missing,
     layout: Layout,
@@ -41,7 +45,7 @@ impl File {
     fn new(text: Text, format: Format, options: ImportOptions) -> Result<Self> {
         let missing = Missing { given: options.null_values.clone() };
         let layout = Layout::find(&text, format, &options, &missing)?;
-        Ok(Self { text, format, options, missing, layout })
+        Ok(Self { text, options, missing, layout })
     }
 
     fn chunks(&self) -> Result<impl Iterator<Item = Result<Chunk>> + Send + use<>> {
@@ -80,7 +84,7 @@ impl File {
         Ok((plans, notes))
     }
 
-    fn convert(&self, chunk: Chunk, plans: &[Plan], schema: &SchemaRef, guessing: bool) -> Result<Part> {
+    fn convert(&self, chunk: Chunk, plans: &[Plan], schema: &SchemaRef, basis: Basis) -> Result<Part> {
         let grid = self.grid(chunk)?;
         let (mut arrays, mut undecided, mut kept_na) = (Vec::new(), Vec::new(), Vec::new());
         for (index, plan) in plans.iter().enumerate() {
@@ -95,7 +99,7 @@ impl File {
                     self.layout.names[index], misfit.cause
                 ))
             })?);
-            if plan.undecided && guessing {
+            if plan.undecided && basis == Basis::Guess {
                 undecided.push((index, Evidence::of(grid.column(index), &self.missing)));
             }
             if plan.data_type == DataType::Utf8
@@ -110,22 +114,14 @@ impl File {
     }
 }
 
-impl TextFile for File {
+impl Guessed for File {
     type Findings = Vec<Evidence>;
-
-    fn text(&self) -> &Text {
-        &self.text
-    }
-
-    fn with_text(&self, text: Text) -> Result<Self> {
-        Self::new(text, self.format, self.options.clone())
-    }
 
     fn guess(&self) -> Result<Option<Vec<Evidence>>> {
         Ok(self.chunks()?.next().transpose()?.and_then(|chunk| self.evidence(chunk).ok()))
     }
 
-    fn survey(self: &Arc<Self>) -> Result<Vec<Evidence>> {
+    fn examine_every_row(self: &Arc<Self>) -> Result<Vec<Evidence>> {
         let (file, mut columns) = (Arc::clone(self), vec![Evidence::default(); self.layout.width]);
         for part in Parallel::new(self.chunks()?, move |chunk| file.evidence(chunk)) {
             columns.iter_mut().zip(part?).for_each(|(column, later)| column.merge(later));
@@ -133,19 +129,19 @@ impl TextFile for File {
         Ok(columns)
     }
 
-    fn read(self: &Arc<Self>, evidence: Vec<Evidence>, guessing: bool) -> Result<Pass> {
+    fn read(self: &Arc<Self>, evidence: Vec<Evidence>, basis: Basis) -> Result<Table> {
         let plans: Arc<[Plan]> = self.plan(&evidence)?.0.into();
         let field = |(name, plan): (&String, &Plan)| Field::new(name, plan.data_type.clone(), true);
         let schema =
             Arc::new(Schema::new(self.layout.names.iter().zip(&*plans).map(field).collect::<Vec<_>>()));
         let work = {
             let (file, plans, schema) = (Arc::clone(self), Arc::clone(&plans), Arc::clone(&schema));
-            move |chunk| file.convert(chunk, &plans, &schema, guessing)
+            move |chunk| file.convert(chunk, &plans, &schema, basis)
         };
         let parts = Box::new(Parallel::new(self.chunks()?, work));
         let (file, kept_na) = (Arc::clone(self), Default::default());
         let mut batches = Batches { file, parts, plans, evidence, kept_na, empty_rows: 0, totals_line: None };
-        Ok(Pass { schema, next_batch: Box::new(move || batches.next_batch()) })
+        Ok(Table::from_fn(schema, move || batches.next_batch()))
     }
 }
 

@@ -1,9 +1,9 @@
 //! JSON Lines, and a JSON array of objects.
 //!
-//! `members` sorts the values of a chunk's objects by key, `shape` learns their types, and `target` converts them.
+//! `members` sorts the values of a chunk's objects by key, `structure` learns their types, and `target` converts them.
 
 mod members;
-mod shape;
+mod structure;
 mod target;
 mod values;
 
@@ -14,20 +14,24 @@ use arrow_schema::Schema;
 use memchr::memrchr_iter;
 
 use self::members::{Members, Refusal};
-use self::shape::Shape;
+use self::structure::Structure;
 use self::target::Rows;
 use self::values::{Fault, Strings};
-use super::attempts::{self, Pass, TextFile};
+
 use super::chunks::{CHUNK_BYTES, Chunk, Chunks};
 use super::decode::Text;
 use super::excerpt;
+use crate::guessing::{self, Basis, Guessed};
 use crate::input::Input;
 use crate::parallel::Parallel;
 use crate::source::Tables;
-use crate::{Error, ImportOptions, Result};
+use crate::{Error, ImportOptions, Result, Table};
 
 pub(crate) fn open(input: Input, options: &ImportOptions) -> Result<Box<dyn Tables>> {
-    attempts::open(File { text: Text::new(input, options.encoding.as_deref())?, options: options.clone() })
+    Ok(guessing::tables([File {
+        text: Text::new(input, options.encoding.as_deref())?,
+        options: options.clone(),
+    }]))
 }
 
 struct File {
@@ -54,53 +58,45 @@ impl File {
         Ok((work(&rows).map_err(|fault| explain(fault, &chunk))?, open_arrays))
     }
 
-    fn shape(&self, chunk: Chunk) -> Result<(Shape, i64)> {
-        self.parse(chunk, |rows| Shape::of_objects(rows, 0))
+    fn structure(&self, chunk: Chunk) -> Result<(Structure, i64)> {
+        self.parse(chunk, |rows| Structure::of_objects(rows, 0))
     }
 }
 
-impl TextFile for File {
-    type Findings = Shape;
+impl Guessed for File {
+    type Findings = Structure;
 
-    fn text(&self) -> &Text {
-        &self.text
-    }
-
-    fn with_text(&self, text: Text) -> Result<Self> {
-        Ok(Self { text, options: self.options.clone() })
-    }
-
-    fn guess(&self) -> Result<Option<Shape>> {
+    fn guess(&self) -> Result<Option<Structure>> {
         let first = self.chunks(CHUNK_BYTES)?.next().transpose()?;
-        let is_enough = |shape: &Shape| {
-            (1..=super::COLUMNS_MAX).contains(&shape.key_count())
-                && self.options.types.keys().all(|name| shape.keys.names.contains(name))
+        let is_enough = |structure: &Structure| {
+            (1..=super::COLUMNS_MAX).contains(&structure.key_count())
+                && self.options.types.keys().all(|name| structure.keys.names.contains(name))
         };
-        Ok(first.and_then(|chunk| Some(self.shape(chunk).ok()?.0)).filter(is_enough))
+        Ok(first.and_then(|chunk| Some(self.structure(chunk).ok()?.0)).filter(is_enough))
     }
 
-    fn survey(self: &Arc<Self>) -> Result<Shape> {
-        let (file, mut shape, mut open_arrays) = (Arc::clone(self), Shape::default(), 0);
-        for part in Parallel::new(self.chunks(CHUNK_BYTES)?, move |chunk| file.shape(chunk)) {
+    fn examine_every_row(self: &Arc<Self>) -> Result<Structure> {
+        let (file, mut structure, mut open_arrays) = (Arc::clone(self), Structure::default(), 0);
+        for part in Parallel::new(self.chunks(CHUNK_BYTES)?, move |chunk| file.structure(chunk)) {
             let (later, opened) = part?;
-            shape.merge(later);
+            structure.merge(later);
             open_arrays += opened;
-            if shape.key_count() > super::COLUMNS_MAX {
+            if structure.key_count() > super::COLUMNS_MAX {
                 return Err(Error::Unsupported(format!("the objects have {}", values::too_many_keys())));
             }
         }
         check_closed(open_arrays)?;
-        if shape.key_count() == 0 {
+        if structure.key_count() == 0 {
             return Err(Error::Malformed("the file is empty: it has no object with a key.".into()));
         }
-        Ok(shape)
+        Ok(structure)
     }
 
-    fn read(self: &Arc<Self>, shape: Shape, guessing: bool) -> Result<Pass> {
-        let (target, notes) = Rows::plan(&shape, &self.options, guessing)?;
+    fn read(self: &Arc<Self>, structure: Structure, basis: Basis) -> Result<Table> {
+        let (target, notes) = Rows::plan(&structure, &self.options, basis)?;
         let schema = Arc::new(Schema::new(target.fields()));
         // Each key costs a cell in every row, however short the rows.
-        let chunks = self.chunks(CHUNK_BYTES.min(16 * CHUNK_BYTES / shape.key_count()))?;
+        let chunks = self.chunks(CHUNK_BYTES.min(16 * CHUNK_BYTES / structure.key_count()))?;
         let (file, report, mut open_arrays) = (Arc::clone(self), self.text.input.report.clone(), 0);
         let mut parts = Parallel::new(chunks, move |chunk| file.parse(chunk, |rows| target.build(rows)));
         let next_batch = move || {
@@ -112,7 +108,7 @@ impl TextFile for File {
             notes.iter().for_each(|note| report.note(note));
             Ok(None)
         };
-        Ok(Pass { schema, next_batch: Box::new(next_batch) })
+        Ok(Table::from_fn(schema, next_batch))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The Arrow array that holds the values of a shape.
+//! The Arrow array that holds the values of a structure.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -8,8 +8,9 @@ use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType, Field, Fields};
 
 use super::members::{Keys, Members};
-use super::shape::{ARRAY, Kinds, LITERAL, OBJECT, STRING, Shape, kind_of};
+use super::structure::{ARRAY, Kinds, LITERAL, OBJECT, STRING, Structure, kind_of};
 use super::values::{self, Fault};
+use crate::guessing::Basis;
 use crate::text::convert::convert;
 use crate::text::evidence::{self, Evidence, Missing};
 use crate::text::plan::{Plan, Planner};
@@ -37,7 +38,7 @@ struct Scalar {
     undecided: Option<Evidence>,
 }
 
-/// A survey has seen every value, so after one this means that the file was written meanwhile.
+/// Once every row has been examined, this means that the file was written meanwhile.
 fn unforeseen(value: &str) -> Fault {
     Fault::at(value, "the file changed while it was being read".into())
 }
@@ -48,13 +49,17 @@ fn refused(value: Option<&str>, error: &ArrowError) -> Fault {
 
 impl Rows {
     /// Also returns the notes that hold if the plan does.
-    pub(super) fn plan(rows: &Shape, options: &ImportOptions, guessing: bool) -> Result<(Self, Vec<String>)> {
+    pub(super) fn plan(
+        rows: &Structure,
+        options: &ImportOptions,
+        basis: Basis,
+    ) -> Result<(Self, Vec<String>)> {
         let mut inference =
-            Inference { planner: Planner::new(options, &[], true)?, guessing, notes: Vec::new() };
+            Inference { planner: Planner::new(options, &[], true)?, basis, notes: Vec::new() };
         inference.planner.check_names(&rows.keys.names)?;
-        let members = rows.keys.names.iter().zip(&rows.members).map(|(name, shape)| {
-            let Some(plan) = inference.planner.declared(name, &shape.evidence)? else {
-                return Ok(inference.target(name.clone(), shape));
+        let members = rows.keys.names.iter().zip(&rows.members).map(|(name, structure)| {
+            let Some(plan) = inference.planner.declared(name, &structure.evidence)? else {
+                return Ok(inference.target(name.clone(), structure));
             };
             let (path, missing) = (name.clone(), Missing { given: options.null_values.clone() });
             Ok(Target::Scalar(Scalar { path, plan, missing, kinds: Kinds::MAX, undecided: None }.into()))
@@ -86,37 +91,38 @@ impl Rows {
 
 struct Inference<'a> {
     planner: Planner<'a>,
-    guessing: bool,
+    basis: Basis,
     notes: Vec<String>,
 }
 
 impl Inference<'_> {
-    fn target(&mut self, path: String, shape: &Shape) -> Target {
-        let allows = |readings| shape.evidence.allows(readings);
-        let (mut kinds, mut undecided) = (shape.kinds, None);
-        let plan = match (shape.kinds, &shape.item) {
+    fn target(&mut self, path: String, structure: &Structure) -> Target {
+        let allows = |readings| structure.evidence.allows(readings);
+        let (mut kinds, mut undecided) = (structure.kinds, None);
+        let plan = match (structure.kinds, &structure.item) {
             (ARRAY, Some(item)) => return Target::List(Box::new(self.target(format!("{path}[]"), item))),
-            (OBJECT, _) if !shape.members.is_empty() => {
-                let members = shape.keys.names.iter().zip(&shape.members);
+            (OBJECT, _) if !structure.members.is_empty() => {
+                let members = structure.keys.names.iter().zip(&structure.members);
                 let members = members.map(|(key, member)| self.target(format!("{path}.{key}"), member));
-                return Target::Struct(Rows { keys: shape.keys.clone(), members: members.collect() });
+                return Target::Struct(Rows { keys: structure.keys.clone(), members: members.collect() });
             }
             (LITERAL, _) if allows(evidence::BOOLEAN) => Plan::of(DataType::Boolean),
             (LITERAL, _) if allows(evidence::INTEGER_POINT) => Plan::of(DataType::Int64),
             (LITERAL, _) if allows(evidence::FLOAT_POINT) => Plan::of(DataType::Float64),
             // JSON has numbers and booleans of its own, so a string is at most a date or a time.
-            (STRING, _) => match self.planner.infer(&path, &shape.evidence) {
+            (STRING, _) => match self.planner.infer(&path, &structure.evidence) {
                 (plan, _) if plan.data_type.is_temporal() => plan,
                 (_, note) => {
                     self.notes.extend(note.filter(|_| allows(evidence::DAY_FIRST)));
-                    let may_be_dates = shape.evidence.filled == 0 || allows(evidence::DAY_FIRST);
-                    undecided = (self.guessing && may_be_dates).then(|| shape.evidence.clone());
+                    let may_be_dates = structure.evidence.filled == 0 || allows(evidence::DAY_FIRST);
+                    undecided =
+                        (self.basis == Basis::Guess && may_be_dates).then(|| structure.evidence.clone());
                     Plan::of(DataType::Utf8)
                 }
             },
             // Only nulls or empty objects, of which a guess can make nothing.
             (0 | OBJECT, _) => {
-                kinds = if self.guessing { 0 } else { kinds };
+                kinds = if self.basis == Basis::Guess { 0 } else { kinds };
                 Plan::of(DataType::Utf8)
             }
             _ => {

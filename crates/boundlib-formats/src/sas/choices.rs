@@ -1,7 +1,7 @@
 //! Chooses a member's encoding and column types.
 //!
 //! The header nearly always gives the right ones, so the first pass trusts it. A value that does not fit,
-//! such as a time of 36 hours, ends that pass; a survey of all rows then settles every choice at once.
+//! such as a time of 36 hours, ends that pass; a look at every row then settles every choice at once.
 
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 
@@ -66,7 +66,7 @@ fn header_text(member: &Member) -> Evidence {
 }
 
 impl Choices {
-    /// What the header says, or `None` if a survey is needed from the start.
+    /// What the header says, or `None` if every row must be examined from the start.
     pub fn guess(member: &Member, wishes: Wishes) -> Option<Choices> {
         let choices = Choices::from_header(member, wishes);
         let header = header_text(member);
@@ -92,7 +92,7 @@ impl Choices {
         Choices { encoding, doubt, meanings, letters: vec![false; member.variables.len()] }
     }
 
-    pub fn survey(member: &Member, wishes: Wishes, report: &Report) -> Result<Choices> {
+    pub fn from_every_row(member: &Member, wishes: Wishes, report: &Report) -> Result<Choices> {
         let mut choices = Choices::from_header(member, wishes);
         let declared = choices.meanings.clone();
         let mut evidence = header_text(member);

@@ -1,4 +1,4 @@
-//! The shape of the values at one place in the rows. Shapes of parts of a file merge in order.
+//! The structure of the values at one place in the rows. Structures of parts of a file merge in order.
 
 use super::members::{Keys, Members};
 use super::values::{self, Fault};
@@ -26,15 +26,15 @@ pub(super) fn kind_of(value: &str) -> Kinds {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Shape {
+pub(super) struct Structure {
     pub(super) kinds: Kinds,
     pub(super) evidence: Evidence,
     pub(super) keys: Keys,
-    pub(super) members: Vec<Shape>,
-    pub(super) item: Option<Box<Shape>>,
+    pub(super) members: Vec<Structure>,
+    pub(super) item: Option<Box<Structure>>,
 }
 
-impl Shape {
+impl Structure {
     pub(super) fn of_objects(objects: &Members<'_>, depth: usize) -> Result<Self, Fault> {
         let members =
             (0..objects.keys.names.len()).map(|index| Self::of(objects.values(index).collect(), depth + 1));

@@ -1,0 +1,120 @@
+//! Outside files as tables of a library.
+
+use std::path::{Path, PathBuf};
+
+use boundlib::arrow_array::{RecordBatchIterator, RecordBatchReader};
+use boundlib::{IfExists, Library, MemberKind, WriteOptions};
+use boundlib_formats::{ImportOptions, Source, Table, table_name};
+use serde::Serialize;
+
+use crate::own_files::refuse_own_file;
+use crate::{Error, Result, atomically};
+
+/// How files are to come into a library.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Import {
+    /// The member's name. The default is the file's or, where a file holds several tables, each table's own.
+    pub name: Option<String>,
+    /// How to read the files.
+    pub reading: ImportOptions,
+    /// How to store the tables.
+    pub writing: WriteOptions,
+}
+
+/// What an import brought in.
+#[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Imported {
+    /// One entry for each table of each file.
+    pub tables: Vec<ImportedTable>,
+    /// What was guessed, skipped or left as text, each after its file's name.
+    pub notes: Vec<String>,
+}
+
+/// One table of an imported file.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct ImportedTable {
+    /// The member that it went to.
+    pub name: String,
+    /// The rows that the file gave.
+    pub rows: u64,
+    /// Its columns.
+    pub columns: usize,
+}
+
+impl Import {
+    /// Imports every table of the files in one transaction. `-` is standard input.
+    pub fn run(&self, library: &Library, paths: &[PathBuf]) -> Result<Imported> {
+        if self.name.is_some() && paths.len() > 1 && !self.adds_rows() {
+            return Err(Error::Usage("several files can share a --name only with --append.".into()));
+        }
+        let mut imported = Imported::default();
+        atomically(library, || paths.iter().try_for_each(|path| self.file(library, path, &mut imported)))?;
+        Ok(imported)
+    }
+
+    /// Whether rows go into tables that may exist, so that several files can fill one.
+    fn adds_rows(&self) -> bool {
+        matches!(self.writing.if_exists, IfExists::Append)
+    }
+
+    fn file(&self, library: &Library, path: &Path, imported: &mut Imported) -> Result<()> {
+        refuse_own_file(library, path)?;
+        let source = self.open(library, path)?;
+        let (report, earlier) = (source.report(), imported.tables.len());
+        source.read(|table| {
+            let name = self.member_name(path, &table)?;
+            match imported.tables.iter().rposition(|table| table.name == name) {
+                Some(index) if index >= earlier => return Err(self.several_tables(path, &name)),
+                Some(_) if !self.adds_rows() => {
+                    return Err(Error::Usage(format!(
+                        "two files would be the member {name:?}. Give --append, or import them one at a time \
+                         with --name."
+                    )));
+                }
+                _ => {}
+            }
+            // A savepoint, since a table whose types were guessed wrong is offered again.
+            imported.tables.push(atomically(library, || self.store(library, name, table))?);
+            Ok(())
+        })?;
+        imported.notes.extend(report.notes().iter().map(|note| format!("{}: {note}", path.display())));
+        Ok(())
+    }
+
+    /// Opens a file so that, on an append, its text is read with the types that the table already has.
+    fn open(&self, library: &Library, path: &Path) -> Result<Source> {
+        let mut options = self.reading.clone();
+        options.like = self.writing.schema.clone().or(options.like);
+        if let Some(name) = self.name.clone().or_else(|| table_name(path))
+            && self.adds_rows()
+            && matches!(library.kind(&name)?, Some(MemberKind::Table))
+        {
+            options.like = Some(library.table(&name)?.schema()?);
+        }
+        Ok(Source::open(path, &options)?)
+    }
+
+    fn member_name(&self, path: &Path, table: &Table) -> Result<String> {
+        let name = self.name.as_deref().or(table.name()).map(String::from).or_else(|| table_name(path));
+        name.ok_or_else(|| Error::Usage("standard input has no name. Give one with --name.".into()))
+    }
+
+    fn several_tables(&self, path: &Path, name: &str) -> Error {
+        let way_out =
+            if self.name.is_some() { "Leave out the name, and each keeps its own" } else { "Split the file" };
+        Error::Usage(format!("{} holds several tables for the member {name:?}. {way_out}.", path.display()))
+    }
+
+    /// The one place where a file's rows enter the library.
+    fn store(&self, library: &Library, name: String, table: Table) -> Result<ImportedTable> {
+        let (schema, mut rows) = (table.schema(), 0);
+        let columns = schema.fields().len();
+        let batches =
+            table.inspect(|batch| rows += batch.as_ref().map_or(0, |batch| batch.num_rows() as u64));
+        library.write(&name, RecordBatchIterator::new(batches, schema), &self.writing)?;
+        Ok(ImportedTable { name, rows, columns })
+    }
+}

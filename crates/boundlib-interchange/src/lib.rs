@@ -1,0 +1,16 @@
+//! Outside files into and out of libraries. The command and the Python package both come through here.
+//!
+//! `boundlib-formats` knows files and no library; `boundlib` knows libraries and no file format. What takes both
+//! is decided in this crate: members' names, the one transaction of an import, and which files are not to be touched.
+
+#![warn(missing_docs)]
+
+mod error;
+mod export;
+mod import;
+mod own_files;
+
+pub use error::{Error, Result, atomically};
+pub use export::{export_blob, export_rows};
+pub use import::{Import, Imported, ImportedTable};
+pub use own_files::is_own_file;
