@@ -87,3 +87,32 @@ def test_an_export_never_replaces_a_file_of_its_library(tmp_path):
             assert refused.returncode == 2 and "the library itself" in refused.stderr
     with boundlib.open(tmp_path / "a.blib") as lib:
         assert ids(lib["t"]) == [7]
+
+
+def test_parquet_keeps_intervals_uuids_and_json(lib, tmp_path):
+    duckdb = pytest.importorskip("duckdb")
+    first, second = tmp_path / "first.parquet", tmp_path / "second.parquet"
+    span = "interval 14 month + interval 3 day + interval 5 second"
+    duckdb.sql(f"select {span} as span, [{span}] as spans, uuid() as id, '[1]'::json as doc").to_parquet(str(first))
+    assert tuple(lib.import_file(first).to_arrow()["span"][0].as_py()) == (14, 3, 5 * 10**9)
+    lib.export_file("first", second)
+    before, after = (duckdb.read_parquet(str(file)) for file in (first, second))
+    assert after.types == before.types and after.fetchall() == before.fetchall()
+    assert lib.import_file(second).to_arrow() == lib["first"].to_arrow()
+
+
+def test_a_parquet_footer_that_counts_no_rows_hides_none(lib, tmp_path):
+    pq.write_table(pa.table({"id": range(37)}), tmp_path / "t.parquet")
+    # The count of 37 comes just before the list of one row group.
+    data = (tmp_path / "t.parquet").read_bytes().replace(b"\x16\x4a\x19\x1c", b"\x16\x00\x19\x1c")
+    (tmp_path / "t.parquet").write_bytes(data)
+    assert pq.read_metadata(tmp_path / "t.parquet").num_rows == 0
+    assert ids(lib.import_file(tmp_path / "t.parquet")) == list(range(37))
+
+
+def test_an_arrow_stream_from_before_0_15(lib, tmp_path):
+    table = pa.table({"id": [1, 2]})
+    old = pa.ipc.IpcWriteOptions(use_legacy_format=True, metadata_version=pa.ipc.MetadataVersion.V4)
+    with pa.ipc.new_stream(tmp_path / "old.stream", table.schema, options=old) as stream:
+        stream.write(table)
+    assert lib.import_file(tmp_path / "old.stream").to_arrow() == table

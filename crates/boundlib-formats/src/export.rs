@@ -9,7 +9,10 @@ use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
 
 use crate::format::Packing;
-use crate::{Error, ExportOptions, Format, Report, Result, table_name};
+use crate::{Error, ExportOptions, Format, Report, Result, arrays, table_name};
+
+/// About how much of a table a writer spells out at a time.
+const SLICE_BYTES: usize = 1 << 20;
 
 /// What each format's writer is given. Its errors leave out the file's name, which [`export`] adds.
 pub(crate) struct Export<'a> {
@@ -24,7 +27,7 @@ pub(crate) struct Export<'a> {
 
 fn write_format(format: Format, export: Export<'_>) -> Result<()> {
     if export.options.compression.is_some()
-        && !matches!(format, Format::Parquet | Format::Arrow | Format::ArrowStream)
+        && !format.is_columnar()
     {
         return Err(Error::Invalid(
             "--compression is for Parquet and Arrow. End the name in .gz or .zst instead.".into(),
@@ -121,11 +124,15 @@ fn write_stream(
 ) -> Result<Report> {
     let report = Report::default();
     let schema = batches.schema();
-    let mut batches = batches.map(|batch| {
-        batch.map_err(|error| match error {
-            ArrowError::ExternalError(source) => Error::Stream(source),
-            other => Error::Stream(Box::new(other)),
-        })
+    // Parquet and Arrow keep dictionaries as they are, and gain from large batches.
+    let slice_bytes = if format.is_columnar() { usize::MAX } else { SLICE_BYTES };
+    let mut batches = batches.flat_map(|batch| {
+        let (batch, failure) = match batch {
+            Ok(batch) => (Some(batch), None),
+            Err(ArrowError::ExternalError(source)) => (None, Some(Err(Error::Stream(source)))),
+            Err(other) => (None, Some(Err(Error::Stream(Box::new(other))))),
+        };
+        batch.into_iter().flat_map(move |batch| arrays::slices(batch, slice_bytes)).map(Ok).chain(failure)
     });
     let write = |output: &mut (dyn Write + Send)| {
         let mut buffered = BufWriter::with_capacity(1 << 18, output);

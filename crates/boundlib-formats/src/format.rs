@@ -59,6 +59,9 @@ impl Format {
             }
             _ if head.starts_with(b"ARROW1\0\0") => Some(Self::Arrow),
             _ if head.starts_with(&[0xff; 4]) => Some(Self::ArrowStream),
+            // Before release 0.15 a stream began with its schema's length, padded so that the two end on a multiple
+            // of 8 bytes, and then a small offset into the schema.
+            [length, _, _, 0, 8..=32, 0, 0, 0, ..] if length % 8 == 4 => Some(Self::ArrowStream),
             _ if head.starts_with(b"HEADER RECORD*******LIB") => Some(Self::Xpt),
             _ if head.get(12..24) == Some(SAS7BDAT) => Some(Self::Sas7bdat),
             _ => None,
@@ -70,7 +73,11 @@ impl Format {
         NAMES.iter().find(|(format, _)| *format == self).map_or("", |(_, names)| names[0])
     }
 
-    /// Whether files of this format are text.
+    pub(crate) fn is_columnar(self) -> bool {
+matches!(self, Self::Parquet | Self::Arrow | Self::ArrowStream)
+}
+
+/// Whether files of this format are text.
     pub fn is_text(self) -> bool {
         matches!(self, Self::Csv | Self::Tsv | Self::JsonLines)
     }

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::format::Packing;
+use crate::limits::PieceLimit;
 use crate::{Error, Report, Result};
 
 #[derive(Clone)]
@@ -70,6 +71,10 @@ impl Input {
         Ok(self.cursor(Arc::new(file), size_bytes))
     }
 
+    pub(crate) fn piece_limit(&self) -> PieceLimit {
+        PieceLimit::for_file_of(self.size_bytes)
+    }
+
     /// The first `length` unpacked bytes, or all of them if there are fewer.
     pub(crate) fn head(&self, length: usize) -> Result<Vec<u8>> {
         let mut head = Vec::new();
@@ -114,6 +119,15 @@ pub(crate) struct InputFile {
 impl InputFile {
     pub(crate) fn size_bytes(&self) -> u64 {
         self.size_bytes
+    }
+
+    /// The next `length` bytes. A length that the file only claims fails before anything is allocated.
+    pub(crate) fn read_vec(&mut self, length: u64) -> io::Result<Vec<u8>> {
+        if length > self.size_bytes.saturating_sub(self.position) {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        let mut bytes = vec![0; length as usize];
+        self.read_exact(&mut bytes).map(|()| bytes)
     }
 }
 

@@ -13,6 +13,7 @@ mod export;
 mod format;
 mod guessing;
 mod input;
+mod limits;
 mod mainframe;
 mod options;
 mod parallel;

@@ -39,7 +39,8 @@ pub fn from_file(py: Python<'_>, error: FileError) -> PyErr {
         FileError::Io { source, .. } => return from_io(py, source, message),
         FileError::Invalid(_) => "InvalidError",
         FileError::Unsupported(_) => "SchemaError",
-        FileError::Exists(_) => "ExistsError",
+        FileError::Limit(_) => "LimitError",
+FileError::Exists(_) => "ExistsError",
         _ => "FormatError",
     };
     raise(py, class, message)

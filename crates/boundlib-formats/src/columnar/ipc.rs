@@ -1,4 +1,4 @@
-use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::io::{BufReader, Seek, SeekFrom};
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchReader, make_array};
 use arrow_buffer::MutableBuffer;
@@ -8,7 +8,7 @@ use arrow_ipc::writer::{DictionaryHandling, FileWriter, IpcWriteOptions, StreamW
 use arrow_schema::{DataType, IntervalUnit};
 
 use super::dictionaries::Dictionaries;
-use super::{reading, unknown_codec};
+use super::{ipc_sizes, reading, unknown_codec};
 use crate::export::Export;
 use crate::input::{Input, InputFile};
 use crate::source::Tables;
@@ -23,11 +23,14 @@ pub(crate) fn open(input: Input) -> Result<Box<dyn Tables>> {
         file.seek(SeekFrom::Start(if has_footer { 8 } else { 0 }))?;
         let swapped = is_other_endian(file.clone());
         let mut reader: Box<dyn RecordBatchReader + Send> = if has_footer && !swapped {
+ipc_sizes::check_file(file.clone(), input.piece_limit())?;
             Box::new(FileReader::try_new(BufReader::new(file), None)?)
         } else {
-            Box::new(StreamReader::try_new(BufReader::new(file), None)?)
+            ipc_sizes::check_stream(file.clone(), input.piece_limit())?;
+Box::new(StreamReader::try_new(BufReader::new(file), None)?)
         };
-        let schema = reader.schema();
+        input.report.start(input.report.total_bytes());
+let schema = reader.schema();
         let widths = schema.fields().iter().filter(|_| swapped).map(|field| {
             swap_width(field.data_type()).ok_or_else(|| {
                 Error::Unsupported(format!(
@@ -53,13 +56,7 @@ pub(crate) fn open(input: Input) -> Result<Box<dyn Tables>> {
 /// Arrow's stream reader ignores the byte order, and would give wrong numbers.
 fn is_other_endian(mut stream: InputFile) -> bool {
     let mut read = || {
-        let mut length = [0; 4];
-        stream.read_exact(&mut length).ok()?;
-        if length == [0xff; 4] {
-            stream.read_exact(&mut length).ok()?;
-        }
-        let mut message = Vec::new();
-        (&mut stream).take(u32::from_le_bytes(length).min(64 << 20).into()).read_to_end(&mut message).ok()?;
+        let message = ipc_sizes::read_header(&mut stream).ok()??;
         let schema = arrow_ipc::root_as_message(&message).ok()?.header_as_schema()?;
         Some(!schema.endianness().equals_to_target_endianness())
     };

@@ -2,6 +2,7 @@
 
 mod dictionaries;
 pub(crate) mod ipc;
+mod ipc_sizes;
 pub(crate) mod parquet;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

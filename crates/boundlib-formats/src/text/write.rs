@@ -1,25 +1,24 @@
 //! Batches as CSV or JSON Lines, formatted on all cores.
 
 use std::fmt::Write as _;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::{Float16Type, Float32Type, Float64Type};
+
 use arrow_array::{Array, RecordBatch};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
-use arrow_json::writer::{EncoderOptions, NullableEncoder, make_encoder};
+use arrow_json::writer::{NullableEncoder, make_encoder};
 use arrow_schema::{ArrowError, DataType, FieldRef};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
+use super::json::ENCODING;
 use crate::encoding::encoding_named;
 use crate::export::Export;
 use crate::parallel::Parallel;
-use crate::{Error, Format, Report, Result};
+use crate::{Error, Format, Result};
 
-/// About how many cells one thread formats at a time.
-const SLICE_CELLS: usize = 1 << 16;
 
-static JSON: LazyLock<EncoderOptions> = LazyLock::new(|| EncoderOptions::default().with_explicit_nulls(true));
+
+
 const PLAIN: FormatOptions<'static> = FormatOptions::new().with_display_error(false);
 
 pub(crate) fn write(format: Format, export: Export<'_>) -> Result<()> {
@@ -54,19 +53,10 @@ pub(crate) fn write(format: Format, export: Export<'_>) -> Result<()> {
     }
     export.output.write_all(&encode(start, encoding)?)?;
 
-    let rows = (SLICE_CELLS / export.schema.fields().len().max(1)).max(16);
-    let slices = export.batches.flat_map(|batch| match batch {
-        Ok(batch) => (0..batch.num_rows())
-            .step_by(rows)
-            .map(|at| Ok(batch.slice(at, rows.min(batch.num_rows() - at))))
-            .collect(),
-        Err(error) => vec![Err(error)],
-    });
-    let report = export.report.clone();
     let format_slice = move |batch: RecordBatch| {
-        encode(if is_json { json_rows(&batch, &report) } else { csv.rows(&batch) }?, encoding)
+        encode(if is_json { json_rows(&batch) } else { csv.rows(&batch) }?, encoding)
     };
-    for text in Parallel::new(slices, format_slice) {
+    for text in Parallel::new(export.batches, format_slice) {
         export.output.write_all(&text?)?;
     }
     Ok(())
@@ -114,7 +104,7 @@ impl<'a> Column<'a> {
                 DataType::RunEndEncoded(_, values) => values.data_type(),
                 other => other,
             };
-            let cells = match as_json(value_type).then(|| make_encoder(field, array, &JSON)) {
+            let cells = match as_json(value_type).then(|| make_encoder(field, array, &ENCODING)) {
                 Some(Ok(encoder)) => Cells::Json(encoder),
                 _ => Cells::Plain(
                     ArrayFormatter::try_new(array, &PLAIN).map_err(|error| unwritable(field, &error))?,
@@ -213,17 +203,12 @@ impl Csv {
     }
 }
 
-fn json_rows(batch: &RecordBatch, report: &Report) -> Result<Vec<u8>> {
+fn json_rows(batch: &RecordBatch) -> Result<Vec<u8>> {
     // Arrow's encoder would write its complaint about a date out of range as the value.
     let mut columns = Column::all(batch, |data_type| !data_type.is_temporal())?;
     let quoted = |text: &str| serde_json::Value::from(text).to_string();
     let keys: Vec<_> = columns.iter().map(|column| quoted(column.field.name()) + ":").collect();
-    for (column, _) in columns.iter().zip(batch.columns()).filter(|(_, array)| has_non_finite(array)) {
-        report.note(format!(
-            "JSON has no NaN or infinity: those of the column {:?} became null",
-            column.field.name()
-        ));
-    }
+    
     let (mut text, mut cell) = (Vec::new(), String::new());
     for row in 0..batch.num_rows() {
         text.push(b'{');
@@ -244,21 +229,3 @@ fn json_rows(batch: &RecordBatch, report: &Report) -> Result<Vec<u8>> {
     Ok(text)
 }
 
-fn has_non_finite(array: &dyn Array) -> bool {
-    match array.data_type() {
-        DataType::Float64 => {
-            array.as_primitive::<Float64Type>().iter().flatten().any(|value| !value.is_finite())
-        }
-        DataType::Float32 => {
-            array.as_primitive::<Float32Type>().iter().flatten().any(|value| !value.is_finite())
-        }
-        DataType::Float16 => {
-            array.as_primitive::<Float16Type>().iter().flatten().any(|value| !value.is_finite())
-        }
-        _ => array
-            .to_data()
-            .child_data()
-            .iter()
-            .any(|child| has_non_finite(&arrow_array::make_array(child.clone()))),
-    }
-}

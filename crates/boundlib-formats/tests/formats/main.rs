@@ -3,6 +3,7 @@ mod csv_files;
 mod exports;
 mod files;
 mod json_files;
+mod limits;
 mod mainframe;
 mod options;
 mod records_support;

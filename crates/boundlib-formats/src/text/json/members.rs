@@ -51,6 +51,11 @@ impl<'a> Members<'a> {
         self.columns[index].iter().map(|(_, value)| *value)
     }
 
+    /// A value by which a message can find the line.
+    pub(super) fn first_value(&self) -> &'a str {
+        self.columns.iter().flatten().next().map_or("", |(_, value)| value)
+    }
+
     /// For each object, its value of the key at `index`, unless that is absent or null.
     pub(super) fn column(&self, index: Option<usize>) -> Vec<Option<&'a str>> {
         let mut column = vec![None; self.objects];

@@ -3,6 +3,7 @@
 //! `members` sorts the values of a chunk's objects by key, `structure` learns their types, and `target` converts them.
 
 mod members;
+mod non_finite;
 mod structure;
 mod target;
 mod values;
@@ -15,6 +16,7 @@ use memchr::memrchr_iter;
 
 use self::members::{Members, Refusal};
 use self::structure::Structure;
+pub(super) use self::non_finite::ENCODING;
 use self::target::Rows;
 use self::values::{Fault, Strings};
 
@@ -26,6 +28,9 @@ use crate::input::Input;
 use crate::parallel::Parallel;
 use crate::source::Tables;
 use crate::{Error, ImportOptions, Result, Table};
+
+/// The memory that one value takes while its chunk is parsed, however short its text.
+const VALUE_BYTES: u64 = 64;
 
 pub(crate) fn open(input: Input, options: &ImportOptions) -> Result<Box<dyn Tables>> {
     Ok(guessing::tables([File {
@@ -52,6 +57,12 @@ impl File {
         mut chunk: Chunk,
         work: impl FnOnce(&Members<'_>) -> Result<T, Fault>,
     ) -> Result<(T, i64)> {
+        if chunk.text.len() > 2 * CHUNK_BYTES {
+            let mut strings = Strings::default();
+            let values = chunk.text.iter().filter(|&&byte| strings.is_outside(byte) && matches!(byte, b',' | b'[' | b'{')).count();
+            let row = format_args!("the row at or after line {}", chunk.first_line);
+            self.text.input.piece_limit().check(row, values as u64 * VALUE_BYTES)?;
+        }
         values::disguise_non_finite(&mut chunk.text);
         self.text.check(&chunk)?;
         let (rows, open_arrays) = rows(&chunk)?;

@@ -13,12 +13,15 @@ pub(super) const LITERAL: Kinds = 1;
 pub(super) const STRING: Kinds = 2;
 pub(super) const ARRAY: Kinds = 4;
 pub(super) const OBJECT: Kinds = 8;
+/// A string such as `"NaN"`, which is a number among numbers.
+pub(super) const NON_FINITE: Kinds = 16;
 
 #[inline]
 pub(super) fn kind_of(value: &str) -> Kinds {
     match value.as_bytes().first() {
         Some(b'n') => 0,
-        Some(b'"') => STRING,
+        Some(b'"') if super::non_finite::is_word(value) => NON_FINITE,
+Some(b'"') => STRING,
         Some(b'[') => ARRAY,
         Some(b'{') => OBJECT,
         _ => LITERAL,

@@ -8,13 +8,16 @@ use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType, Field, Fields};
 
 use super::members::{Keys, Members};
-use super::structure::{ARRAY, Kinds, LITERAL, OBJECT, STRING, Structure, kind_of};
+use super::structure::{ARRAY, Kinds, LITERAL, NON_FINITE, OBJECT, STRING, Structure, kind_of};
 use super::values::{self, Fault};
 use crate::guessing::Basis;
 use crate::text::convert::convert;
 use crate::text::evidence::{self, Evidence, Missing};
 use crate::text::plan::{Plan, Planner};
 use crate::{ImportOptions, Result};
+
+/// Several times what a chunk of rows with no lists can have.
+const CELLS_MAX: usize = 32 << 20;
 
 /// The columns that objects become.
 pub(super) struct Rows {
@@ -77,6 +80,11 @@ impl Rows {
     }
 
     fn build_with(&self, objects: &Members<'_>, nulls: Option<NullBuffer>) -> Result<StructArray, Fault> {
+        // Every object has a cell for each key, however few of them it holds.
+        if objects.objects.saturating_mul(self.members.len()) > CELLS_MAX {
+            let cause = format!("its lists of objects have more cells than the limit of {CELLS_MAX}. Make their items rows.");
+            return Err(Fault::at(objects.first_value(), cause));
+        }
         let mut found = vec![None; self.members.len()];
         for (index, key) in objects.keys.names.iter().enumerate() {
             let is_new = || unforeseen(objects.values(index).next().unwrap_or_default());
@@ -99,7 +107,10 @@ impl Inference<'_> {
     fn target(&mut self, path: String, structure: &Structure) -> Target {
         let allows = |readings| structure.evidence.allows(readings);
         let (mut kinds, mut undecided) = (structure.kinds, None);
-        let plan = match (structure.kinds, &structure.item) {
+        let is_float = kinds == LITERAL | NON_FINITE && allows(evidence::FLOAT_POINT);
+        let plain_kinds = if kinds & NON_FINITE == 0 { kinds } else { kinds & !NON_FINITE | STRING };
+        let plan = match (plain_kinds, &structure.item) {
+            _ if is_float => Plan::of(DataType::Float64),
             (ARRAY, Some(item)) => return Target::List(Box::new(self.target(format!("{path}[]"), item))),
             (OBJECT, _) if !structure.members.is_empty() => {
                 let members = structure.keys.names.iter().zip(&structure.members);
