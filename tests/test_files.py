@@ -93,7 +93,9 @@ def test_parquet_keeps_intervals_uuids_and_json(lib, tmp_path):
     duckdb = pytest.importorskip("duckdb")
     first, second = tmp_path / "first.parquet", tmp_path / "second.parquet"
     span = "interval 14 month + interval 3 day + interval 5 second"
-    duckdb.sql(f"select {span} as span, [{span}] as spans, uuid() as id, '[1]'::json as doc").to_parquet(str(first))
+    duckdb.sql(f"select {span} as span, [{span}] as spans, uuid() as id, '[1]'::json as doc").to_parquet(
+        str(first)
+    )
     assert tuple(lib.import_file(first).to_arrow()["span"][0].as_py()) == (14, 3, 5 * 10**9)
     lib.export_file("first", second)
     before, after = (duckdb.read_parquet(str(file)) for file in (first, second))

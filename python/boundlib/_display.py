@@ -65,7 +65,13 @@ def _library(library: Library) -> _Summary:
         is_table = member["kind"] == "table"
         counts = [f"{member[key]:,}" if is_table else "" for key in ("rows", "columns")]
         rows.append(
-            (member["name"], member["kind"], *counts, format_size(member["size_bytes"]), member["label"] or "")
+            (
+                member["name"],
+                member["kind"],
+                *counts,
+                format_size(member["size_bytes"]),
+                member["label"] or "",
+            )
         )
     access = "writable" if library.writable else "read-only"
     title = f'Library "{library.name}": {_count(len(names), "member")}, {access}'

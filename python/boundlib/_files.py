@@ -22,13 +22,15 @@ def import_file(
     if "type" in reading:
         reading["types"] = reading.pop("type")
     names, notes = _native.import_file(library, os.fsdecode(path), name, _as_json(reading), writing)
-    _warn(notes)
+    _warn([note.removeprefix(f"{os.fsdecode(path)}: ") for note in notes])
     if not names:
         raise FormatError(f"there is no table in {os.fsdecode(path)}")
     return names[0]
 
 
-def export_file(library: _native.Library, reader: pa.RecordBatchReader, member: str, path: Any, options: dict[str, Any]) -> int:
+def export_file(
+    library: _native.Library, reader: pa.RecordBatchReader, member: str, path: Any, options: dict[str, Any]
+) -> int:
     rows = 0
 
     def counted() -> Iterator[pa.RecordBatch]:

@@ -199,7 +199,9 @@ class Library(_native.Library):
 
         The other keywords are the options of `boundlib export`, such as `replace=True`.
         """
-        return _files.export_file(self, self[name].scan(columns, where, progress=progress), name, path, options)
+        return _files.export_file(
+            self, self[name].scan(columns, where, progress=progress), name, path, options
+        )
 
     def write_blob(self, name: str, data: bytes | bytearray | memoryview | IO[bytes]) -> int:
         """Store bytes, or stream a binary file object, and return the size."""

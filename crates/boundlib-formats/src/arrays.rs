@@ -40,7 +40,8 @@ impl Nulls {
 /// once for every row.
 pub(crate) fn slices(batch: RecordBatch, bytes: usize) -> impl Iterator<Item = RecordBatch> {
     let rows = batch.num_rows();
-    let total_bytes = batch.columns().iter().map(|array| spelled_out_bytes(array)).fold(0, usize::saturating_add);
+    let total_bytes =
+        batch.columns().iter().map(|array| spelled_out_bytes(array)).fold(0, usize::saturating_add);
     let step = (bytes / (total_bytes / rows.max(1)).max(1)).max(1);
     (0..rows).step_by(step).map(move |at| batch.slice(at, step.min(rows - at)))
 }

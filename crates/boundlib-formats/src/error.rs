@@ -27,9 +27,9 @@ pub enum Error {
     #[error("{0}")]
     Unsupported(String),
     /// The file is past a stated limit.
-#[error("{0}")]
-Limit(String),
-/// The file to write exists, and replacing it was not asked for.
+    #[error("{0}")]
+    Limit(String),
+    /// The file to write exists, and replacing it was not asked for.
     #[error("{0}")]
     Exists(String),
     /// The stream being exported, or the watch on an import, failed with this error of its own.
@@ -51,7 +51,7 @@ impl Error {
             Self::Malformed(message) => Self::Malformed(format!("{name}: {message}")),
             Self::Unsupported(message) => Self::Unsupported(format!("{name}: {message}")),
             Self::Limit(message) => Self::Limit(format!("{name}: {message}")),
-Self::Exists(message) => Self::Exists(format!("{name}: {message}")),
+            Self::Exists(message) => Self::Exists(format!("{name}: {message}")),
             Self::Stream(_) => self,
         }
     }

@@ -26,9 +26,7 @@ pub(crate) struct Export<'a> {
 }
 
 fn write_format(format: Format, export: Export<'_>) -> Result<()> {
-    if export.options.compression.is_some()
-        && !format.is_columnar()
-    {
+    if export.options.compression.is_some() && !format.is_columnar() {
         return Err(Error::Invalid(
             "--compression is for Parquet and Arrow. End the name in .gz or .zst instead.".into(),
         ));

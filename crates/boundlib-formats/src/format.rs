@@ -74,10 +74,10 @@ impl Format {
     }
 
     pub(crate) fn is_columnar(self) -> bool {
-matches!(self, Self::Parquet | Self::Arrow | Self::ArrowStream)
-}
+        matches!(self, Self::Parquet | Self::Arrow | Self::ArrowStream)
+    }
 
-/// Whether files of this format are text.
+    /// Whether files of this format are text.
     pub fn is_text(self) -> bool {
         matches!(self, Self::Csv | Self::Tsv | Self::JsonLines)
     }

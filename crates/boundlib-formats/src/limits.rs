@@ -16,7 +16,9 @@ pub(crate) struct PieceLimit {
 impl PieceLimit {
     /// `file_bytes` is the size of the file as it was given, packed or not.
     pub(crate) fn for_file_of(file_bytes: u64) -> Self {
-        Self { bytes_max: file_bytes.saturating_mul(PIECE_BYTES_PER_FILE_BYTE).saturating_add(PIECE_BYTES_BASE) }
+        Self {
+            bytes_max: file_bytes.saturating_mul(PIECE_BYTES_PER_FILE_BYTE).saturating_add(PIECE_BYTES_BASE),
+        }
     }
 
     /// `piece` names what would take `bytes` of memory, such as "a page".

@@ -40,7 +40,7 @@ pub fn from_file(py: Python<'_>, error: FileError) -> PyErr {
         FileError::Invalid(_) => "InvalidError",
         FileError::Unsupported(_) => "SchemaError",
         FileError::Limit(_) => "LimitError",
-FileError::Exists(_) => "ExistsError",
+        FileError::Exists(_) => "ExistsError",
         _ => "FormatError",
     };
     raise(py, class, message)

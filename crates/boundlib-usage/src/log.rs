@@ -50,6 +50,7 @@ impl UsageLog {
         }
     }
 
+    /// Appends a record, and says why if it could not.
     pub fn try_append(&self, record: &Record) -> io::Result<()> {
         let mut line = serde_json::to_vec(record)?;
         line.push(b'\n');

@@ -37,6 +37,7 @@ impl Default for ThreadMeter {
 }
 
 impl ThreadMeter {
+    /// A meter to which no thread is attached yet.
     pub fn new() -> ThreadMeter {
         ThreadMeter { nanos: Arc::default(), process_start_nanos: clock_nanos(ClockId::ProcessCPUTime) }
     }
@@ -138,6 +139,7 @@ impl ProcessMeter {
         ProcessMeter { pid: std::process::id(), start_nanos, rank, start_share_nanos }
     }
 
+    /// Stops the meter, and gives the time charged to it.
     pub fn finish(mut self) -> Cpu {
         let share_nanos = self.leave().unwrap_or(0);
         let process_nanos = clock_nanos(ClockId::ProcessCPUTime).saturating_sub(self.start_nanos);

@@ -64,6 +64,7 @@ impl Drop for Running {
 }
 
 impl Counters {
+    /// Counts one piece of work as running, until the value is dropped.
     #[must_use = "the transfer counts as running only while the guard lives"]
     pub fn running(&self) -> Running {
         self.running.fetch_add(1, Ordering::Relaxed);

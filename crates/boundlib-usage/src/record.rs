@@ -10,22 +10,28 @@ use serde::{Deserialize, Serialize};
 
 use crate::identity;
 
+/// The version of the layout of [`Record`].
 pub const RECORD_VERSION: u32 = 1;
 
 /// Longer names and messages are cut, so that a peer can't fill the log through them.
 const TEXT_BYTES_MAX: usize = 4096;
 
+/// What sort of work a record is for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Kind {
+    /// A library on disk, from opening to closing.
     #[default]
     Library,
+    /// A WORK library.
     Work,
+    /// One end of a copy between hosts.
     Transfer,
 }
 
 impl Kind {
+    /// The name that records and reports use.
     pub fn as_str(self) -> &'static str {
         match self {
             Kind::Library => "library",
@@ -35,12 +41,15 @@ impl Kind {
     }
 }
 
+/// How the work ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Outcome {
+    /// It succeeded.
     #[default]
     Ok,
+    /// It ended in an error.
     Failed,
 }
 
@@ -50,21 +59,29 @@ pub enum Outcome {
 pub struct Record {
     /// Comes first, so that a reader can find the start of a record after a torn one.
     pub v: u32,
+    /// What sort of work it was.
     pub kind: Kind,
     /// The library's path, or what was transferred.
     pub name: String,
     /// Who is charged. A server puts the user that its peer names here.
     pub user: String,
+    /// The scheduler's name for the job, or else the program's.
     #[serde(default)]
     pub job: String,
+    /// The machine that ran it.
     #[serde(default)]
     pub host: String,
+    /// The process that ran it.
     #[serde(default)]
     pub pid: u32,
+    /// When it began.
     #[serde(with = "rfc3339")]
     pub start: DateTime<Utc>,
+    /// How long it took by the clock.
     pub seconds: f64,
+    /// How it ended.
     pub outcome: Outcome,
+    /// Why it failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     /// Bytes that this end received, or that were written into the library.
@@ -78,12 +95,16 @@ pub struct Record {
     /// Why a slower way than the preferred one was taken.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fallback: Option<String>,
+    /// The processor time that it took.
     #[serde(default)]
     pub cpu: Cpu,
+    /// Set for a transfer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub transfer: Option<Transfer>,
+    /// Set for a library.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub io: Option<Io>,
+    /// Set for a WORK library.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub work: Option<Work>,
 }
@@ -129,9 +150,11 @@ pub struct Cpu {
     pub seconds: f64,
     /// All that the process used meanwhile, whatever for.
     pub process_seconds: f64,
+    /// How the time was measured.
     pub scope: CpuScope,
 }
 
+/// Whose time a record is charged.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -143,12 +166,14 @@ pub enum CpuScope {
     Threads,
 }
 
+/// Which end of a transfer wrote a record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     /// The end that asked for the transfer.
     #[default]
     Client,
+    /// The end that answered.
     Server,
 }
 
@@ -159,15 +184,19 @@ pub enum Role {
 pub struct Transfer {
     /// The same at both ends, to match their records.
     pub id: String,
+    /// Which end this is.
     pub role: Role,
     /// The other end.
     pub peer: String,
+    /// The files and libraries that were copied.
     pub files: u64,
     /// Bytes that crossed the network, after compression and with the protocol's own.
     pub wire_bytes_in: u64,
+    /// The same as `wire_bytes_in`, for what was sent.
     pub wire_bytes_out: u64,
     /// Bytes that the destination had already, from an earlier copy or attempt.
     pub skipped_bytes: u64,
+    /// How often the transfer was tried again.
     pub retries: u64,
 }
 
@@ -176,13 +205,19 @@ pub struct Transfer {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Io {
+    /// Read requests to the device.
     pub reads: u64,
+    /// Write requests to the device.
     pub writes: u64,
+    /// Requests to make writes durable.
     pub flushes: u64,
+    /// Pages found in the pool.
     pub pool_hits: u64,
+    /// Pages that had to be read.
     pub pool_misses: u64,
     /// Single reads that the kernel's cache answered, and those that waited for the device.
     pub kernel_cache_hits: u64,
+    /// Single reads that the kernel's cache could not answer.
     pub device_waits: u64,
     /// Bytes read and written by each way to the device, such as `direct` and `cached`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -194,12 +229,17 @@ pub struct Io {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Work {
+    /// The memory that it was allowed.
     pub budget_bytes: u64,
     /// The most that it held at once, in memory and on disk together.
     pub peak_bytes: u64,
+    /// The most that it held in memory at once.
     pub peak_resident_bytes: u64,
+    /// Bytes that went to disk for want of memory.
     pub spill_written_bytes: u64,
+    /// Bytes read back from there.
     pub spill_read_bytes: u64,
+    /// Time spent waiting for either.
     pub spill_wait_seconds: f64,
 }
 

@@ -23,14 +23,14 @@ pub(crate) fn open(input: Input) -> Result<Box<dyn Tables>> {
         file.seek(SeekFrom::Start(if has_footer { 8 } else { 0 }))?;
         let swapped = is_other_endian(file.clone());
         let mut reader: Box<dyn RecordBatchReader + Send> = if has_footer && !swapped {
-ipc_sizes::check_file(file.clone(), input.piece_limit())?;
+            ipc_sizes::check_file(file.clone(), input.piece_limit())?;
             Box::new(FileReader::try_new(BufReader::new(file), None)?)
         } else {
             ipc_sizes::check_stream(file.clone(), input.piece_limit())?;
-Box::new(StreamReader::try_new(BufReader::new(file), None)?)
+            Box::new(StreamReader::try_new(BufReader::new(file), None)?)
         };
         input.report.start(input.report.total_bytes());
-let schema = reader.schema();
+        let schema = reader.schema();
         let widths = schema.fields().iter().filter(|_| swapped).map(|field| {
             swap_width(field.data_type()).ok_or_else(|| {
                 Error::Unsupported(format!(

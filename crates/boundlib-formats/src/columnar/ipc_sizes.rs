@@ -50,7 +50,9 @@ pub(super) fn check_file(mut file: InputFile, limit: PieceLimit) -> Result<()> {
     let Ok(footer) = root_as_footer(&footer) else { return Ok(()) };
     for block in [footer.dictionaries(), footer.recordBatches()].into_iter().flatten().flatten() {
         file.seek(SeekFrom::Start(block.offset() as u64))?;
-        let end = (block.offset() as u64).saturating_add(block.metaDataLength() as u64).saturating_add(block.bodyLength() as u64);
+        let end = (block.offset() as u64)
+            .saturating_add(block.metaDataLength() as u64)
+            .saturating_add(block.bodyLength() as u64);
         if end > file.size_bytes() || check_message(&mut file, limit)? != Some(end) {
             return Err(Error::Malformed("its footer and its batches do not agree".into()));
         }
@@ -61,7 +63,8 @@ pub(super) fn check_file(mut file: InputFile, limit: PieceLimit) -> Result<()> {
 /// Returns where the message at the file's position ends, or `None` at the end of the stream.
 fn check_message(file: &mut InputFile, limit: PieceLimit) -> Result<Option<u64>> {
     let Some(header) = read_header(file)? else { return Ok(None) };
-    let message = root_as_message(&header).map_err(|_| Error::Malformed("a message has no valid header".into()))?;
+    let message =
+        root_as_message(&header).map_err(|_| Error::Malformed("a message has no valid header".into()))?;
     let body = file.stream_position()?;
     let end = body.saturating_add(message.bodyLength() as u64);
     if end > file.size_bytes() {
@@ -72,10 +75,17 @@ fn check_message(file: &mut InputFile, limit: PieceLimit) -> Result<Option<u64>>
 }
 
 fn claimed_bytes(message: Message<'_>, file: &mut InputFile, body: u64) -> Result<u64> {
-    let Some(batch) = message.header_as_record_batch().or_else(|| message.header_as_dictionary_batch()?.data()) else {
+    let Some(batch) =
+        message.header_as_record_batch().or_else(|| message.header_as_dictionary_batch()?.data())
+    else {
         return Ok(0);
     };
-    let rows = batch.nodes().into_iter().flatten().map(|node| node.length() as u64).fold(batch.length() as u64, u64::max);
+    let rows = batch
+        .nodes()
+        .into_iter()
+        .flatten()
+        .map(|node| node.length() as u64)
+        .fold(batch.length() as u64, u64::max);
     let mut unpacked_bytes = 0u64;
     // A compressed buffer starts with its unpacked length, which is -1 if it was stored as it is.
     let mut length = [0; 8];

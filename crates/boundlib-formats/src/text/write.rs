@@ -3,7 +3,6 @@
 use std::fmt::Write as _;
 use std::sync::Arc;
 
-
 use arrow_array::{Array, RecordBatch};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_json::writer::{NullableEncoder, make_encoder};
@@ -15,9 +14,6 @@ use crate::encoding::encoding_named;
 use crate::export::Export;
 use crate::parallel::Parallel;
 use crate::{Error, Format, Result};
-
-
-
 
 const PLAIN: FormatOptions<'static> = FormatOptions::new().with_display_error(false);
 
@@ -208,7 +204,7 @@ fn json_rows(batch: &RecordBatch) -> Result<Vec<u8>> {
     let mut columns = Column::all(batch, |data_type| !data_type.is_temporal())?;
     let quoted = |text: &str| serde_json::Value::from(text).to_string();
     let keys: Vec<_> = columns.iter().map(|column| quoted(column.field.name()) + ":").collect();
-    
+
     let (mut text, mut cell) = (Vec::new(), String::new());
     for row in 0..batch.num_rows() {
         text.push(b'{');
@@ -228,4 +224,3 @@ fn json_rows(batch: &RecordBatch) -> Result<Vec<u8>> {
     }
     Ok(text)
 }
-

@@ -100,7 +100,9 @@ fn broken_files_are_refused_with_the_line() {
 
 #[test]
 fn nan_and_infinity_survive_export_as_valid_json() {
-    let table = read("t.jsonl", "{\"a\":NaN,\"b\":[1,-Infinity],\"c\":\"NaN\"}\n{\"a\":0.5,\"c\":\"x\"}", json!({})).unwrap();
+    let table =
+        read("t.jsonl", "{\"a\":NaN,\"b\":[1,-Infinity],\"c\":\"NaN\"}\n{\"a\":0.5,\"c\":\"x\"}", json!({}))
+            .unwrap();
     let file = written("t.jsonl", std::slice::from_ref(&table.batch), json!({})).unwrap();
     assert!(file.starts_with(br#"{"a":"NaN","b":[1.0,"-Infinity"],"c":"NaN"}"#));
     let again = read("t.jsonl", file, json!({})).unwrap();

@@ -37,8 +37,14 @@ fn an_arrow_batch_that_claims_too_much_is_refused() {
     let zeros = batch(Arc::new(Int64Array::from(vec![0; 12_345])));
     for name in ["t.arrow", "t.arrows"] {
         let file = written(name, &zeros, json!({"compression": "zstd"})).unwrap();
-        assert_past_the_limit(name, &replaced(&file, &(8 * 12_345u64).to_le_bytes(), &(1u64 << 40).to_le_bytes()));
-        assert_past_the_limit(name, &written(name, &batch(Arc::new(NullArray::new(1 << 40))), json!({})).unwrap());
+        assert_past_the_limit(
+            name,
+            &replaced(&file, &(8 * 12_345u64).to_le_bytes(), &(1u64 << 40).to_le_bytes()),
+        );
+        assert_past_the_limit(
+            name,
+            &written(name, &batch(Arc::new(NullArray::new(1 << 40))), json!({})).unwrap(),
+        );
     }
 }
 

@@ -25,12 +25,15 @@ const CPU_SECONDS_MIN: f64 = 0.1;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Calibration {
+    /// The version of the file's layout.
     pub v: u32,
+    /// The machine that was measured.
     pub host: String,
     /// CPU seconds that the machine used each second with no transfer running.
     pub idle_cpus: f64,
     /// Why `instructions_per_mb` is missing.
     pub no_instructions: Option<String>,
+    /// One entry for each way that bytes can take.
     pub paths: Vec<PathCost>,
 }
 
@@ -38,8 +41,11 @@ pub struct Calibration {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PathCost {
+    /// The way, as records name it.
     pub path: String,
+    /// The bytes moved for the measurement.
     pub bytes: u64,
+    /// How long that took.
     pub seconds: f64,
     /// How many ends ran on the machine. The figures cover them all.
     pub ends: u32,
@@ -47,13 +53,16 @@ pub struct PathCost {
     pub machine_cpu_ms_per_mb: f64,
     /// CPU time in the transfer's usage records.
     pub measured_cpu_ms_per_mb: f64,
+    /// The share of the machine's CPU time that the usage records accounted for.
     pub captured_share: f64,
+    /// Where the processor's counters can be read.
     pub instructions_per_mb: Option<f64>,
     /// Why the figures should not be trusted.
     pub unreliable: Option<String>,
 }
 
 impl Calibration {
+    /// Reads a file that `boundlib calibrate` wrote.
     pub fn load(path: &Path) -> io::Result<Calibration> {
         let refuse = |cause: String| {
             let message = format!("{}: {cause}; `boundlib calibrate --output` writes one", path.display());
@@ -68,6 +77,7 @@ impl Calibration {
         Ok(calibration)
     }
 
+    /// The cost of one way, if it was measured.
     pub fn path(&self, path: &str) -> Option<&PathCost> {
         self.paths.iter().find(|cost| cost.path == path)
     }
@@ -139,6 +149,7 @@ impl Calibrator {
         Ok(&self.paths[self.paths.len() - 1])
     }
 
+    /// Ends the measurements, and gives their result.
     pub fn finish(mut self) -> Calibration {
         self.idle_cpus.sort_by(f64::total_cmp);
         Calibration {

@@ -5,27 +5,41 @@ use serde::Serialize;
 use super::{GroupBy, Groups, OTHER, Options, add, xferlog};
 use crate::{Kind, Outcome, Record};
 
+/// Use and cost, by group.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Chargeback {
+    /// What the groups are.
     pub by: GroupBy,
+    /// The price that was given for processor time.
     pub price_per_cpu_hour: Option<f64>,
+    /// The price that was given for 1,000,000 bytes transferred.
     pub price_per_mb: Option<f64>,
     /// By date for days, otherwise the dearest first.
     pub groups: Vec<Charge>,
+    /// All groups together.
     pub total: Charge,
 }
 
+/// What one group used.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Charge {
+    /// The user, peer, job or day.
     pub name: String,
+    /// Its records.
     pub records: u64,
+    /// Those of them that failed.
     pub failed: u64,
+    /// Bytes received in transfers.
     pub received_bytes: u64,
+    /// Bytes sent in transfers.
     pub sent_bytes: u64,
+    /// Bytes written into libraries.
     pub library_written_bytes: u64,
+    /// Bytes read out of libraries.
     pub library_read_bytes: u64,
+    /// Processor time, as the records give it.
     pub measured_cpu_seconds: f64,
     /// Measured time plus what calibration says that it misses. None without a calibration.
     pub estimated_cpu_seconds: Option<f64>,

@@ -26,11 +26,15 @@ type Event = (i64, i64);
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Demand {
+    /// The demand that half of the time stays within.
     pub median_bytes: u64,
+    /// The demand that 90% of the time stays within.
     pub p90_bytes: u64,
+    /// The highest demand.
     pub peak_bytes: u64,
     /// The series starts at this many seconds since 1970.
     pub series_start: f64,
+    /// The time between two points of the series.
     pub series_step_seconds: f64,
     /// The highest demand in each step.
     pub series_bytes: Vec<u64>,

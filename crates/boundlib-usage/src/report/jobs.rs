@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::{Groups, add, share, timestamp};
 use crate::{Io, Kind, Record};
 
+/// Where time went in I/O.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct IoReport {
@@ -12,34 +13,53 @@ pub struct IoReport {
     pub slowest: Vec<SlowJob>,
     /// The jobs that missed the pool most often.
     pub caches: Vec<CacheUse>,
+    /// The use of caches by all jobs together.
     pub cache_total: CacheUse,
     /// The jobs that fell back most often.
     pub fallbacks: Vec<Fallback>,
+    /// The records that took a slower way than the preferred one.
     pub fallback_records: u64,
 }
 
+/// One of the records that took longest.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct SlowJob {
+    /// The job's name.
     pub job: String,
+    /// Who ran it.
     pub user: String,
+    /// What sort of work it was.
     pub kind: Kind,
+    /// The library's path, or what was transferred.
     pub name: String,
+    /// When it began.
     pub start: String,
+    /// How long it took by the clock.
     pub seconds: f64,
+    /// The bytes that it moved, in and out.
     pub bytes: u64,
+    /// The way that they took.
     pub path: String,
 }
 
+/// How well the caches served one job.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct CacheUse {
+    /// The job's name.
     pub job: String,
+    /// Pages found in the pool.
     pub pool_hits: u64,
+    /// Pages that had to be read.
     pub pool_misses: u64,
+    /// Hits among all requests to the pool, if there were any.
     pub pool_hit_share: Option<f64>,
+    /// Single reads that the kernel's cache answered.
     pub kernel_cache_hits: u64,
+    /// Single reads that it could not answer.
     pub device_waits: u64,
+    /// Hits among all single reads, if there were any.
     pub kernel_cache_hit_share: Option<f64>,
 }
 
@@ -61,13 +81,19 @@ impl CacheUse {
     }
 }
 
+/// A job that took a slower way than the preferred one.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Fallback {
+    /// The job's name.
     pub job: String,
+    /// The machine that ran it.
     pub host: String,
+    /// The way that it took.
     pub path: String,
+    /// Why.
     pub reason: String,
+    /// How often.
     pub records: u64,
 }
 

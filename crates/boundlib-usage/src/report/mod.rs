@@ -32,14 +32,19 @@ pub use sizing::{Budget, Sizing};
 /// The group of whatever comes after a table has reached its most rows.
 const OTHER: &str = "(other)";
 
+/// What the lines of a chargeback stand for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum GroupBy {
+    /// Who is charged.
     #[default]
     User,
+    /// The other end of a transfer.
     Peer,
+    /// The job's name.
     Job,
+    /// The day on which the work began, in UTC.
     Day,
 }
 
@@ -66,19 +71,25 @@ impl FromStr for GroupBy {
     }
 }
 
+/// Which records a report covers, and how it prices them.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
+    /// What the chargeback is grouped by.
     pub by: GroupBy,
+    /// The price of an hour of one processor.
     pub price_per_cpu_hour: Option<f64>,
     /// For each 1,000,000 bytes transferred.
     pub price_per_mb: Option<f64>,
+    /// Adds an estimate of the whole machine's CPU time.
     pub calibration: Option<Calibration>,
     /// What FTP costs, which its log doesn't say.
     pub ftp_cpu_ms_per_mb: Option<f64>,
     /// The first and last day, in UTC, on which the records to report began.
     pub since: Option<NaiveDate>,
+    /// The last day to cover, in UTC.
     pub until: Option<NaiveDate>,
+    /// Only the records of this machine.
     pub host: Option<String>,
     /// The share of WORK libraries, above 0 and up to 1, for which to find a budget.
     pub in_memory_share: f64,
@@ -103,20 +114,27 @@ impl Default for Options {
     }
 }
 
+/// What a set of usage records adds up to.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Report {
+    /// The records that it covers.
     pub records: u64,
     /// Lines that were torn or are not records.
     pub skipped_lines: u64,
     /// Records of a later version than this release knows.
     pub newer_records: u64,
+    /// When the first of them began.
     pub first_start: Option<String>,
+    /// When the last of them ended.
     pub last_end: Option<String>,
     /// What a reader must know to trust the figures.
     pub notes: Vec<String>,
+    /// Who used what.
     pub chargeback: Chargeback,
+    /// The memory that WORK libraries needed, if there were any.
     pub work: Option<Sizing>,
+    /// Slow jobs, caches and fall-back paths.
     pub io: IoReport,
 }
 
@@ -132,6 +150,7 @@ pub struct Reporter {
 }
 
 impl Reporter {
+    /// A reporter that has read no record yet.
     pub fn new(options: Options) -> Reporter {
         Reporter {
             options,
@@ -169,6 +188,7 @@ impl Reporter {
         self.sizer.add(record)
     }
 
+    /// Adds up the records that were read.
     pub fn finish(self) -> io::Result<Report> {
         let mut notes = self.skipped.notes();
         Ok(Report {

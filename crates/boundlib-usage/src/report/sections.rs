@@ -9,10 +9,15 @@ use super::{CacheUse, Charge, Report, Sizing};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SectionName {
+    /// Use and cost, by group.
     Chargeback,
+    /// The memory that WORK libraries needed.
     Work,
+    /// The records that took longest.
     Slowest,
+    /// Jobs by their cache misses.
     Caches,
+    /// Jobs on a fall-back path.
     Fallbacks,
 }
 

@@ -13,16 +13,25 @@ use crate::Record;
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Sizing {
+    /// The WORK libraries that were recorded.
     pub jobs: u64,
+    /// Those of them that spilled to disk.
     pub spilled_jobs: u64,
+    /// The median time of them all.
     pub median_job_seconds: f64,
+    /// The median time of those that stayed in memory.
     pub median_in_memory_job_seconds: Option<f64>,
+    /// The median time of those that spilled.
     pub median_spilled_job_seconds: Option<f64>,
+    /// Bytes that went to disk for want of memory.
     pub spill_written_bytes: u64,
+    /// Bytes read back from there.
     pub spill_read_bytes: u64,
     /// Over the running time of the jobs that spilled.
     pub spill_written_bytes_per_second: f64,
+    /// The rate of reading them back.
     pub spill_read_bytes_per_second: f64,
+    /// Time spent waiting for the disk.
     pub spill_wait_seconds: f64,
     /// Each job counts at its peak size for as long as it was open.
     pub demand: Demand,
@@ -36,7 +45,9 @@ pub struct Sizing {
 #[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Budget {
+    /// The share of the jobs that is to stay in memory.
     pub share: f64,
+    /// The smallest budget that would have kept them there.
     pub budget_bytes: u64,
 }
 

@@ -44,6 +44,7 @@ impl Report {
         out.write_all(&writer.into_inner().map_err(|error| error.into_error())?)
     }
 
+    /// The whole report, with the names of its fields as keys.
     pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
         serde_json::to_writer_pretty(&mut *out, self)?;
         writeln!(out)

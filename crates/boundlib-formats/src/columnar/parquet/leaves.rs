@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::IntervalMonthDayNanoType;
-use arrow_array::{Array, ArrayRef, FixedSizeBinaryArray, IntervalMonthDayNanoArray, RecordBatch, RecordBatchOptions, make_array};
+use arrow_array::{
+    Array, ArrayRef, FixedSizeBinaryArray, IntervalMonthDayNanoArray, RecordBatch, RecordBatchOptions,
+    make_array,
+};
 use arrow_buffer::IntervalMonthDayNano;
 use arrow_schema::{ArrowError, DataType, Field, FieldRef, IntervalUnit, Schema, SchemaRef};
 use parquet::basic::{ConvertedType, LogicalType};
@@ -21,7 +24,8 @@ const NANOSECONDS_PER_MILLISECOND: i64 = 1_000_000;
 pub(super) const EXTENSION_NAME_KEY: &str = "ARROW:extension:name";
 pub(super) const EXTENSION_METADATA_KEY: &str = "ARROW:extension:metadata";
 /// Arrow's extension types for Parquet's logical ones.
-pub(super) const EXTENSIONS: [(&str, LogicalType); 2] = [("arrow.uuid", LogicalType::Uuid), ("arrow.json", LogicalType::Json)];
+pub(super) const EXTENSIONS: [(&str, LogicalType); 2] =
+    [("arrow.uuid", LogicalType::Uuid), ("arrow.json", LogicalType::Json)];
 
 /// `change` gets each leaf with its position among Parquet's columns.
 pub(super) fn map_schema(schema: &Schema, mut change: impl FnMut(usize, Field) -> Field) -> SchemaRef {
@@ -42,7 +46,9 @@ fn map_field(field: &FieldRef, change: &mut dyn FnMut(Field) -> Field) -> FieldR
         DataType::LargeListView(item) => DataType::LargeListView(map_field(item, change)),
         DataType::FixedSizeList(item, size) => DataType::FixedSizeList(map_field(item, change), *size),
         DataType::Map(entries, sorted) => DataType::Map(map_field(entries, change), *sorted),
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| map_field(field, change)).collect()),
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(|field| map_field(field, change)).collect())
+        }
         _ => return Arc::new(change(field.as_ref().clone())),
     };
     Arc::new(field.as_ref().clone().with_data_type(data_type))
@@ -52,15 +58,25 @@ fn map_field(field: &FieldRef, change: &mut dyn FnMut(Field) -> Field) -> FieldR
 pub(super) type Annotation = (Option<LogicalType>, ConvertedType);
 
 /// The schema with another annotation on each column of bytes for whose position `annotation` gives one.
-pub(super) fn annotate(schema: &SchemaDescriptor, annotation: impl Fn(usize) -> Option<Annotation>) -> Result<SchemaDescriptor, ParquetError> {
+pub(super) fn annotate(
+    schema: &SchemaDescriptor,
+    annotation: impl Fn(usize) -> Option<Annotation>,
+) -> Result<SchemaDescriptor, ParquetError> {
     Ok(SchemaDescriptor::new(annotate_type(&schema.root_schema_ptr(), &mut 0, &annotation)?))
 }
 
-fn annotate_type(node: &TypePtr, position: &mut usize, annotation: &dyn Fn(usize) -> Option<Annotation>) -> Result<TypePtr, ParquetError> {
+fn annotate_type(
+    node: &TypePtr,
+    position: &mut usize,
+    annotation: &dyn Fn(usize) -> Option<Annotation>,
+) -> Result<TypePtr, ParquetError> {
     match node.as_ref() {
         Type::GroupType { basic_info, fields } => {
             let fields = fields.iter().map(|field| annotate_type(field, position, annotation));
-            Ok(Arc::new(Type::GroupType { basic_info: basic_info.clone(), fields: fields.collect::<Result<_, _>>()? }))
+            Ok(Arc::new(Type::GroupType {
+                basic_info: basic_info.clone(),
+                fields: fields.collect::<Result<_, _>>()?,
+            }))
         }
         Type::PrimitiveType { basic_info, physical_type, type_length, .. } => {
             *position += 1;
@@ -82,21 +98,34 @@ pub(super) fn convert_batch(batch: &RecordBatch, schema: &SchemaRef) -> Result<R
         convert(array, field.data_type()).map_err(|error| format!("column {:?}: {error}", field.name()))
     });
     let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    RecordBatch::try_new_with_options(Arc::clone(schema), columns.collect::<Result<_, _>>()?, &rows).map_err(|error| error.to_string())
+    RecordBatch::try_new_with_options(Arc::clone(schema), columns.collect::<Result<_, _>>()?, &rows)
+        .map_err(|error| error.to_string())
 }
 
 fn convert(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
     let children: &[FieldRef] = match (array.data_type(), to) {
         (from, to) if from == to => return Ok(Arc::clone(array)),
         (&STORED_INTERVAL, &INTERVAL) => return read_intervals(array.as_fixed_size_binary()),
-        (&INTERVAL, &STORED_INTERVAL) => return store_intervals(array.as_primitive::<IntervalMonthDayNanoType>()),
+        (&INTERVAL, &STORED_INTERVAL) => {
+            return store_intervals(array.as_primitive::<IntervalMonthDayNanoType>());
+        }
         (DataType::RunEndEncoded(..), _) => return cast(array, to),
         (_, DataType::Struct(fields)) => fields,
-        (_, DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) | DataType::Map(item, _)) => std::slice::from_ref(item),
+        (
+            _,
+            DataType::List(item)
+            | DataType::LargeList(item)
+            | DataType::FixedSizeList(item, _)
+            | DataType::Map(item, _),
+        ) => std::slice::from_ref(item),
         _ => return cast(array, to),
     };
     let data = array.to_data();
-    let children = data.child_data().iter().zip(children).map(|(child, field)| Ok(convert(&make_array(child.clone()), field.data_type())?.to_data()));
+    let children = data
+        .child_data()
+        .iter()
+        .zip(children)
+        .map(|(child, field)| Ok(convert(&make_array(child.clone()), field.data_type())?.to_data()));
     let children = children.collect::<Result<_, ArrowError>>()?;
     data.into_builder().data_type(to.clone()).child_data(children).build().map(make_array)
 }
@@ -104,7 +133,11 @@ fn convert(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
 fn read_intervals(stored: &FixedSizeBinaryArray) -> Result<ArrayRef, ArrowError> {
     let interval = |bytes: &[u8]| {
         let part = |index: usize| u32::from_le_bytes(bytes.as_chunks().0[index]);
-        IntervalMonthDayNano::new(part(0) as i32, part(1) as i32, i64::from(part(2)) * NANOSECONDS_PER_MILLISECOND)
+        IntervalMonthDayNano::new(
+            part(0) as i32,
+            part(1) as i32,
+            i64::from(part(2)) * NANOSECONDS_PER_MILLISECOND,
+        )
     };
     Ok(Arc::new(IntervalMonthDayNanoArray::from_unary(stored, interval)))
 }
@@ -112,12 +145,16 @@ fn read_intervals(stored: &FixedSizeBinaryArray) -> Result<ArrayRef, ArrowError>
 fn store_intervals(intervals: &IntervalMonthDayNanoArray) -> Result<ArrayRef, ArrowError> {
     let store = |interval: IntervalMonthDayNano| {
         let IntervalMonthDayNano { months, days, nanoseconds } = interval;
-        let milliseconds = Some(nanoseconds / NANOSECONDS_PER_MILLISECOND).filter(|_| nanoseconds % NANOSECONDS_PER_MILLISECOND == 0)?;
+        let milliseconds = Some(nanoseconds / NANOSECONDS_PER_MILLISECOND)
+            .filter(|_| nanoseconds % NANOSECONDS_PER_MILLISECOND == 0)?;
         let parts: [u32; 3] = [months.try_into().ok()?, days.try_into().ok()?, milliseconds.try_into().ok()?];
         Some(parts.map(u32::to_le_bytes).concat())
     };
-    let lacking = || ArrowError::CastError("Parquet's intervals are whole milliseconds, and never negative".into());
-    let stored = intervals.iter().map(|interval| interval.map(|interval| store(interval).ok_or_else(lacking)).transpose());
+    let lacking =
+        || ArrowError::CastError("Parquet's intervals are whole milliseconds, and never negative".into());
+    let stored = intervals
+        .iter()
+        .map(|interval| interval.map(|interval| store(interval).ok_or_else(lacking)).transpose());
     let stored = stored.collect::<Result<Vec<_>, _>>()?;
     Ok(Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(stored.into_iter(), 12)?))
 }

@@ -16,7 +16,9 @@ impl From<ParquetError> for Error {
         match error {
             ParquetError::External(source) => match source.downcast::<std::io::Error>() {
                 Ok(error) => (*error).into(),
-                Err(other) => other.downcast().map_or_else(|other| Self::Malformed(other.to_string()), |own| *own),
+                Err(other) => {
+                    other.downcast().map_or_else(|other| Self::Malformed(other.to_string()), |own| *own)
+                }
             },
             ParquetError::General(cause) => Self::Malformed(cause),
             other => Self::Malformed(other.to_string()),

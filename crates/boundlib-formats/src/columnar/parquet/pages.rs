@@ -48,10 +48,13 @@ impl Pages {
     }
 
     fn check_header(&self, start: u64, header: &[u8]) -> Result<()> {
-        let Some((_, &(_, has_lists))) = self.chunks.range(..=start).next_back().filter(|(_, (end, _))| start < *end) else {
+        let Some((_, &(_, has_lists))) =
+            self.chunks.range(..=start).next_back().filter(|(_, (end, _))| start < *end)
+        else {
             return Ok(());
         };
-        let claims = Claims::read(header).ok_or_else(|| Error::Malformed("a page has no valid header".into()))?;
+        let claims =
+            Claims::read(header).ok_or_else(|| Error::Malformed("a page has no valid header".into()))?;
         // Other pages are decoded a batch at a time. A dictionary is decoded whole, and so is one row's list.
         let values = if claims.is_dictionary || has_lists { claims.values } else { 0 };
         self.limit.check("a page", claims.unpacked_bytes.max(values.saturating_mul(VALUE_BYTES)))
@@ -78,7 +81,8 @@ impl Claims {
             // The lowest bit is the sign, which Parquet's reader checks.
             Some(digits.iter().rev().fold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)) >> 1)
         };
-        let (kind, unpacked_bytes, _packed_bytes) = (field(&mut header)?, field(&mut header)?, field(&mut header)?);
+        let (kind, unpacked_bytes, _packed_bytes) =
+            (field(&mut header)?, field(&mut header)?, field(&mut header)?);
         let _checksum = field(&mut header);
         let values = field(&mut header.get(1..)?).unwrap_or(0);
         Some(Self { is_dictionary: kind == DICTIONARY_PAGE, unpacked_bytes, values })

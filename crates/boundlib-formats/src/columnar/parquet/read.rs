@@ -7,7 +7,9 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampMicrosecondType;
 use arrow_array::{Array, make_array};
 use arrow_schema::{DataType, SchemaRef, TimeUnit};
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, ProjectionMask};
 use parquet::basic::{ConvertedType, Type};
 use parquet::column::page::{Page, PageReader};
@@ -28,7 +30,8 @@ const BATCH_BYTES_AT_WORST: u64 = 64 << 20;
 
 pub(crate) fn open(input: Input) -> Result<Box<dyn Tables>> {
     let pages = Pages::new(input.seekable()?, input.piece_limit());
-    reading(Format::Parquet, || pages.unless_refused(table(&input, pages.clone()))).map(|table| Box::new(Some(table)) as _)
+    reading(Format::Parquet, || pages.unless_refused(table(&input, pages.clone())))
+        .map(|table| Box::new(Some(table)) as _)
 }
 
 fn table(input: &Input, pages: Pages) -> Result<Table> {
@@ -37,7 +40,9 @@ fn table(input: &Input, pages: Pages) -> Result<Table> {
     let mut metadata = corrected(found.metadata(), &intervals)?;
     let batch_rows = batch_rows(&pages, metadata.metadata())?;
     if let Some(coarser) = in_microseconds_if_needed(&pages, &metadata)? {
-        input.report.note("INT96 timestamps go past the years 1677 to 2262, so they were read in microseconds");
+        input
+            .report
+            .note("INT96 timestamps go past the years 1677 to 2262, so they were read in microseconds");
         metadata = coarser;
     }
     input.report.start(parquet::file::reader::Length::len(&pages));
@@ -64,7 +69,9 @@ fn whole_intervals(found: &ArrowReaderMetadata) -> HashSet<usize> {
     let mut intervals = HashSet::new();
     leaves::map_schema(found.schema(), |position, leaf| {
         let column = found.parquet_schema().columns().get(position);
-        if column.is_some_and(|column| column.converted_type() == ConvertedType::INTERVAL) && (!has_arrow_schema || *leaf.data_type() == INTERVAL) {
+        if column.is_some_and(|column| column.converted_type() == ConvertedType::INTERVAL)
+            && (!has_arrow_schema || *leaf.data_type() == INTERVAL)
+        {
             intervals.insert(position);
         }
         leaf
@@ -90,7 +97,8 @@ fn corrected(found: &ParquetMetaData, intervals: &HashSet<usize>) -> Result<Arro
 
 fn table_schema(metadata: &ArrowReaderMetadata, intervals: &HashSet<usize>) -> SchemaRef {
     leaves::map_schema(metadata.schema(), |position, mut leaf| {
-        let logical = metadata.parquet_schema().columns().get(position).and_then(|column| column.logical_type_ref());
+        let logical =
+            metadata.parquet_schema().columns().get(position).and_then(|column| column.logical_type_ref());
         if let Some((name, _)) = EXTENSIONS.iter().find(|(_, known)| Some(known) == logical)
             && !leaf.metadata().contains_key(EXTENSION_NAME_KEY)
             && !matches!(leaf.data_type(), DataType::Dictionary(..))
@@ -111,11 +119,13 @@ fn batch_rows(pages: &Pages, metadata: &ParquetMetaData) -> Result<usize> {
             let values = (chunk.num_values().max(0) as u64).div_ceil(rows);
             let value_bytes = VALUE_BYTES.max(chunk.column_descr().type_length().max(0) as u64);
             usual_bytes = usual_bytes.saturating_add(values.saturating_mul(value_bytes));
-            worst_bytes = worst_bytes.saturating_add(values.saturating_mul(longest_in_dictionary(pages, chunk)?));
+            worst_bytes =
+                worst_bytes.saturating_add(values.saturating_mul(longest_in_dictionary(pages, chunk)?));
         }
         pages.limit.check("a row", usual_bytes)?;
         let usual_bytes = usual_bytes.max(group.total_byte_size().max(0) as u64 / rows);
-        rows_max = rows_max.min(BATCH_BYTES / usual_bytes.max(1)).min(BATCH_BYTES_AT_WORST / worst_bytes.max(1));
+        rows_max =
+            rows_max.min(BATCH_BYTES / usual_bytes.max(1)).min(BATCH_BYTES_AT_WORST / worst_bytes.max(1));
     }
     Ok(rows_max.max(1) as usize)
 }
@@ -136,9 +146,13 @@ fn longest_in_dictionary(pages: &Pages, chunk: &ColumnChunkMetaData) -> Result<u
 }
 
 /// INT96 holds nanoseconds over any range of years, and wraps silently when read as 64-bit nanoseconds.
-fn in_microseconds_if_needed(pages: &Pages, metadata: &ArrowReaderMetadata) -> Result<Option<ArrowReaderMetadata>> {
+fn in_microseconds_if_needed(
+    pages: &Pages,
+    metadata: &ArrowReaderMetadata,
+) -> Result<Option<ArrowReaderMetadata>> {
     let columns = metadata.parquet_schema().columns();
-    let int96: Vec<_> = (0..columns.len()).filter(|&leaf| columns[leaf].physical_type() == Type::INT96).collect();
+    let int96: Vec<_> =
+        (0..columns.len()).filter(|&leaf| columns[leaf].physical_type() == Type::INT96).collect();
     if int96.is_empty() {
         return Ok(None);
     }
@@ -163,6 +177,8 @@ fn in_microseconds_if_needed(pages: &Pages, metadata: &ArrowReaderMetadata) -> R
 fn overflows_nanoseconds(array: &dyn Array) -> bool {
     match array.as_primitive_opt::<TimestampMicrosecondType>() {
         Some(times) => times.iter().flatten().any(|time| time.unsigned_abs() >= i64::MAX as u64 / 1000),
-        None => array.to_data().child_data().iter().any(|child| overflows_nanoseconds(&make_array(child.clone()))),
+        None => {
+            array.to_data().child_data().iter().any(|child| overflows_nanoseconds(&make_array(child.clone())))
+        }
     }
 }

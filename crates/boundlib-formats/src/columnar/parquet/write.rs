@@ -33,7 +33,9 @@ pub(crate) fn write(export: Export<'_>) -> Result<()> {
     // Parquet has no name for the first three, and other readers would see bare integers.
     let described = leaves::map_schema(&export.schema, |_, leaf| {
         let data_type = match leaf.data_type() {
-            DataType::Timestamp(TimeUnit::Second, zone) => DataType::Timestamp(TimeUnit::Millisecond, zone.clone()),
+            DataType::Timestamp(TimeUnit::Second, zone) => {
+                DataType::Timestamp(TimeUnit::Millisecond, zone.clone())
+            }
             DataType::Time32(TimeUnit::Second) => DataType::Time32(TimeUnit::Millisecond),
             DataType::Date64 => DataType::Date32,
             DataType::RunEndEncoded(_, values) => values.data_type().clone(),
@@ -57,12 +59,17 @@ pub(crate) fn write(export: Export<'_>) -> Result<()> {
         leaf
     });
     let plain = ArrowSchemaConverter::new().convert(&stored).map_err(refused)?;
-    let annotated = leaves::annotate(&plain, |position| annotations.get(&position).cloned()).map_err(refused)?;
+    let annotated =
+        leaves::annotate(&plain, |position| annotations.get(&position).cloned()).map_err(refused)?;
     let properties = WriterProperties::builder().set_compression(compression);
     let mut properties = properties.set_max_row_group_bytes(Some(ROW_GROUP_BYTES)).build();
     add_encoded_arrow_schema_to_metadata(&described, &mut properties);
-    let options = ArrowWriterOptions::new().with_properties(properties).with_parquet_schema(annotated).with_skip_arrow_metadata(true);
-    let mut writer = ArrowWriter::try_new_with_options(export.output, Arc::clone(&stored), options).map_err(refused)?;
+    let options = ArrowWriterOptions::new()
+        .with_properties(properties)
+        .with_parquet_schema(annotated)
+        .with_skip_arrow_metadata(true);
+    let mut writer =
+        ArrowWriter::try_new_with_options(export.output, Arc::clone(&stored), options).map_err(refused)?;
     for batch in export.batches {
         writer.write(&leaves::convert_batch(&batch?, &stored).map_err(unsupported)?).map_err(refused)?;
     }

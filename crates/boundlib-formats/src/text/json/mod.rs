@@ -15,8 +15,8 @@ use arrow_schema::Schema;
 use memchr::memrchr_iter;
 
 use self::members::{Members, Refusal};
-use self::structure::Structure;
 pub(super) use self::non_finite::ENCODING;
+use self::structure::Structure;
 use self::target::Rows;
 use self::values::{Fault, Strings};
 
@@ -59,7 +59,11 @@ impl File {
     ) -> Result<(T, i64)> {
         if chunk.text.len() > 2 * CHUNK_BYTES {
             let mut strings = Strings::default();
-            let values = chunk.text.iter().filter(|&&byte| strings.is_outside(byte) && matches!(byte, b',' | b'[' | b'{')).count();
+            let values = chunk
+                .text
+                .iter()
+                .filter(|&&byte| strings.is_outside(byte) && matches!(byte, b',' | b'[' | b'{'))
+                .count();
             let row = format_args!("the row at or after line {}", chunk.first_line);
             self.text.input.piece_limit().check(row, values as u64 * VALUE_BYTES)?;
         }

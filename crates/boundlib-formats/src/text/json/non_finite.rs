@@ -14,8 +14,9 @@ const INFINITY: &str = "\"Infinity\"";
 const MINUS_INFINITY: &str = "\"-Infinity\"";
 
 /// How values of any type are written.
-pub(crate) static ENCODING: LazyLock<EncoderOptions> =
-    LazyLock::new(|| EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(Floats)));
+pub(crate) static ENCODING: LazyLock<EncoderOptions> = LazyLock::new(|| {
+    EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(Floats))
+});
 static FINITE: LazyLock<EncoderOptions> = LazyLock::new(EncoderOptions::default);
 
 #[inline]
@@ -27,7 +28,12 @@ pub(super) fn is_word(value: &str) -> bool {
 struct Floats;
 
 impl EncoderFactory for Floats {
-    fn make_default_encoder<'a>(&self, field: &'a FieldRef, array: &'a dyn Array, _: &'a EncoderOptions) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
+    fn make_default_encoder<'a>(
+        &self,
+        field: &'a FieldRef,
+        array: &'a dyn Array,
+        _: &'a EncoderOptions,
+    ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
         if !array.data_type().is_floating() {
             return Ok(None);
         }

@@ -21,7 +21,7 @@ pub(super) fn kind_of(value: &str) -> Kinds {
     match value.as_bytes().first() {
         Some(b'n') => 0,
         Some(b'"') if super::non_finite::is_word(value) => NON_FINITE,
-Some(b'"') => STRING,
+        Some(b'"') => STRING,
         Some(b'[') => ARRAY,
         Some(b'{') => OBJECT,
         _ => LITERAL,

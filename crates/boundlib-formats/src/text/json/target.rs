@@ -82,7 +82,9 @@ impl Rows {
     fn build_with(&self, objects: &Members<'_>, nulls: Option<NullBuffer>) -> Result<StructArray, Fault> {
         // Every object has a cell for each key, however few of them it holds.
         if objects.objects.saturating_mul(self.members.len()) > CELLS_MAX {
-            let cause = format!("its lists of objects have more cells than the limit of {CELLS_MAX}. Make their items rows.");
+            let cause = format!(
+                "its lists of objects have more cells than the limit of {CELLS_MAX}. Make their items rows."
+            );
             return Err(Fault::at(objects.first_value(), cause));
         }
         let mut found = vec![None; self.members.len()];
