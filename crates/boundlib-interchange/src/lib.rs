@@ -9,6 +9,7 @@ mod error;
 mod export;
 mod import;
 mod own_files;
+pub mod polars;
 
 pub use error::{Error, Result, atomically};
 pub use export::{export_blob, export_rows};

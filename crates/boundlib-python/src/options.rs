@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use boundlib::{IfExists, Layout, Missing, Mode, OpenOptions, WriteOptions};
+use boundlib_interchange::polars::without_types;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 
@@ -59,7 +60,7 @@ pub fn write_options(keywords: &Bound<'_, PyDict>) -> PyResult<WriteOptions> {
             "label" => options.label = Some(value.extract()?),
             "schema" => options.schema = Some(import_schema(&value)?),
             "metadata_from" => {
-                let schemas = value.try_iter()?.map(|schema| import_schema(&schema?));
+                let schemas = value.try_iter()?.map(|schema| Ok(without_types(&*import_schema(&schema?)?)));
                 options.metadata_from = schemas.collect::<PyResult<_>>()?;
             }
             "if_exists" => options.if_exists = if_exists(&value)?,

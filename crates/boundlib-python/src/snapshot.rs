@@ -4,6 +4,7 @@ use std::sync::{Mutex, PoisonError};
 
 use boundlib::arrow_array::RecordBatchReader;
 use boundlib::arrow_schema::SchemaRef;
+use boundlib_interchange::polars;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
@@ -25,8 +26,10 @@ impl TableSnapshot {
     }
 
     fn pyarrow_schema<'py>(&self, py: Python<'py>, schema: &SchemaRef) -> PyResult<Bound<'py, PyAny>> {
-        if SchemaRef::ptr_eq(schema, self.inner.schema()) {
-            self.schema(py)
+        if polars::has_enum(schema) {
+            export_schema(py, &*released(py, || polars::complete_schema(&self.inner, schema))?)
+        } else if SchemaRef::ptr_eq(schema, self.inner.schema()) {
+            Plan::of(py, schema)?.pyarrow_schema(py)
         } else {
             export_schema(py, schema)
         }
@@ -41,7 +44,7 @@ impl TableSnapshot {
 
     #[getter]
     fn schema<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        Plan::of(py, self.inner.schema())?.pyarrow_schema(py)
+        self.pyarrow_schema(py, self.inner.schema())
     }
 
     /// The rows as one or more `pyarrow.RecordBatch`.
@@ -67,7 +70,7 @@ impl TableSnapshot {
     }
 
     fn stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
-        export_stream(py, released(py, || self.inner.scan(None, ..))?)
+        export_stream(py, released(py, || polars::complete_rows(&self.inner, self.inner.scan(None, ..)?))?)
     }
 }
 

@@ -90,8 +90,9 @@ impl Export {
         if !options.format.is_none_or(Format::is_text) || options.records.copybook.is_some() {
             self.refuse_terminal()?;
         }
-        let (batches, rows) =
-            self.selection.read(&library.table(&self.member)?.snapshot()?, &self.member, u64::MAX)?;
+        let table = library.table(&self.member)?.snapshot()?;
+        let (batches, rows) = self.selection.read(&table, &self.member, u64::MAX)?;
+        let batches = boundlib_interchange::polars::complete_rows(&table, batches)?;
         let bar = if self.is_to_terminal() {
             indicatif::ProgressBar::hidden()
         } else {
