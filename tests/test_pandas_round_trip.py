@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+from dateutil.tz import tzoffset
 from pandas.testing import assert_frame_equal, assert_series_equal
 
 import boundlib
@@ -38,6 +39,7 @@ VALUES = {
     **{f"times in {unit}": with_gap(DAYS.as_unit(unit)) for unit in ("s", "us", "ns")},
     **{f"times of {tz}": with_gap(DAYS.tz_localize(tz)) for tz in ("UTC", "Europe/Oslo", PLUS_FIVE)},
     "times of dateutil": with_gap(DAYS.tz_localize("dateutil/Europe/London")),
+    "times of an offset": with_gap(DAYS.tz_localize(tzoffset(None, -3600))),
     "bool": pd.Series(N % 2 == 0),
     "large": with_gap(N + 2**62, "Int64"),
     "arrow text": with_gap(WORDS, pd.ArrowDtype(pa.string())),

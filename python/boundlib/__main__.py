@@ -1,5 +1,6 @@
 """The `boundlib` command."""
 
+import os
 import signal
 import sys
 
@@ -10,6 +11,7 @@ def main() -> int:
     # Python's own handler only sets a flag, which no Python code would be running to see.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+    os.environ.setdefault("BOUNDLIB_PYTHON", sys.executable)
     return _native.run_command(["boundlib", *sys.argv[1:]])
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -19,6 +20,7 @@ def import_file(
     library: _native.Library, path: Any, name: str | None, reading: dict[str, Any], writing: dict[str, Any]
 ) -> str:
     """Returns the name of the first table that was imported."""
+    reading.setdefault("python", sys.executable or None)
     if "type" in reading:
         reading["types"] = reading.pop("type")
     names, notes = _native.import_file(library, os.fsdecode(path), name, _as_json(reading), writing)

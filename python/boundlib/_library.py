@@ -172,7 +172,7 @@ class Library(_native.Library):
         label: str | None = None,
         **options: Any,
     ) -> Table:
-        """Read a CSV, JSON Lines, Parquet, Arrow, SAS or mainframe file into a table, and return it.
+        """Read a CSV, JSON Lines, Parquet, Arrow, HDF5, SAS or mainframe file into a table, and return it.
 
         The table is named after the file unless `name` is given. The other keywords are the options
         of `boundlib import`, such as `encoding="latin-1"` and `types={"zip": "string"}`. Where a

@@ -40,6 +40,9 @@ fn write_format(format: Format, export: Export<'_>) -> Result<()> {
         Format::Sas7bdat => {
             Err(Error::Unsupported("only SAS writes .sas7bdat files. Export to .xpt.".into()))
         }
+        Format::Hdf5 => {
+            Err(Error::Unsupported("HDF5 files are only read. Export to Parquet instead.".into()))
+        }
         Format::Xpt => crate::sas::write_xpt(export),
         Format::Mainframe => crate::mainframe::write(export),
     }

@@ -29,10 +29,12 @@ pub enum Format {
     Xpt,
     /// Records laid out by a COBOL copybook.
     Mainframe,
+    /// The HDF5 file of a pandas `HDFStore`.
+    Hdf5,
 }
 
 /// Each format's name comes first, then the other extensions that mean it.
-const NAMES: [(Format, &[&str]); 9] = [
+const NAMES: [(Format, &[&str]); 10] = [
     (Format::Csv, &["csv", "txt", "psv"]),
     (Format::Tsv, &["tsv", "tab"]),
     (Format::JsonLines, &["jsonl", "ndjson", "json"]),
@@ -42,6 +44,7 @@ const NAMES: [(Format, &[&str]); 9] = [
     (Format::Sas7bdat, &["sas7bdat"]),
     (Format::Xpt, &["xpt", "xport", "xpt8", "v8xpt"]),
     (Format::Mainframe, &["mainframe"]),
+    (Format::Hdf5, &["hdf5", "h5", "hdf"]),
 ];
 
 impl Format {
@@ -63,6 +66,7 @@ impl Format {
             // of 8 bytes, and then a small offset into the schema.
             [length, _, _, 0, 8..=32, 0, 0, 0, ..] if length % 8 == 4 => Some(Self::ArrowStream),
             _ if head.starts_with(b"HEADER RECORD*******LIB") => Some(Self::Xpt),
+            _ if head.starts_with(b"\x89HDF\r\n\x1a\n") => Some(Self::Hdf5),
             _ if head.get(12..24) == Some(SAS7BDAT) => Some(Self::Sas7bdat),
             _ => None,
         }

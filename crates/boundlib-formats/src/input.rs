@@ -121,6 +121,11 @@ impl InputFile {
         self.size_bytes
     }
 
+    /// The file itself, for another process to read.
+    pub(crate) fn into_file(self) -> io::Result<File> {
+        self.file.try_clone()
+    }
+
     /// The next `length` bytes. A length that the file only claims fails before anything is allocated.
     pub(crate) fn read_vec(&mut self, length: u64) -> io::Result<Vec<u8>> {
         if length > self.size_bytes.saturating_sub(self.position) {

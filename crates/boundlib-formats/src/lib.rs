@@ -1,4 +1,4 @@
-//! Outside files to and from Arrow streams: CSV, JSON Lines, Parquet, Arrow IPC, SAS and mainframe records.
+//! Outside files to and from Arrow streams: CSV, JSON Lines, Parquet, Arrow IPC, pandas' HDF5, SAS and mainframe records.
 //!
 //! [`Source`] reads a file as one or more tables, and [`export`] writes a stream as a file. Both work in
 //! bounded memory.
@@ -12,6 +12,7 @@ mod error;
 mod export;
 mod format;
 mod guessing;
+mod hdf5;
 mod input;
 mod limits;
 mod mainframe;

@@ -172,5 +172,6 @@ fn open_tables(format: Format, input: Input, options: &ImportOptions) -> Result<
 
         Format::Sas7bdat | Format::Xpt => crate::sas::open(format, &input, options),
         Format::Mainframe => crate::mainframe::open(&input, options),
+        Format::Hdf5 => crate::hdf5::open(&input, options),
     }
 }

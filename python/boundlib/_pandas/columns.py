@@ -26,6 +26,8 @@ def encode(values: Any) -> tuple[pa.Array | pa.ChunkedArray, Note]:
     dtype = values.dtype
     if dtype == "object":
         return _encode_objects(values.to_numpy())
+    if dtype.kind == "c":
+        raise TypeError("Arrow has no complex numbers; store the real and imaginary parts as two columns")
     if isinstance(dtype, np.dtype):
         note = {"kind": "bytes", "width": dtype.itemsize} if dtype.kind == "S" else {}
         return _encode_numpy(values.to_numpy()), note
@@ -38,9 +40,9 @@ def encode(values: Any) -> tuple[pa.Array | pa.ChunkedArray, Note]:
         array = pa.DictionaryArray.from_arrays(keys, plain, ordered=bool(dtype.ordered), safe=False)
         return array, {"kind": "category", "categories": {**note, **frequency_note(dtype.categories)}}
     if isinstance(dtype, pd.DatetimeTZDtype):
-        zone = literals.zone_name(dtype.tz)
-        if pd.DatetimeTZDtype(dtype.unit, zone) != dtype:
-            raise ValueError(f"its time zone has no name; use tz_convert({zone!r})")
+        zone = str(literals.zone_name(dtype.tz))
+        if pd.DatetimeTZDtype(dtype.unit, literals.zone_named(zone)) != dtype:
+            raise ValueError("its time zone can't be found by name; use tz_convert to give it one that can")
         array = _encode_numpy(values.array.tz_convert(None).to_numpy())
         return array.view(pa.timestamp(dtype.unit, dtype.tz)), {"kind": "zoned", "zone": zone}
     if not hasattr(dtype, "__from_arrow__"):
@@ -123,7 +125,8 @@ def needs_decoding(column: pa.ChunkedArray, note: Note) -> bool:
         case "category":
             return bool(pa.types.is_dictionary(kind))
         case "zoned" if pa.types.is_timestamp(kind):
-            return bool(kind.tz and kind.tz != note["zone"])
+            # Under pandas 2, pyarrow takes an offset's zone from pytz.
+            return bool(kind.tz and (kind.tz != note["zone"] or kind.tz.startswith(("+", "-"))))
         case "masked" if masked_dtype(kind) is not None:
             return True
         case "bytes":
@@ -153,7 +156,7 @@ def decode(column: pa.ChunkedArray, note: Note) -> Any:
         case "category" if pa.types.is_dictionary(column.type):
             return _decode_categories(column, note)
         case "zoned" if pa.types.is_timestamp(column.type):
-            return column.to_pandas().array.tz_convert(note["zone"])
+            return column.to_pandas().array.tz_convert(literals.zone_named(note["zone"]))
         case "bytes" if pa.types.is_binary(column.type):
             values = np.array(column.to_pylist(), "S")
             return values.astype(f"S{max(values.itemsize, note['width'])}")

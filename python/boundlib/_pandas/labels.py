@@ -58,7 +58,7 @@ def _level(level: pd.Index) -> Note:
     if isinstance(dtype, pd.StringDtype):
         return {**note, "string": columns.string_note(dtype)}
     if isinstance(dtype, pd.DatetimeTZDtype):
-        return {**note, "dtype": f"datetime64[{dtype.unit}, {literals.zone_name(dtype.tz)}]"}
+        return {**note, "unit": dtype.unit, "zone": literals.zone_name(dtype.tz)}
     if isinstance(dtype, pd.ArrowDtype):
         # pandas can't parse the names of all these.
         return {**note, "arrow": pa.schema([("", dtype.pyarrow_dtype)]).serialize().hex().decode()}
@@ -70,6 +70,8 @@ def _index(labels: list[Any], note: Note) -> pd.Index:
         dtype = pd.CategoricalDtype(_index(literals.decode(note["categories"]), note["of"]), note["ordered"])
     elif "string" in note:
         dtype = columns.string_dtype(note["string"])
+    elif "zone" in note:
+        dtype = pd.DatetimeTZDtype(note["unit"], literals.zone_named(note["zone"]))
     elif "arrow" in note:
         dtype = pd.ArrowDtype(pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(note["arrow"]))).types[0])
     else:

@@ -7,6 +7,7 @@ ever built from a file, so reading one runs none of its code.
 from __future__ import annotations
 
 import datetime as dt
+import importlib.util
 import math
 from collections.abc import Callable
 from decimal import Decimal
@@ -17,6 +18,7 @@ from uuid import UUID
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from dateutil import tz
 
 MISSING = {"None": None, "nan": np.nan, "NA": pd.NA, "NaT": pd.NaT}
 
@@ -27,17 +29,38 @@ def name_of_missing(mark: Any) -> str:
 
 
 def zone_name(zone: dt.tzinfo | None) -> str | None:
-    """The name by which pandas finds this time zone again."""
+    """Arrow's name for the zone, after that of its package where pandas tells the packages' zones apart."""
     if zone is None:
         return None
+    if isinstance(zone, tz.tzlocal):
+        return "tzlocal()"
     name: str = pa.timestamp("s", zone).tz
-    is_from_dateutil = type(zone).__module__.startswith("dateutil") and not name.startswith(("+", "-", "UTC"))
-    return f"dateutil/{name}" if is_from_dateutil else name
+    package = type(zone).__module__.partition(".")[0]
+    is_told_apart = (
+        name.startswith(("+", "-")) if package == "pytz" else package == "dateutil" and name != "UTC"
+    )
+    return f"{package}/{name}" if is_told_apart else name
+
+
+def zone_named(name: str) -> Any:
+    """The inverse of `zone_name`, as pandas takes it."""
+    package, _, offset = name.partition("/")
+    if package not in ("pytz", "dateutil") or not offset.startswith(("+", "-")):
+        return name
+    span = pd.Timestamp(0, tz=offset).utcoffset()
+    return tz.tzoffset(None, span) if package == "dateutil" else pytz_offset(span)
+
+
+def pytz_offset(span: dt.timedelta) -> Any:
+    """Python's own zone stands in if pytz is not installed."""
+    if importlib.util.find_spec("pytz") is None:
+        return dt.timezone(span)
+    return importlib.import_module("pytz").FixedOffset(span // dt.timedelta(minutes=1))
 
 
 def _timestamp(text: str, unit: str, zone: str | None) -> pd.Timestamp:
     moment = pd.Timestamp(text).as_unit(unit)
-    return moment if zone is None else moment.tz_convert(zone)
+    return moment if zone is None else moment.tz_convert(zone_named(zone))
 
 
 def _datetime(text: str, zone: str | None) -> Any:

@@ -9,11 +9,12 @@ use boundlib_formats::{
 
 const TEXT: &str = "CSV and JSON Lines";
 const SAS: &str = "SAS";
+const HDF5: &str = "HDF5";
 const MAINFRAME: &str = "Mainframe";
 
 #[derive(clap::Args)]
 pub(crate) struct ImportFlags {
-    /// csv, tsv, jsonl, parquet, arrow, sas7bdat or xpt [default: by contents and name]
+    /// csv, tsv, jsonl, parquet, arrow, hdf5, sas7bdat or xpt [default: by contents and name]
     #[arg(long)]
     format: Option<Format>,
     /// The text's encoding, such as windows-1251; it overrides a SAS header [default: detected]
@@ -57,7 +58,7 @@ pub(crate) struct ImportFlags {
     #[arg(long, help_heading = TEXT)]
     pad_rows: bool,
 
-    /// Only this member of a transport file
+    /// Only this member of a transport file, or this key of an HDF5 file
     #[arg(long, help_heading = SAS)]
     member: Option<String>,
     /// Keep dates and times as SAS's own numbers
@@ -66,6 +67,13 @@ pub(crate) struct ImportFlags {
     /// Keep the letters of .A to .Z and ._ in a text column beside each column that has any
     #[arg(long, help_heading = SAS)]
     special_missing: bool,
+
+    /// Let the file's pickles run their code, which can do anything that you can
+    #[arg(long, help_heading = HDF5)]
+    trust: bool,
+    /// The Python that has boundlib[hdf5] [default: the one that runs this command, or python3]
+    #[arg(long, value_name = "PROGRAM", env = "BOUNDLIB_PYTHON", hide_env_values = true, help_heading = HDF5)]
+    python: Option<PathBuf>,
 
     #[command(flatten)]
     records: RecordFlags,
@@ -216,6 +224,8 @@ impl ImportFlags {
         options.member = self.member.clone();
         options.raw_dates = self.raw_dates;
         options.special_missing = self.special_missing;
+        options.trust = self.trust;
+        options.python.clone_from(&self.python);
         options
     }
 }

@@ -68,12 +68,17 @@ pub struct ImportOptions {
     /// Mainframe: keep the blanks and low values that pad text.
     pub keep_padding: bool,
 
-    /// SAS: read only this member of a transport file.
+    /// SAS: read only this member of a transport file. HDF5: only this key.
     pub member: Option<String>,
     /// SAS: keep dates and times as SAS's own numbers.
     pub raw_dates: bool,
     /// SAS: keep the letters of special missing values, in a text column beside each column that has any.
     pub special_missing: bool,
+
+    /// HDF5: let the file's pickles run their code.
+    pub trust: bool,
+    /// HDF5: the Python that has this package, pandas and PyTables. The default is `python3`.
+    pub python: Option<std::path::PathBuf>,
 }
 
 /// How to write a file.
