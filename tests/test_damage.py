@@ -7,7 +7,7 @@ def test_verify_lists_damage_and_salvage_keeps_the_rest(tmp_path):
     path = tmp_path / "s.blib"
     texts = [f"row {n:06} " * 10 for n in range(1000)]
     with boundlib.open(path, "x") as lib:
-        lib["t"] = {"text": texts}
+        lib.write("t", {"text": texts}, compression="none")
         assert lib.verify()["ok"]
     data = bytearray(path.read_bytes())
     data[data.index(b"row 000500")] ^= 1

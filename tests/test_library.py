@@ -89,7 +89,7 @@ def test_a_truncated_library_is_reported(path, mode):
 
 def test_damage_is_a_corrupt_error_through_every_reader(path):
     with boundlib.open(path, "x") as lib:
-        lib["t"] = {"text": [f"value {n:08}" for n in range(100_000)]}
+        lib.write("t", {"text": [f"value {n:08}" for n in range(100_000)]}, compression="none")
     content = bytearray(path.read_bytes())
     content[content.index(b"value 00050000")] ^= 1
     path.write_bytes(content)

@@ -16,7 +16,7 @@ ROWS = 100_000
 @pytest.fixture
 def columnar(lib, path):
     """Ten equal columns, through a handle that has read none of them."""
-    lib.write("t", {f"c{n}": np.arange(ROWS) + n for n in range(10)}, layout="columns")
+    lib.write("t", {f"c{n}": np.arange(ROWS) + n for n in range(10)}, layout="columns", compression="none")
     with boundlib.open(path) as reader:
         yield reader["t"]
 

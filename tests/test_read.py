@@ -141,7 +141,8 @@ def test_where_numbers_rows_across_batches_and_skips_nulls(lib):
 
 def test_where_reads_only_the_columns_it_tests(lib, path):
     # The names "a" and "to" appear in the text of the expression, though it doesn't use them.
-    lib.write("t", {name: np.arange(200_000) for name in ("a", "to", "total")}, layout="columns")
+    columns = {name: np.arange(200_000) for name in ("a", "to", "total")}
+    lib.write("t", columns, layout="columns", compression="none")
     with boundlib.open(path) as reader:
         assert reader["t"].where(pc.field("total") == 5).tolist() == [5]
         assert blocks_read(reader) < reader["t"].info()["blocks"] * 0.45

@@ -113,7 +113,7 @@ class Library(_native.Library):
         *,
         schema: pa.Schema | None = None,
         layout: Layout | None = None,
-        compression: Literal["none", "lz4", "zstd"] | None = None,
+        compression: Literal["packed", "none", "lz4", "zstd"] | None = None,
         page_size: int | str | None = None,
         label: str | None = None,
         metadata_from: Table | pa.Schema | Iterable[Table | pa.Schema] | None = None,
@@ -130,7 +130,7 @@ class Library(_native.Library):
             schema: The columns' types, to which the data is cast.
             layout: "rows" (the default) makes one row one read. "columns" lets a scan read only the
                 columns it names. A list of groups of column names is in between.
-            compression: How pages are compressed; not at all by default.
+            compression: How pages are made smaller: "packed" by default, and "none" in WORK.
             page_size: Bytes in a page, in place of the system's choice.
             label: A description of the table.
             metadata_from: Tables or schemas whose column labels and formats are carried over by name.
@@ -167,7 +167,7 @@ class Library(_native.Library):
         append: bool = False,
         replace: bool = False,
         layout: Layout | None = None,
-        compression: Literal["none", "lz4", "zstd"] | None = None,
+        compression: Literal["packed", "none", "lz4", "zstd"] | None = None,
         page_size: int | str | None = None,
         label: str | None = None,
         **options: Any,

@@ -71,8 +71,8 @@ class Library:
         """What this handle has read and written since it was opened, and how."""
     def verify(self) -> dict[str, Any]:
         """Check every checksum and the block accounting. Damage goes in `problems`, not raised."""
-    def compact(self, *, erase: bool = False) -> dict[str, Any]:
-        """Restore scan order and shrink the file, in place. `erase` also wipes deleted values."""
+    def compact(self, *, erase: bool = False, compression: str | None = None) -> dict[str, Any]:
+        """Restore scan order and shrink the file. `erase` wipes deleted values; `compression` converts."""
     def _kind(self, name: str) -> str | None: ...
     def _note_failure(self, cause: str) -> None: ...
     def _token(self) -> bytes: ...

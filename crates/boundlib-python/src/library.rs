@@ -164,10 +164,20 @@ impl Library {
         report(py, &released(py, || self.inner.verify())?)
     }
 
-    /// Restore scan order and shrink the file, in place. `erase` also wipes deleted values.
-    #[pyo3(signature = (*, erase = false))]
-    fn compact<'py>(&self, py: Python<'py>, erase: bool) -> PyResult<Bound<'py, PyAny>> {
-        report(py, &released(py, || self.inner.compact(erase))?)
+    /// Restore scan order and shrink the file. `erase` wipes deleted values; `compression` converts.
+    #[pyo3(signature = (*, erase = false, compression = None))]
+    fn compact<'py>(
+        &self,
+        py: Python<'py>,
+        erase: bool,
+        compression: Option<&str>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let compact = || {
+            let mut options = boundlib::CompactOptions::default();
+            (options.erase, options.compression) = (erase, compression.map(str::parse).transpose()?);
+            self.inner.compact_with(&options)
+        };
+        report(py, &released(py, compact)?)
     }
 
     fn _kind(&self, py: Python<'_>, name: &str) -> PyResult<Option<&'static str>> {

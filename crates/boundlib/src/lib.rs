@@ -49,10 +49,12 @@ mod wire;
 mod workers;
 
 pub use boundlib_io::{Access, Backend, IoStats, SpillStats, VolumeInfo, VolumeOptions};
+pub use codec::Form;
 pub use error::{BoxError, Damage, Error, Result};
 pub use interrupt::set_interrupt_check;
 pub use library::{
-    BlobReader, Compaction, Info, Library, MemberInfo, Owner, ReaderHold, Span, Stats, Table, WorkOptions,
+    BlobReader, CompactOptions, Compaction, Info, Library, MemberInfo, Owner, ReaderHold, Span, Stats, Table,
+    WorkOptions,
 };
 pub use library::{Problem, Remnant, Salvage, Verification};
 pub use member::MemberKind;
@@ -60,5 +62,7 @@ pub use member::definition::LayoutKind;
 pub use options::{Compression, IfExists, Layout, Mode, OpenOptions, WriteOptions, parse_size};
 pub use state::Snapshot;
 pub use store::{PoolStats, TierStats, Tiers};
-pub use table::{MetadataChange, MetadataEdits, Missing, Row, Scan, TableSnapshot, UpdateCounts, Value};
+pub use table::{
+    ColumnStorage, MetadataChange, MetadataEdits, Missing, Row, Scan, TableSnapshot, UpdateCounts, Value,
+};
 pub use {arrow_array, arrow_schema};

@@ -164,15 +164,29 @@ pub enum Layout {
     Groups(Vec<Vec<String>>),
 }
 
-/// How pages are compressed. One that wouldn't save a block is stored plain.
+/// How a table's pages are made smaller. One that wouldn't save room is stored plain.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Compression {
-    #[default]
+    /// Plain pages.
     None,
+    /// Large pages, compressed whole by LZ4.
     Lz4,
+    /// Large pages, compressed whole by Zstandard.
     Zstd,
+    /// Small pages, from which one value is read without unpacking the others.
+    Packed,
+    /// `Packed` in a library on disk, and `None` in WORK. No table reports this.
+    #[default]
+    Auto,
+}
+
+impl Compression {
+    /// Whether a page must be decompressed whole before any of it is read.
+    pub(crate) fn is_whole_page(self) -> bool {
+        matches!(self, Compression::Lz4 | Compression::Zstd)
+    }
 }
 
 impl FromStr for Compression {
@@ -183,7 +197,8 @@ impl FromStr for Compression {
             "none" => Ok(Compression::None),
             "lz4" => Ok(Compression::Lz4),
             "zstd" => Ok(Compression::Zstd),
-            _ => Err(Error::Invalid(format!("{text:?} is not a compression; use none, lz4 or zstd"))),
+            "packed" => Ok(Compression::Packed),
+            _ => Err(Error::Invalid(format!("{text:?} is not a compression; use packed, none, lz4 or zstd"))),
         }
     }
 }
@@ -194,6 +209,8 @@ impl fmt::Display for Compression {
             Compression::None => "none",
             Compression::Lz4 => "lz4",
             Compression::Zstd => "zstd",
+            Compression::Packed => "packed",
+            Compression::Auto => "auto",
         })
     }
 }

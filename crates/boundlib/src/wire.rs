@@ -7,6 +7,18 @@ use crate::error::{Error, Result};
 /// Tagged fields that a later release may add. They are kept when the structure is rewritten.
 pub(crate) type Extensions = BTreeMap<u64, Vec<u8>>;
 
+/// The size of `value` as LEB128.
+#[inline]
+pub(crate) fn varint_bytes(value: u64) -> usize {
+    (value | 1).ilog2() as usize / 7 + 1
+}
+
+/// Small for numbers near zero, of either sign.
+#[inline]
+pub(crate) fn zigzag(value: i64) -> u64 {
+    ((value << 1) ^ (value >> 63)) as u64
+}
+
 pub(crate) trait Put {
     fn put_u64(&mut self, value: u64);
     fn put_varint(&mut self, value: u64);
@@ -30,7 +42,7 @@ impl Put for Vec<u8> {
     }
 
     fn put_signed(&mut self, value: i64) {
-        self.put_varint(((value << 1) ^ (value >> 63)) as u64);
+        self.put_varint(zigzag(value));
     }
 
     fn put_bytes(&mut self, bytes: &[u8]) {

@@ -1,16 +1,23 @@
+use boundlib::{CompactOptions, Compression};
+
 use super::open::LibraryArgs;
 use crate::output::{self, Reporting, counted, size};
 use crate::{Result, progress};
 
 /// Put tables back in scan order and shrink the file, in place
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  boundlib compact sales.blib\n  boundlib compact sales.blib --erase")]
+#[command(
+    after_help = "Examples:\n  boundlib compact sales.blib\n  boundlib compact sales.blib --erase\n  boundlib compact old.blib --compression packed"
+)]
 pub(crate) struct Compact {
     #[command(flatten)]
     library: LibraryArgs,
     /// Also overwrite the free space, so that no trace of deleted values stays in the file
     #[arg(long)]
     erase: bool,
+    /// Convert the tables to packed, none, lz4 or zstd
+    #[arg(long, value_name = "KIND")]
+    compression: Option<Compression>,
     #[command(flatten)]
     reporting: Reporting,
 }
@@ -19,7 +26,9 @@ impl Compact {
     pub(crate) fn run(self) -> Result {
         let library = self.library.write()?;
         let spinner = progress::spinner("compacting");
-        let done = library.compact(self.erase)?;
+        let mut options = CompactOptions::default();
+        (options.erase, options.compression) = (self.erase, self.compression);
+        let done = library.compact_with(&options)?;
         library.close()?;
         drop(spinner);
         if done.held_blocks > 0 {

@@ -116,13 +116,20 @@ impl Info {
         }
         let has = |key: &&str| fields.clone().any(|field| field.metadata().contains_key(key));
         let keys: Vec<_> = ["length", "format", "label"].into_iter().filter(has).collect();
-        let mut rows = vec![["column", "type"].iter().chain(&keys).map(|&key| key.to_owned()).collect()];
-        rows.extend(fields.clone().map(|field| {
+        let mut rows =
+            vec![["column", "type", "form", "size"].iter().chain(&keys).map(|&key| key.to_owned()).collect()];
+        rows.extend(fields.clone().enumerate().map(|(index, field)| {
+            let stored =
+                member.storage.get(index).map(|column| [column.form.to_string(), size(column.size_bytes)]);
             let metadata = keys.iter().map(|&key| field.metadata().get(key).cloned().unwrap_or_default());
-            [field.name().clone(), type_name(field.data_type())].into_iter().chain(metadata).collect()
+            [field.name().clone(), type_name(field.data_type())]
+                .into_iter()
+                .chain(stored.unwrap_or_default())
+                .chain(metadata)
+                .collect()
         }));
         output::line("")?;
-        output::table(&rows, &vec![false; 2 + keys.len()])
+        output::table(&rows, &Vec::from_iter((0..4 + keys.len()).map(|column| column == 3)))
     }
 }
 

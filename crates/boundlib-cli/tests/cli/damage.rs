@@ -4,7 +4,7 @@ use crate::shell::{Shell, many_rows};
 fn damaged() -> Shell {
     let shell = Shell::with_orders();
     shell.write("many.csv", many_rows(1000));
-    shell.ok("import s.blib many.csv");
+    shell.ok("import s.blib many.csv --compression none");
     assert!(shell.ok("verify s.blib").starts_with("s.blib: no damage in 2 members"));
     let mut bytes = shell.read("s.blib");
     let at = bytes.windows(4).position(|window| window == b"x500").unwrap();

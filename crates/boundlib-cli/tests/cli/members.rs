@@ -38,7 +38,7 @@ fn info_shows_the_space_that_compact_returns() {
     let shell = Shell::new();
     shell.write("big.csv", many_rows(30_000));
     shell.write("small.csv", "a\nkept\n");
-    shell.ok("import s.blib big.csv small.csv");
+    shell.ok("import s.blib big.csv small.csv --compression none");
     let info = shell.json("info s.blib");
     assert!(info["used_blocks"].as_u64().unwrap() > 700);
     assert!(shell.ok("info s.blib").contains("big") && !shell.ok("info s.blib").contains("AAAA"));

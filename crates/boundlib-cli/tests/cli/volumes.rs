@@ -14,9 +14,9 @@ fn a_capped_library_fills_and_then_extends() {
     shell.write("big.csv", many_rows(30_000));
     assert!(shell.ok("create s.blib --volume . --max-size 1MiB").contains("s.blib.1"));
     shell.fails("create s.blib", 1, "exists");
-    shell.fails("import s.blib big.csv", 1, "add-volume");
+    shell.fails("import s.blib big.csv --compression none", 1, "add-volume");
     shell.ok("add-volume s.blib spare");
-    let stats = &shell.json("import s.blib big.csv --stats")["stats"]["io"]["volumes"];
+    let stats = &shell.json("import s.blib big.csv --compression none --stats")["stats"]["io"]["volumes"];
     assert!((0..3).all(|index| stats[index]["write_blocks"].as_u64().unwrap() > 100), "{stats}");
     assert!(shell.ok("info s.blib").contains("spare"));
     assert!(shell.ok("show s.blib big --format csv").as_bytes() == shell.read("big.csv"));

@@ -40,7 +40,7 @@ pub(crate) fn compress(
     page: &[u8],
     rows: u64,
 ) -> Result<Option<Vec<u8>>> {
-    if compression == Compression::None || page.len() <= BLOCK_BYTES {
+    if !compression.is_whole_page() || page.len() <= BLOCK_BYTES {
         return Ok(None);
     }
     let streams = streams::encode(page_schema, page, &PageView::new(page_schema, page, rows)?)?;

@@ -1,4 +1,4 @@
-//! Gathering rows of plain pages into Arrow arrays: whole pages for a scan, single rows for a take.
+//! Gathering rows of pages into Arrow arrays: whole pages for a scan, single rows for a take.
 
 mod builder;
 mod fixed;
@@ -11,10 +11,12 @@ use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
 use super::output::Output;
-use super::physical::{PageSchema, Position};
+use super::packed::{Codebook, Header, Unpacker};
+use super::physical::{PageSchema, Physical, Position};
 use super::unchecked::prefetch;
 use super::view::PageView;
 use crate::error::{Error, Result};
+use crate::wire::Reader;
 use builder::{Builder, Validity};
 use fixed::FixedColumn;
 
@@ -24,6 +26,12 @@ const SWEEP_PAGES: usize = 16;
 
 /// A sweep of small pages takes about this many rows, so that each column's writes make a long run.
 const SWEEP_ROWS: usize = 256;
+
+/// The size of each column of text is judged from this many rows, in a batch of many times as many. Until then
+/// it has at most this much room.
+const JUDGED_ROWS: usize = 256;
+const JUDGED_BATCH_ROWS_MIN: usize = 16 * JUDGED_ROWS;
+const UNJUDGED_BYTES_MAX: usize = 16 << 10;
 
 /// Some rows of a page.
 pub(crate) struct Part<'a> {
@@ -51,6 +59,7 @@ enum Column {
 pub(crate) struct Decoder<'a> {
     page_schema: &'a PageSchema,
     slots: &'a [usize],
+    codebook: &'a Codebook,
     columns: Vec<Column>,
     /// The fixed-width ones among them.
     fixed: Vec<FixedColumn>,
@@ -58,18 +67,22 @@ pub(crate) struct Decoder<'a> {
     slab: Output,
     rows: usize,
     rows_max: usize,
+    plain_bytes: usize,
 }
 
 impl<'a> Decoder<'a> {
     /// A decoder of `slots` for `rows_max` rows, which take about `plain_bytes` of their pages.
     pub fn new(
         page_schema: &'a PageSchema,
+        codebook: &'a Codebook,
         slots: &'a [usize],
         rows_max: usize,
         plain_bytes: usize,
     ) -> Result<Self> {
         let fixed_bytes = rows_max.saturating_mul(page_schema.fixed_row_bytes);
         let share_bytes = plain_bytes.saturating_sub(fixed_bytes) / page_schema.variable_columns.max(1);
+        let text_bytes =
+            if rows_max >= JUDGED_BATCH_ROWS_MIN { share_bytes.min(UNJUDGED_BYTES_MAX) } else { share_bytes };
         let mut slab_bytes = 0_usize;
         let (mut columns, mut fixed) = (Vec::with_capacity(slots.len()), Vec::with_capacity(slots.len()));
         for slot in slots.iter().map(|&slot| &page_schema.slots[slot]) {
@@ -82,13 +95,13 @@ impl<'a> Decoder<'a> {
                 }
                 Position::Variable { index } => Column::Variable {
                     index,
-                    builder: Box::new(Builder::new(&slot.physical, rows_max, share_bytes)?),
+                    builder: Box::new(Builder::new(&slot.physical, rows_max, share_bytes, text_bytes)?),
                 },
             });
         }
         let mut slab = Output::with_capacity(slab_bytes)?;
         slab.extend(slab_bytes)?;
-        Ok(Decoder { page_schema, slots, columns, fixed, slab, rows: 0, rows_max })
+        Ok(Decoder { page_schema, codebook, slots, columns, fixed, slab, rows: 0, rows_max, plain_bytes })
     }
 
     pub fn append(&mut self, parts: &[Part]) -> Result<()> {
@@ -101,14 +114,21 @@ impl<'a> Decoder<'a> {
             let singles = sweeps.peek().into_iter().copied().flatten().filter(|part| part.rows.len() == 1);
             singles.for_each(|part| self.prefetch(part));
             sweep
-                .chunk_by(|a, b| a.view.is_by_row == b.view.is_by_row)
-                .try_for_each(|alike| self.sweep(alike))?;
+                .chunk_by(|a, b| {
+                    (a.view.is_by_row, a.view.is_packed()) == (b.view.is_by_row, b.view.is_packed())
+                })
+                .try_for_each(|alike| {
+                    Unpacker::with(self.codebook, |unpacker| self.sweep(alike, unpacker))
+                })?;
         }
         Ok(())
     }
 
     /// Starts fetching one row.
     fn prefetch(&self, Part { view, rows }: &Part) {
+        if view.is_packed() {
+            return self.slots.iter().for_each(|&slot| view.prefetch_packed(slot, rows.start));
+        }
         let row_bytes = self.page_schema.fixed_row_bytes;
         if view.is_by_row && row_bytes <= 64 * self.fixed.len() {
             prefetch(&view.fixed[rows.start * row_bytes..], row_bytes + 63);
@@ -122,11 +142,59 @@ impl<'a> Decoder<'a> {
         prefetch(&view.variable[variable_at..], 128);
     }
 
-    fn sweep(&mut self, parts: &[Part]) -> Result<()> {
+    /// `parts` are of one kind of page.
+    fn sweep(&mut self, parts: &[Part], unpacker: &mut Unpacker) -> Result<()> {
         let rows: usize = parts.iter().map(|part| part.rows.len()).sum();
         if self.rows + rows > self.rows_max {
             return Err(super::view::malformed());
         }
+        if parts.first().is_some_and(|part| part.view.is_packed()) {
+            self.sweep_packed(parts, unpacker)?;
+        } else {
+            self.sweep_plain(parts, rows, unpacker)?;
+        }
+        if self.rows < JUDGED_ROWS
+            && self.rows + rows >= JUDGED_ROWS
+            && self.rows_max >= JUDGED_BATCH_ROWS_MIN
+        {
+            for column in &mut self.columns {
+                if let Column::Variable { builder, .. } = column {
+                    builder.expect(self.rows_max as f64 / (self.rows + rows) as f64, self.plain_bytes)?;
+                }
+            }
+        }
+        self.rows += rows;
+        Ok(())
+    }
+
+    fn sweep_packed(&mut self, parts: &[Part], unpacker: &mut Unpacker) -> Result<()> {
+        let mut fixed = self.fixed.iter();
+        for (column, &slot) in self.columns.iter_mut().zip(self.slots) {
+            match (column, &self.page_schema.slots[slot].physical) {
+                (Column::Fixed { validity, .. }, &Physical::Fixed { width, number }) => {
+                    let slab_at = fixed.next().ok_or_else(super::view::malformed)?.slab_at;
+                    let (out, mut at) = (&mut self.slab.room()[slab_at..], self.rows);
+                    for Part { view, rows } in parts {
+                        let mut reader = Reader::new(view.packed_column(slot)?, "a page");
+                        let header = Header::read(&mut reader, view.rows)?;
+                        validity.append(at, header.validity, rows);
+                        let out = &mut out[at * width..(at + rows.len()) * width];
+                        unpacker.numbers((header, &mut reader), (number, width), (view.rows, rows), out)?;
+                        at += rows.len();
+                    }
+                }
+                (Column::Variable { builder, .. }, _) => {
+                    for Part { view, rows } in parts {
+                        builder.append(view.packed_column(slot)?, view.rows, rows, unpacker)?;
+                    }
+                }
+                _ => return Err(super::view::malformed()),
+            }
+        }
+        Ok(())
+    }
+
+    fn sweep_plain(&mut self, parts: &[Part], rows: usize, unpacker: &mut Unpacker) -> Result<()> {
         if parts.first().is_some_and(|part| part.view.is_by_row) {
             fixed::from_rows(
                 parts,
@@ -151,12 +219,16 @@ impl<'a> Decoder<'a> {
                 }
                 Column::Variable { index, builder } => {
                     for part in parts {
-                        builder.append(part.view.variable_column(*index)?, part.view.rows, &part.rows)?;
+                        builder.append(
+                            part.view.variable_column(*index)?,
+                            part.view.rows,
+                            &part.rows,
+                            unpacker,
+                        )?;
                     }
                 }
             }
         }
-        self.rows += rows;
         Ok(())
     }
 
@@ -194,10 +266,10 @@ fn invalid(cause: arrow_schema::ArrowError) -> Error {
     Error::corrupt(format!("a page holds values that don't fit their type ({cause})"))
 }
 
-/// All the columns of one page.
+/// All the columns of one plain page.
 pub(crate) fn decode_page(page_schema: &PageSchema, page: &[u8], rows: u64) -> Result<Vec<ArrayRef>> {
     let (view, slots) = (PageView::new(page_schema, page, rows)?, page_schema.all_slots());
-    let mut decoder = Decoder::new(page_schema, &slots, view.rows, page.len())?;
+    let mut decoder = Decoder::new(page_schema, Codebook::empty(), &slots, view.rows, page.len())?;
     decoder.append(&[Part::whole(view)])?;
     decoder.finish()
 }

@@ -1,4 +1,4 @@
-//! Pages: whole rows of one column group, in Arrow's own encodings.
+//! Pages: whole rows of one column group, plain in Arrow's own encodings, or else `packed`.
 //!
 //! A plain page is a byte that gives the order of its fixed-width values; those values, whose positions
 //! follow from the schema and the row count; a directory of the other columns' ends; those columns; and,
@@ -12,6 +12,7 @@ mod encode;
 mod numbers;
 mod output;
 
+mod packed;
 mod patch;
 mod physical;
 pub(crate) mod schema;
@@ -24,6 +25,10 @@ pub(crate) use compress::{compress, decompress};
 pub(crate) use decode::{Decoder, Part, decode_page};
 pub(crate) use encode::Encoder;
 
+pub use packed::Form;
+pub(crate) use packed::{
+    Codebook, Grower, PACKED_VALUES_MAX, PackedEncoder, Repacker, is_packed, unpacked_bytes,
+};
 pub(crate) use patch::{Overwrite, Patcher, apply_overwrites};
 pub(crate) use physical::PageSchema;
 pub(crate) use view::{Cell, PageView};

@@ -14,7 +14,7 @@ enum Memory {
 }
 
 /// A growing buffer.
-pub(super) struct Output {
+pub(crate) struct Output {
     memory: Memory,
     used_bytes: usize,
 }
@@ -52,6 +52,11 @@ impl Output {
         }
         self.used_bytes = end;
         Ok(&mut self.room()[start..end])
+    }
+
+    /// Makes room for `size_bytes` in all.
+    pub fn reserve(&mut self, size_bytes: usize) -> Result<()> {
+        if size_bytes > self.room().len() { self.grow(size_bytes) } else { Ok(()) }
     }
 
     #[cold]

@@ -2,6 +2,7 @@
 
 use arrow_array::ArrayRef;
 
+use super::packed::Codebook;
 use super::physical::PageSchema;
 use super::source::Source;
 use super::view::{Cell, PageView};
@@ -28,7 +29,7 @@ impl<'a> Patcher<'a> {
         Ok(Patcher { page_schema, sources: columns.into_iter().map(source).collect::<Result<_>>()? })
     }
 
-    /// What turns `page` into the new one, or `None` if a null, a length or a nested value would change.
+    /// What turns `page` into the new one, or `None` if it is packed, or a null, a length or a nested value would change.
     /// `changes` are a row of the page and the row of the values for it.
     pub fn overwrites(
         &self,
@@ -37,10 +38,13 @@ impl<'a> Patcher<'a> {
         changes: impl Iterator<Item = (usize, usize)>,
     ) -> Result<Option<Vec<Overwrite<'_>>>> {
         let view = PageView::new(self.page_schema, page, rows)?;
+        if view.is_packed() {
+            return Ok(None);
+        }
         let mut overwrites = Vec::new();
         for (row, source_row) in changes {
             for (slot, source) in &self.sources {
-                match (view.cell(self.page_schema, *slot, row)?, source.cell(source_row)) {
+                match (view.cell(self.page_schema, *slot, row, Codebook::empty())?, source.cell(source_row)) {
                     (Cell::Null, Cell::Null) => {}
                     (Cell::Bool(old), Cell::Bool(new)) if old == new => {}
                     (Cell::Bytes(old), Cell::Bytes(new)) if is_same(old, new) => {}

@@ -8,11 +8,21 @@ use crate::error::{Error, Result};
 /// most of the page's cache lines.
 const BY_COLUMN_ROWS_MIN: usize = 16;
 
+/// What the bytes of a fixed-width value are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Number {
+    Signed,
+    Unsigned,
+    Float,
+    /// Not one number: an interval, or fixed-size binary.
+    Opaque,
+}
+
 #[derive(Clone, Debug)]
-pub(super) enum Physical {
+pub(crate) enum Physical {
     Null,
     Bool,
-    Fixed { width: usize, is_float: bool },
+    Fixed { width: usize, number: Number },
     Bytes { large: bool },
     List { large: bool, child: Box<Physical> },
     FixedList { length: usize, child: Box<Physical> },
@@ -30,7 +40,9 @@ impl Physical {
         Ok(match data_type {
             DataType::Null => Physical::Null,
             DataType::Boolean => Physical::Bool,
-            DataType::FixedSizeBinary(width) => Physical::Fixed { width: size(*width)?, is_float: false },
+            DataType::FixedSizeBinary(width) => {
+                Physical::Fixed { width: size(*width)?, number: Number::Opaque }
+            }
             DataType::Binary | DataType::Utf8 => Physical::Bytes { large: false },
             DataType::LargeBinary | DataType::LargeUtf8 => Physical::Bytes { large: true },
             DataType::List(item) | DataType::Map(item, _) => {
@@ -56,7 +68,12 @@ impl Physical {
             },
             other => Physical::Fixed {
                 width: other.primitive_width().ok_or_else(unsupported)?,
-                is_float: other.is_floating(),
+                number: match other {
+                    DataType::Interval(_) => Number::Opaque,
+                    _ if other.is_floating() => Number::Float,
+                    _ if other.is_unsigned_integer() => Number::Unsigned,
+                    _ => Number::Signed,
+                },
             },
         })
     }

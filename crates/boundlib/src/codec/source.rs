@@ -50,6 +50,7 @@ pub(super) enum Body {
     },
 }
 
+#[derive(Clone)]
 pub(super) enum Offsets {
     Small(ScalarBuffer<i32>),
     Large(ScalarBuffer<i64>),
@@ -65,8 +66,16 @@ impl Offsets {
         }
     }
 
+    /// The number of values.
+    pub fn len(&self) -> usize {
+        match self {
+            Offsets::Small(all) => all.len() - 1,
+            Offsets::Large(all) => all.len() - 1,
+        }
+    }
+
     #[inline]
-    fn span(&self, rows: &Range<usize>) -> Range<usize> {
+    pub fn span(&self, rows: &Range<usize>) -> Range<usize> {
         match self {
             Offsets::Small(offsets) => offsets[rows.start] as usize..offsets[rows.end] as usize,
             Offsets::Large(offsets) => offsets[rows.start] as usize..offsets[rows.end] as usize,

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::bits::{Ends, write_ends};
 use super::compress::reserved;
 use super::numbers;
-use super::physical::{PageSchema, Physical, Position};
+use super::physical::{Number, PageSchema, Physical, Position};
 use super::view::{HEADER_BYTES, PageView, malformed, read_child, read_validity};
 use crate::error::Result;
 use crate::wire::{Put, Reader};
@@ -44,13 +44,13 @@ pub(super) fn encode(page_schema: &PageSchema, page: &[u8], view: &PageView) -> 
     let out = Streams { bytes: Vec::with_capacity(page.len() + 64), breaks: Vec::new() };
     let mut splitter = Splitter { page, done: 0, out };
     for slot in page_schema.slots.iter().filter(|_| !view.is_by_row) {
-        if let (Position::Fixed { before, width, .. }, Physical::Fixed { is_float, .. }) =
+        if let (Position::Fixed { before, width, .. }, Physical::Fixed { number, .. }) =
             (slot.position, &slot.physical)
         {
             splitter.numbers(
                 &page[HEADER_BYTES + view.rows * before..][..view.rows * width],
                 width,
-                *is_float,
+                *number == Number::Float,
             );
         }
     }
@@ -97,8 +97,8 @@ impl<'a> Splitter<'a> {
         let mut reader = Reader::new(bytes, "a page");
         read_validity(&mut reader, count)?;
         match physical {
-            &Physical::Fixed { width, is_float } => {
-                self.numbers(reader.take(count.saturating_mul(width))?, width, is_float)
+            &Physical::Fixed { width, number } => {
+                self.numbers(reader.take(count.saturating_mul(width))?, width, number == Number::Float)
             }
             Physical::Bytes { .. } => {
                 let start = self.position(reader.rest());

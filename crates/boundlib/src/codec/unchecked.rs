@@ -1,4 +1,5 @@
-//! The crate's only `unsafe` code: a hint to the processor, and one check that is cheaper than Arrow's.
+//! With `packed/vector`, the crate's only `unsafe` code: a hint to the processor, one check that is cheaper than
+//! Arrow's, and FSST's compressor.
 #![allow(unsafe_code)]
 
 use arrow_data::{ArrayData, ArrayDataBuilder};
@@ -18,24 +19,37 @@ pub(super) fn prefetch(bytes: &[u8], size_bytes: usize) {
     }
 }
 
-/// The `Utf8` array of these parts if its text is all ASCII, where every offset is a character boundary.
-pub(super) fn ascii_strings(
+/// The array of strings of these parts if its text is all ASCII, where every offset is a character boundary.
+pub(super) fn ascii_strings<O: arrow_array::OffsetSizeTrait>(
     offsets: &arrow_buffer::Buffer,
     text: &arrow_buffer::Buffer,
     nulls: Option<arrow_buffer::NullBuffer>,
 ) -> Option<ArrayData> {
-    let ends: &[i32] = offsets.typed_data();
+    let ends: &[O] = offsets.typed_data();
     let length = ends.len().checked_sub(1)?;
     let descents = ends.iter().zip(&ends[1..]).fold(false, |found, (a, b)| found | (a > b));
     let is_valid = !descents
-        && ends[0] == 0
-        && ends[length] as usize == text.len()
+        && ends[0] == O::zero()
+        && ends[length].to_usize() == Some(text.len())
         && nulls.as_ref().is_none_or(|nulls| nulls.len() == length)
         && text.is_ascii();
     is_valid.then(|| {
-        let builder = ArrayDataBuilder::new(arrow_schema::DataType::Utf8).len(length).nulls(nulls);
+        let builder =
+            ArrayDataBuilder::new(arrow_array::GenericStringArray::<O>::DATA_TYPE).len(length).nulls(nulls);
         // SAFETY: the offsets ascend from zero to the text's length, the nulls are as long as the array, and
-        // any slice of ASCII is UTF-8. That is all that Arrow asks of a `Utf8` array.
+        // any slice of ASCII is UTF-8. That is all that Arrow asks of an array of strings.
         unsafe { builder.add_buffer(offsets.clone()).add_buffer(text.clone()).build_unchecked() }
     })
+}
+
+/// Appends the FSST codes of `text`. The safe call allocates for each value, which takes longer than coding it.
+#[inline]
+pub(super) fn fsst_compress(compressor: &fsst::Compressor, text: &[u8], codes: &mut Vec<u8>) {
+    codes.reserve(2 * text.len() + 8);
+    // SAFETY: there is room for the worst case, in which every byte is escaped, and the call returns how many
+    // bytes it has written there.
+    unsafe {
+        let written = compressor.compress_into(text, codes.spare_capacity_mut());
+        codes.set_len(codes.len() + written);
+    }
 }

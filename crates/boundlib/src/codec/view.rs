@@ -1,8 +1,9 @@
-//! Finding columns and single values in a plain page, without decoding it.
+//! Finding columns and single values in a page, without decoding it.
 
 use super::PAGE_ROWS_MAX;
 use super::bits::{Ends, bit};
-use super::physical::{PageSchema, Physical, Position};
+use super::packed::{self, Codebook, Form, Header, Symbols};
+use super::physical::{PageSchema, Position};
 use super::unchecked::prefetch;
 use crate::error::{Error, Result};
 use crate::wire::Reader;
@@ -10,6 +11,8 @@ use crate::wire::Reader;
 /// The orders that a page's fixed-width values may be in.
 pub(super) const BY_COLUMN: u8 = 0;
 pub(super) const BY_ROW: u8 = 3;
+/// In place of an order.
+pub(super) const PACKED: u8 = 4;
 pub(super) const HEADER_BYTES: usize = 1;
 
 #[cold]
@@ -22,6 +25,8 @@ pub(super) fn malformed() -> Error {
 pub(crate) struct PageView<'a> {
     pub(super) rows: usize,
     pub(super) is_by_row: bool,
+    /// The width of the directory's entries in a packed page, whose columns are all in `variable`. Else zero.
+    packed_width: u8,
     /// From the first fixed-width column to the end of the page.
     pub(super) fixed: &'a [u8],
     pub(super) directory: &'a [u8],
@@ -37,6 +42,10 @@ pub(crate) enum Cell<'a> {
     Bool(bool),
     /// A fixed-width value's little-endian bytes, or a string's.
     Bytes(&'a [u8]),
+    /// A packed number: its value if it is an integer, and its bits if it is a float.
+    Word(u64),
+    /// Packed text.
+    Coded(&'a Symbols, &'a [u8]),
     Nested,
 }
 
@@ -45,6 +54,9 @@ impl<'a> PageView<'a> {
     pub fn new(page_schema: &PageSchema, page: &'a [u8], rows: u64) -> Result<PageView<'a>> {
         let mut reader = Reader::new(page, "a page");
         let order = reader.u8()?;
+        if order == PACKED {
+            return PageView::packed(page_schema, reader, rows);
+        }
         let is_by_row = order == BY_ROW;
         reader.require((is_by_row || order == BY_COLUMN) && rows <= PAGE_ROWS_MAX as u64)?;
         let (rows, fixed) = (rows as usize, reader.rest());
@@ -52,14 +64,84 @@ impl<'a> PageView<'a> {
         let directory = reader.take(4 * page_schema.variable_columns)?;
         let variable =
             reader.take(Ends { width: 4, bytes: directory }.start(page_schema.variable_columns))?;
-        let mut view =
-            PageView { rows, is_by_row, fixed, directory, variable, null_mask: &[], null_bitmaps: &[] };
+        let mut view = PageView {
+            rows,
+            is_by_row,
+            packed_width: 0,
+            fixed,
+            directory,
+            variable,
+            null_mask: &[],
+            null_bitmaps: &[],
+        };
         if !reader.is_empty() {
             view.null_mask = reader.take(page_schema.fixed_columns.div_ceil(8))?;
             view.null_bitmaps = reader.rest();
             reader.require(view.null_bitmaps.len() == ones(view.null_mask) * rows.div_ceil(8))?;
         }
         Ok(view)
+    }
+
+    #[inline]
+    fn packed(page_schema: &PageSchema, mut reader: Reader<'a>, rows: u64) -> Result<PageView<'a>> {
+        let _plain_bytes = reader.u32()?;
+        let starts = Ends::read(&mut reader, page_schema.slots.len().saturating_sub(1))?;
+        reader.require(rows <= packed::PACKED_VALUES_MAX as u64)?;
+        Ok(PageView {
+            rows: rows as usize,
+            is_by_row: false,
+            packed_width: starts.width as u8,
+            fixed: &[],
+            directory: starts.bytes,
+            variable: reader.rest(),
+            null_mask: &[],
+            null_bitmaps: &[],
+        })
+    }
+
+    #[inline]
+    pub fn is_packed(&self) -> bool {
+        self.packed_width != 0
+    }
+
+    #[inline]
+    fn packed_start(&self, slot: usize) -> usize {
+        Ends { width: self.packed_width.into(), bytes: self.directory }.start(slot)
+    }
+
+    /// A column of a packed page, and all that follows it.
+    #[inline]
+    pub(super) fn packed_column(&self, slot: usize) -> Result<&'a [u8]> {
+        self.variable.get(self.packed_start(slot)..).ok_or_else(malformed)
+    }
+
+    pub(super) fn packed_column_exactly(&self, slot: usize) -> Result<&'a [u8]> {
+        let is_last = slot * usize::from(self.packed_width) == self.directory.len();
+        let end = if is_last { self.variable.len() } else { self.packed_start(slot + 1) };
+        self.variable.get(self.packed_start(slot)..end).ok_or_else(malformed)
+    }
+
+    /// Starts fetching the start of a column of a packed page, and the part where `row` should be.
+    #[inline]
+    pub(super) fn prefetch_packed(&self, slot: usize, row: usize) {
+        if let Ok(column) = self.packed_column_exactly(slot) {
+            prefetch(column, 1);
+            prefetch(
+                &column[(column.len() as f32 * (row as f32 / self.rows as f32)) as usize
+                    % column.len().max(1)..],
+                1,
+            );
+        }
+    }
+
+    /// The form of a column's outermost array, and the room that it takes.
+    pub fn column_form(&self, page_schema: &PageSchema, slot: usize) -> Result<(Form, usize)> {
+        let array = match page_schema.slots[slot].position {
+            _ if self.is_packed() => self.packed_column_exactly(slot)?,
+            Position::Fixed { width, .. } => return Ok((Form::Plain, width * self.rows)),
+            Position::Variable { index } => self.variable_column(index)?,
+        };
+        Ok((Header::read(&mut Reader::new(array, "a page"), self.rows)?.form, array.len()))
     }
 
     /// Starts fetching what `new` will read of a page of `rows` rows.
@@ -71,9 +153,15 @@ impl<'a> PageView<'a> {
         prefetch(page.get(directory_at..).unwrap_or_default(), 128);
     }
 
-    /// Starts fetching the fixed-width values of a row. It guesses their order, so as not to wait for the header.
+    /// Starts fetching the fixed-width values of a row.
     #[inline]
     pub fn prefetch_row(page_schema: &PageSchema, page: &[u8], rows: u64, row: usize) {
+        if packed::is_packed(page) {
+            if let Ok(view) = PageView::new(page_schema, page, rows) {
+                (0..page_schema.slots.len()).for_each(|slot| view.prefetch_packed(slot, row));
+            }
+            return;
+        }
         let (rows, values) =
             (rows.min(PAGE_ROWS_MAX as u64) as usize, page.get(HEADER_BYTES..).unwrap_or_default());
         let (row, row_bytes) = (row.min(rows), page_schema.fixed_row_bytes);
@@ -136,9 +224,16 @@ impl<'a> PageView<'a> {
 
     /// `row` must be in the page.
     #[inline]
-    pub fn cell(&self, page_schema: &PageSchema, slot: usize, row: usize) -> Result<Cell<'a>> {
-        let slot = &page_schema.slots[slot];
-        let index = match slot.position {
+    pub fn cell(
+        &self,
+        page_schema: &PageSchema,
+        slot: usize,
+        row: usize,
+        codebook: &'a Codebook,
+    ) -> Result<Cell<'a>> {
+        let (number, slot) = (slot, &page_schema.slots[slot]);
+        let array = match slot.position {
+            _ if self.is_packed() => self.packed_column(number)?,
             Position::Fixed { index, .. }
                 if self.fixed_validity(index).is_some_and(|valid| !bit(valid, row)) =>
             {
@@ -149,21 +244,9 @@ impl<'a> PageView<'a> {
                     &self.fixed[self.fixed_at(page_schema, before, width, row)..][..width],
                 ));
             }
-            Position::Variable { index } => index,
+            Position::Variable { index } => self.variable_column(index)?,
         };
-        let mut reader = Reader::new(self.variable_column(index)?, "a page");
-        if read_validity(&mut reader, self.rows)?.is_some_and(|valid| !bit(valid, row)) {
-            return Ok(Cell::Null);
-        }
-        Ok(match slot.physical {
-            Physical::Null => Cell::Null,
-            Physical::Bool => Cell::Bool(bit(reader.take(self.rows.div_ceil(8))?, row)),
-            Physical::Bytes { .. } => {
-                let ends = Ends::read(&mut reader, self.rows)?;
-                Cell::Bytes(reader.rest().get(ends.start(row)..ends.start(row + 1)).ok_or_else(malformed)?)
-            }
-            _ => Cell::Nested,
-        })
+        packed::cell(array, &slot.physical, (self.rows, row), codebook)
     }
 }
 

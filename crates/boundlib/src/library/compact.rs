@@ -4,27 +4,34 @@
 //! where the library will end, and then back in order. Without room for that, or while readers hold the
 //! old pages, those above only move down into holes.
 
-use boundlib_io::{BLOCK_BYTES, Extent, RESERVED_BLOCKS};
+use boundlib_io::{Extent, RESERVED_BLOCKS};
 
 use super::Library;
 use super::checkpoint::Store;
 use super::writer::Writer;
 use crate::error::{Error, Result};
 use crate::interrupt;
-use crate::member::{Body, TableState};
+
 use crate::options::Compression;
 use crate::state::Edit;
 use crate::state::Effects;
 use crate::store::{Placement, locks};
 use crate::sync::lock;
 use crate::table::adopt::copy_pages;
-use crate::table::{alter, categories};
+use crate::table::{categories, repack};
 use crate::tree::{Cursor, Located, Replacement, Tree};
 
 const STEP_BYTES: usize = 16 << 20;
 
-/// A group whose pages are on average emptier than this is written afresh.
-const FILL_MIN: f64 = 0.85;
+/// What compaction does beyond restoring order.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct CompactOptions {
+    /// Overwrite every trace of deleted values, which needs all readers to be closed.
+    pub erase: bool,
+    /// Convert each table that has another compression to this one.
+    pub compression: Option<Compression>,
+}
 
 #[derive(Clone, Debug, serde::Serialize)]
 #[non_exhaustive]
@@ -62,33 +69,6 @@ fn move_pages(edit: &mut Edit, tree: &Tree, should_move: &dyn Fn(Extent) -> bool
         edit.splice(&mut moved, replacements.collect())?;
         interrupt::check()?;
     }
-}
-
-/// Rewrites the groups of a table that deletes and updates have left with part-empty pages.
-fn refill(edit: &mut Edit, name: &str) -> Result<()> {
-    let Body::Table(old) = &edit.member(name)?.body.clone() else { return Ok(()) };
-    let mut table = TableState::clone(old);
-    for (tree, group) in table.trees.iter_mut().zip(old.definition.groups.iter()) {
-        let (mut pages, mut plain_bytes, mut stored_bytes, mut blocks) = (0, 0.0, 0.0, 0);
-        let mut visit = |located: &Located, height| {
-            if let Some(pointer) = located.child.pointer().filter(|_| height == 0) {
-                pages += 1;
-                plain_bytes += f64::from(pointer.plain_bytes);
-                stored_bytes += f64::from(pointer.stored_bytes);
-                blocks += pointer.extent().blocks;
-            }
-        };
-        tree.walk(edit.pager(), &mut visit, &mut |_, error| Err(error))?;
-        let page_bytes = group.paging.page_bytes_for(plain_bytes / tree.rows.max(1) as f64, 0);
-        let is_padded = stored_bytes < FILL_MIN * (blocks as usize * BLOCK_BYTES) as f64;
-        let is_short = plain_bytes < FILL_MIN * FILL_MIN * ((pages.max(1) - 1) * page_bytes) as f64;
-        if pages > 1 && (is_short || (is_padded && group.paging.compression == Compression::None)) {
-            let full =
-                alter::reload(edit, &edit.view(name, old.clone()), group.columns.clone(), group, &mut Ok)?;
-            edit.free_tree(&std::mem::replace(tree, full))?;
-        }
-    }
-    if edit.needs_checkpoint() { edit.put_table(name, table) } else { Ok(()) }
 }
 
 /// Makes one change with its blocks placed from `from` upwards, and frees what it leaves.
@@ -141,6 +121,12 @@ impl Library {
     /// Restores scan order and shrinks the file. With `erase`, also overwrites every trace of deleted
     /// values, which needs all readers to be closed.
     pub fn compact(&self, erase: bool) -> Result<Compaction> {
+        self.compact_with(&CompactOptions { erase, ..CompactOptions::default() })
+    }
+
+    /// The same with more choices.
+    pub fn compact_with(&self, options: &CompactOptions) -> Result<Compaction> {
+        let erase = options.erase;
         let handle = self.handle()?;
         let writer = self.writer_of(&handle)?;
         let size_before_bytes = self.info()?.size_bytes;
@@ -160,13 +146,24 @@ impl Library {
             Err(error) if error.is_out_of_space() => Ok(false),
             result => result.map(|()| true),
         };
+        if let Some(compression) = options.compression {
+            for name in self.names()? {
+                writer.edit(|edit| {
+                    repack::convert(edit, &name, compression).map_err(|error| error.in_member(&name))
+                })?;
+            }
+        }
         for name in if is_held { Vec::new() } else { self.names()? } {
             if erase && self.kind(&name)? == Some(crate::member::MemberKind::Table) {
                 writer.edit(|edit| {
-                    categories::drop_unused_categories(edit, &name).map_err(|error| error.in_member(&name))
+                    categories::drop_unused_categories(edit, &name)
+                        .and_then(|()| repack::erase(edit, &name))
+                        .map_err(|error| error.in_member(&name))
                 })?;
             }
-            unless_full(writer.edit(|edit| refill(edit, &name).map_err(|error| error.in_member(&name))))?;
+            unless_full(
+                writer.edit(|edit| repack::refill(edit, &name).map_err(|error| error.in_member(&name))),
+            )?;
         }
 
         let info = self.info()?;

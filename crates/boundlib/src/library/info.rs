@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::Library;
 use crate::catalog::Catalog;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::member::definition::LayoutKind;
 use crate::member::{Body, MemberKind, pages};
 use crate::options::Compression;
@@ -13,6 +13,7 @@ use crate::state::Snapshot;
 use crate::store::root::FORMAT_VERSION;
 use crate::store::{free_list, locks};
 use crate::sync::lock;
+use crate::table::ColumnStorage;
 
 /// A member's size and definition. What only a table has is `None` or empty for a blob.
 #[derive(Clone, Debug, Serialize)]
@@ -36,6 +37,10 @@ pub struct MemberInfo {
     pub layout: Option<LayoutKind>,
     pub groups: Vec<Vec<String>>,
     pub compression: Compression,
+    /// Each column's form and size. Only `Library::member_info` gives this, since it reads some pages, and then
+    /// only if they are undamaged.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub storage: Vec<ColumnStorage>,
 }
 
 /// Freed space that can't be reused until a reader moves on.
@@ -117,10 +122,11 @@ impl Snapshot {
                 member.blocks().saturating_mul(BLOCK_BYTES as u64).saturating_add(pending_bytes)
             },
             percent_of_used: None,
+            storage: Vec::new(),
             label: declaration.and_then(|declaration| declaration.schema.metadata.get("label").cloned()),
             layout: declaration.map(|declaration| declaration.layout),
             groups: groups.collect(),
-            compression: declaration.map(|declaration| declaration.compression).unwrap_or_default(),
+            compression: declaration.map_or(Compression::None, |declaration| declaration.compression),
         })
     }
 
@@ -135,7 +141,13 @@ impl Library {
     }
 
     pub fn member_info(&self, name: &str) -> Result<MemberInfo> {
-        self.snapshot()?.member_info(name)
+        let snapshot = self.snapshot()?;
+        let info = snapshot.member_info(name)?;
+        match snapshot.table(name).and_then(|table| table.storage()) {
+            Ok(storage) => Ok(MemberInfo { storage, ..info }),
+            Err(error) if info.kind == MemberKind::Blob || matches!(error, Error::Corrupt(_)) => Ok(info),
+            Err(error) => Err(error),
+        }
     }
 
     /// The blocks of a checkpoint that no member or catalog node has, and the oldest reader before it.

@@ -27,7 +27,7 @@ use arrow_array::{RecordBatch, RecordBatchReader};
 use boundlib_io::fork_generation;
 
 pub use blob::BlobReader;
-pub use compact::Compaction;
+pub use compact::{CompactOptions, Compaction};
 
 pub use damage::Problem;
 pub use info::{Info, MemberInfo, Owner, ReaderHold, Span};

@@ -15,7 +15,8 @@ use crate::options::Compression;
 use crate::types;
 use crate::wire::{Put, Reader};
 
-const COMPRESSIONS: [Compression; 3] = [Compression::None, Compression::Lz4, Compression::Zstd];
+const COMPRESSIONS: [Compression; 4] =
+    [Compression::None, Compression::Lz4, Compression::Zstd, Compression::Packed];
 const LAYOUTS: [LayoutKind; 3] = [LayoutKind::Rows, LayoutKind::Columns, LayoutKind::Groups];
 
 /// The layout that was asked for, which columns added later follow.
@@ -52,6 +53,8 @@ pub(crate) struct Declaration {
 #[derive(Clone)]
 pub(crate) struct Group {
     pub columns: Vec<usize>,
+    /// Their ids, by which they find their books in the codebook.
+    pub column_ids: Vec<u64>,
     pub page_schema: Arc<PageSchema>,
     pub paging: Paging,
 }
@@ -107,7 +110,15 @@ impl Definition {
             let first = dictionaries.len();
             for values in types::dictionary_types(field.data_type()) {
                 let page_schema = Arc::new(PageSchema::new([types::unpacked(&values)])?);
-                dictionaries.push((values, Group { columns: vec![0], page_schema, paging: paging(true) }));
+                // Categories are read whole, once, so packing them would gain little.
+                let compression = if declaration.compression.is_whole_page() {
+                    declaration.compression
+                } else {
+                    Compression::None
+                };
+                let paging = Paging { compression, ..paging(true) };
+                dictionaries
+                    .push((values, Group { columns: vec![0], column_ids: vec![0], page_schema, paging }));
             }
             let storage = types::storage(field.data_type());
             columns.push(Column { group: 0, slot: 0, storage, dictionaries: first..dictionaries.len() });
@@ -121,7 +132,13 @@ impl Definition {
             let page_schema =
                 Arc::new(PageSchema::new(members.iter().map(|&column| columns[column].storage.clone()))?);
             let is_column = members.len() == 1 && declaration.layout != LayoutKind::Rows;
-            groups.push(Group { columns: members.clone(), page_schema, paging: paging(is_column) });
+            let column_ids = members.iter().map(|&column| declaration.column_ids[column]).collect();
+            groups.push(Group {
+                columns: members.clone(),
+                column_ids,
+                page_schema,
+                paging: paging(is_column),
+            });
         }
         Ok(Arc::new(Definition {
             declaration,
@@ -173,7 +190,7 @@ impl Definition {
         let mut reader = Reader::new(bytes, "a table's schema");
         let schema = Arc::new(schema::decode(&mut reader)?);
         let layout = LAYOUTS[reader.at_most(2)? as usize];
-        let compression = COMPRESSIONS[reader.at_most(2)? as usize];
+        let compression = COMPRESSIONS[reader.at_most(3)? as usize];
         let page_blocks = reader.at_most((PAGE_BYTES_MAX / BLOCK_BYTES) as u64)? as usize;
         let next_column_id = reader.at_most(u64::MAX / 2)?;
         let mut groups = vec![Vec::new(); reader.at_most(schema.fields().len() as u64)? as usize];
@@ -201,6 +218,7 @@ impl Declaration {
     /// A group's columns lie in its pages in the schema's order.
     fn encode(&self) -> Result<Vec<u8>> {
         debug_assert!(self.groups.iter().all(|group| group.is_sorted()));
+        debug_assert!(self.compression != Compression::Auto);
         let mut out = Vec::new();
         schema::encode(&self.schema, &mut out)?;
         out.extend([self.layout as u8, self.compression as u8]);

@@ -12,7 +12,7 @@ use once_cell::race::OnceBox;
 use super::{Group, pages};
 use crate::error::Result;
 use crate::store::Pager;
-use crate::tree::{Cursor, Tree};
+use crate::tree::Tree;
 use crate::types;
 
 type Index = HashMap<Box<[u8]>, u64>;
@@ -43,10 +43,7 @@ impl Dictionary {
 
     pub fn values(&self, pager: &Pager, (value_type, group): &(DataType, Group)) -> Result<&ArrayRef> {
         self.values.get_or_try_init(|| {
-            let mut cursor = Cursor::new(&self.tree, 0..self.tree.rows);
-            let list: Vec<_> =
-                std::iter::from_fn(|| cursor.next(pager).transpose()).collect::<Result<_>>()?;
-            let stored = pages::decode_all(pager, &group.page_schema, &list)?.swap_remove(0);
+            let stored = pages::decode_tree(pager, group, &self.tree)?;
             Ok(Box::new(if stored.data_type() == value_type {
                 stored
             } else {

@@ -1,16 +1,20 @@
 //! What the catalog says of a member: a table's definition and trees, or a blob's tree.
 
+mod codebook;
+mod cutter;
 pub(crate) mod definition;
 pub(crate) mod dictionary;
 mod hidden;
 pub(crate) mod pages;
 mod paging;
+mod refill;
 mod table;
 
 use std::sync::Arc;
 
 use boundlib_io::Extent;
 
+pub(crate) use cutter::Cutter;
 pub(crate) use definition::{Declaration, Definition, Group};
 pub(crate) use dictionary::Dictionary;
 pub(crate) use hidden::{Hidden, HiddenKind};
@@ -26,6 +30,8 @@ use crate::wire::{Extensions, Put, Reader};
 
 const TABLE: u8 = 0;
 const BLOB: u8 = 1;
+/// The feature that a release must know to read packed pages.
+const PACKED: u64 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -109,11 +115,12 @@ impl Member {
 
     /// The same member with nothing fresh.
     pub fn persist(&self, pager: &Pager, batch: &mut Batch, freed: &mut Vec<Extent>) -> Result<Member> {
-        self.map_trees(|tree, group| {
+        let refilled = self.with_body(match &self.body {
+            Body::Table(table) => Body::Table(Arc::new(refill::fresh_pages(pager, table, freed)?)),
+            blob => blob.clone(),
+        });
+        refilled.map_trees(|tree, group| {
             let mut tree = tree.clone();
-            if let Some(group) = group.filter(|_| tree.has_fresh()) {
-                pages::repack_fresh(pager, &mut tree, group, freed)?;
-            }
             tree.persist(pager, batch, &mut |batch, page, rows| match group {
                 Some(group) => group.paging.push(&group.page_schema, page, rows, batch),
                 None => batch.push(page),
@@ -124,7 +131,9 @@ impl Member {
 
     /// Only for a member with nothing fresh.
     pub fn encode(&self) -> Vec<u8> {
-        let (read_features, mut extensions) = (0, self.extensions.clone());
+        let is_packed = |(_, group): &(&Tree, Option<&Group>)| group.is_some_and(Group::is_packed);
+        let read_features = if self.trees().iter().any(is_packed) { PACKED } else { 0 };
+        let mut extensions = self.extensions.clone();
         let hidden = if let Body::Table(table) = &self.body { &table.hidden[..] } else { &[] };
         let mut out = Vec::with_capacity(self.entry_bytes() + 16);
         out.put_varint(read_features);
@@ -151,8 +160,8 @@ impl Member {
     pub fn decode(bytes: &[u8], name: &str) -> Result<Member> {
         let mut reader = Reader::new(bytes, "a catalog entry");
         let (read_features, write_features) = (reader.varint()?, reader.varint()?);
-        if read_features != 0 {
-            return Err(unknown_features(&format!("member {name:?}"), "read", read_features));
+        if read_features & !PACKED != 0 {
+            return Err(unknown_features(&format!("member {name:?}"), "read", read_features & !PACKED));
         }
         let mut body = match reader.u8()? {
             BLOB => Body::Blob(Tree::decode(&mut reader)?),

@@ -4,13 +4,12 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use arrow_array::ArrayRef;
-use boundlib_io::Extent;
 
-use super::{Group, PageSink};
-use crate::codec::{Decoder, Encoder, PageSchema, PageView, Part};
+use super::{Cutter, Group, PageSink};
+use crate::codec::{Codebook, Decoder, Grower, PageSchema, PageView, Part};
 use crate::error::{Error, Result};
 use crate::store::{Fetched, Pager};
-use crate::tree::{self, Child, Located, Replacement, Tree};
+use crate::tree::{self, Child, Cursor, Located, Tree};
 
 /// Adds the rows of `pages` that lie in `rows` to the decoder.
 pub(crate) fn append(
@@ -70,33 +69,47 @@ pub(crate) fn from_fetched<'a>(
     Ok(pages)
 }
 
-/// Every row and column of the pages given.
+/// Every row of some columns of the pages given.
 pub(crate) fn decode(
     page_schema: &PageSchema,
+    codebook: &Codebook,
+    slots: &[usize],
     list: &[Located],
     pages: &[impl AsRef<[u8]>],
 ) -> Result<Vec<ArrayRef>> {
     // The pages are checked first, since their rows bound the allocation.
-    let (parts, slots) = (parts(page_schema, list, pages, &(0..u64::MAX))?, page_schema.all_slots());
+    let parts = parts(page_schema, list, pages, &(0..u64::MAX))?;
     let rows = list.iter().map(|located| located.row_count() as usize).sum();
-    let mut decoder = Decoder::new(page_schema, &slots, rows, plain_bytes(list))?;
+    let mut decoder = Decoder::new(page_schema, codebook, slots, rows, plain_bytes(list))?;
     decoder.append(&parts).and_then(|()| decoder.finish()).map_err(|error| in_pages(error, list))
 }
 
-/// The same, read through the pool.
-pub(crate) fn decode_all(pager: &Pager, page_schema: &PageSchema, list: &[Located]) -> Result<Vec<ArrayRef>> {
-    decode(page_schema, list, &tree::load_pages(pager, list)?)
+/// Every row and column, read through the pool.
+pub(crate) fn decode_all(
+    pager: &Pager,
+    page_schema: &PageSchema,
+    codebook: &Codebook,
+    list: &[Located],
+) -> Result<Vec<ArrayRef>> {
+    decode(page_schema, codebook, &page_schema.all_slots(), list, &tree::load_pages(pager, list)?)
 }
 
-/// Cuts `rows` rows of the group's own columns into pages.
+/// The whole of a tree of one column, which is not packed.
+pub(crate) fn decode_tree(pager: &Pager, group: &Group, tree: &Tree) -> Result<ArrayRef> {
+    let mut cursor = Cursor::new(tree, 0..tree.rows);
+    let list: Vec<_> = std::iter::from_fn(|| cursor.next(pager).transpose()).collect::<Result<_>>()?;
+    Ok(decode_all(pager, &group.page_schema, Codebook::empty(), &list)?.swap_remove(0))
+}
+
+/// Cuts `rows` rows of the group's own columns into pages, which are packed only if there is a `grower`.
 pub(crate) fn encode<'a>(
     group: &Group,
     columns: impl IntoIterator<Item = &'a ArrayRef>,
     rows: usize,
+    grower: Option<&Grower>,
     sink: &mut PageSink,
 ) -> Result<Vec<u64>> {
-    let encoder = Encoder::new(&group.page_schema, columns)?;
-    group.paging.cut(&encoder, 0..rows, group.paging.page_bytes_of(&encoder, &(0..rows)), false, sink)
+    Cutter::with(group, &Vec::from_iter(columns), grower, |cutter| cutter.cut(0..rows, None, sink))
 }
 
 pub(crate) fn encode_fresh<'a>(
@@ -105,42 +118,6 @@ pub(crate) fn encode_fresh<'a>(
     rows: usize,
 ) -> Result<Vec<(u64, Child)>> {
     let mut sink = PageSink::Fresh(Vec::new());
-    let counts = encode(group, columns, rows, &mut sink)?;
+    let counts = encode(group, columns, rows, None, &mut sink)?;
     Ok(counts.into_iter().zip(sink.finish()?).collect())
-}
-
-/// Joins the small fresh pages that small commits leave, with each other and with a partly filled page
-/// before those at the end, so that a table built row by row is as compact as one written at once.
-pub(super) fn repack_fresh(
-    pager: &Pager,
-    tree: &mut Tree,
-    group: &Group,
-    freed: &mut Vec<Extent>,
-) -> Result<()> {
-    let fill = |page: &Located| {
-        let size_bytes = page.child.plain_bytes() as f64;
-        let row_bytes = size_bytes / page.row_count() as f64;
-        (size_bytes + row_bytes) / group.paging.page_bytes_for(row_bytes, 0) as f64
-    };
-    let mut replacements = Vec::new();
-    for run in tree.fresh_pages().chunk_by(|a, b| a.rows.end == b.rows.start) {
-        let mut run = run.to_vec();
-        let mut rows = run[0].rows.start..run[run.len() - 1].rows.end;
-        let is_at_end = rows.end == tree.rows;
-        if is_at_end && rows.start > 0 {
-            let before = tree.locate(pager, rows.start - 1)?;
-            // A damaged page is left as it is, so that it doesn't hold up every later commit.
-            if fill(&before) <= 1.0 && before.page(pager).is_ok() {
-                rows.start = before.rows.start;
-                run.insert(0, before);
-            }
-        }
-        let count = (rows.end - rows.start) as usize;
-        let is_loose = is_at_end || run.iter().any(|page| fill(page) < 0.5);
-        if run.len() > 1 && is_loose && count <= group.page_schema.rows_max() {
-            let columns = decode_all(pager, &group.page_schema, &run)?;
-            replacements.push(Replacement { rows, pages: encode_fresh(group, &columns, count)? });
-        }
-    }
-    tree.splice(pager, replacements, freed)
 }

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use boundlib_io::BLOCK_BYTES;
 
-use crate::codec::{Encoder, Overwrite, PAGE_ROWS_MAX, PageSchema, apply_overwrites, compress};
+use crate::codec::{
+    Encoder, Overwrite, PAGE_ROWS_MAX, PageSchema, apply_overwrites, compress, unpacked_bytes,
+};
 use crate::error::{Error, Result};
 use crate::limits::ROW_BYTES_MAX;
 use crate::options::Compression;
@@ -16,6 +18,7 @@ use crate::tree::Child;
 const WASTE_MAX: f64 = 0.05;
 const WASTE_MAX_PER_BLOCK: f64 = 0.004;
 const COLUMN_PAGE_BYTES: usize = 32 << 10;
+const PACKED_COLUMN_PAGE_BYTES: usize = 16 << 10;
 const LZ4_PAGE_BYTES: usize = 64 << 10;
 const ZSTD_PAGE_BYTES: usize = 256 << 10;
 
@@ -43,6 +46,14 @@ impl PageSink {
         }
     }
 
+    pub fn push_packed(&mut self, page: &[u8]) -> Result<()> {
+        match self {
+            PageSink::Fresh(pages) => pages.push(Child::FreshPage(page.into())),
+            PageSink::Stored(batch) => batch.push_compressed(page, unpacked_bytes(page))?,
+        }
+        Ok(())
+    }
+
     /// The pages in the order they were added.
     pub fn finish(self) -> Result<Vec<Child>> {
         match self {
@@ -57,14 +68,22 @@ impl PageSink {
 }
 
 impl Paging {
+    pub(super) const PLAIN: Paging =
+        Paging { compression: Compression::None, page_bytes: None, is_column: false };
+
+    /// The same with the size of a column's packed pages, which hold many more rows than plain ones.
+    pub(super) fn for_packed_pages(self) -> Paging {
+        Paging { page_bytes: self.page_bytes.or(self.is_column.then_some(PACKED_COLUMN_PAGE_BYTES)), ..self }
+    }
+
     /// The plain size of a page for rows of about `row_bytes`, beside `overhead_bytes` of directories.
     pub fn page_bytes_for(&self, row_bytes: f64, overhead_bytes: usize) -> usize {
         let least = match self.compression {
             _ if self.page_bytes.is_some() => return self.page_bytes.unwrap_or(BLOCK_BYTES),
             Compression::Zstd => ZSTD_PAGE_BYTES,
             Compression::Lz4 => LZ4_PAGE_BYTES,
-            Compression::None if self.is_column && row_bytes < BLOCK_BYTES as f64 / 4.0 => COLUMN_PAGE_BYTES,
-            Compression::None => BLOCK_BYTES,
+            _ if self.is_column && row_bytes < BLOCK_BYTES as f64 / 4.0 => COLUMN_PAGE_BYTES,
+            _ => BLOCK_BYTES,
         };
         let row_bytes = row_bytes.max(1.0 / 64.0);
         let first = least.max((row_bytes as usize + overhead_bytes).next_multiple_of(BLOCK_BYTES));
@@ -86,11 +105,11 @@ impl Paging {
         self.page_bytes_for(row_bytes, overhead_bytes)
     }
 
-    /// Pushes a plain page, compressed if that saves a block.
+    /// Pushes a page that was in memory, compressed if that saves a block.
     pub fn push(&self, page_schema: &PageSchema, page: &[u8], rows: u64, batch: &mut Batch) -> Result<()> {
         match compress(self.compression, page_schema, page, rows)? {
             Some(compressed) => batch.push_compressed(&compressed, page.len()),
-            None => batch.push(page),
+            None => batch.push_compressed(page, unpacked_bytes(page)),
         }
     }
 
@@ -102,7 +121,7 @@ impl Paging {
         overwrites: &[Overwrite],
         sink: &mut PageSink,
     ) -> Result<()> {
-        if let (PageSink::Stored(batch), Compression::None) = (&mut *sink, self.compression) {
+        if let (PageSink::Stored(batch), false) = (&mut *sink, self.compression.is_whole_page()) {
             apply_overwrites(page, overwrites, &mut batch.room(page.len())?[..page.len()]);
             return batch.seal(page.len());
         }
@@ -133,7 +152,8 @@ impl Paging {
         let mut guess = (rows.len() as f64 * page_bytes as f64 / total_bytes as f64) as usize;
         let mut stored_row_bytes = None;
         while !rows.is_empty() {
-            guess = fit(encoder, &rows, page_bytes, guess);
+            let most = rows.len().min(PAGE_ROWS_MAX).min(encoder.page_schema.rows_max());
+            guess = fit(most, guess, |count| encoder.size(&(rows.start..rows.start + count)) <= page_bytes);
             let mut page = rows.start..rows.start + guess;
             let size_bytes = encoder.size(&page);
             if size_bytes > ROW_BYTES_MAX {
@@ -145,7 +165,7 @@ impl Paging {
             }
             match sink {
                 PageSink::Fresh(pages) => pages.push(Child::FreshPage(encoder.page(&page).into())),
-                PageSink::Stored(batch) if self.compression == Compression::None => {
+                PageSink::Stored(batch) if !self.compression.is_whole_page() => {
                     let size_bytes = encoder.write(&page, batch.room(size_bytes)?);
                     batch.seal(size_bytes)?;
                 }
@@ -196,10 +216,8 @@ impl Paging {
     }
 }
 
-/// How many of `rows` fit in a page: at least one. `guess` is usually right.
-fn fit(encoder: &Encoder, rows: &Range<usize>, page_bytes: usize, guess: usize) -> usize {
-    let most = rows.len().min(PAGE_ROWS_MAX).min(encoder.page_schema.rows_max());
-    let fits = |count: usize| encoder.size(&(rows.start..rows.start + count)) <= page_bytes;
+/// The largest count up to `most` that `fits`, and at least one. `guess` is usually right.
+pub(super) fn fit(most: usize, guess: usize, fits: impl Fn(usize) -> bool) -> usize {
     let (mut good, mut bad) = (1, most + 1);
     let (mut probe, mut step) = (guess.clamp(1, most), 1);
     while good + 1 < bad {

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
+use once_cell::race::OnceBox;
 
 use super::{Definition, Dictionary, Group, Hidden};
+use crate::codec::Codebook;
 use crate::error::Result;
 use crate::limits::ROWS_MAX;
 use crate::store::Pager;
@@ -22,6 +24,8 @@ pub(crate) struct TableState {
     pub trees: Vec<Tree>,
     pub dictionaries: Vec<Arc<Dictionary>>,
     pub hidden: Vec<Hidden>,
+    /// Its hidden codebook, once that has been read.
+    pub loaded_codebook: Arc<OnceBox<Codebook>>,
 }
 
 /// What one of a table's trees holds. Each number is a position in the list of its kind.
@@ -36,7 +40,14 @@ impl TableState {
     pub fn empty(definition: Arc<Definition>) -> TableState {
         let trees = vec![Tree::default(); definition.groups.len()];
         let dictionaries = definition.dictionaries.iter().map(|_| Arc::default()).collect();
-        TableState { definition, rows: 0, trees, dictionaries, hidden: Vec::new() }
+        TableState {
+            definition,
+            rows: 0,
+            trees,
+            dictionaries,
+            hidden: Vec::new(),
+            loaded_codebook: Arc::default(),
+        }
     }
 
     pub fn dictionary_values(&self, pager: &Pager, index: usize) -> Result<&ArrayRef> {
@@ -95,6 +106,13 @@ impl TableState {
         reader.require(trees.iter().all(|tree| tree.rows == rows))?;
         let dictionaries = definition.dictionaries.iter().map(|_| Tree::decode(reader).map(Dictionary::new));
         let dictionaries = dictionaries.collect::<Result<_>>()?;
-        Ok(TableState { definition, rows, trees, dictionaries, hidden: Vec::new() })
+        Ok(TableState {
+            definition,
+            rows,
+            trees,
+            dictionaries,
+            hidden: Vec::new(),
+            loaded_codebook: Arc::default(),
+        })
     }
 }

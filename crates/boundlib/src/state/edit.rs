@@ -5,6 +5,7 @@ use std::sync::Arc;
 use boundlib_io::{BLOCK_BYTES, Extent};
 
 use super::snapshot::{State, as_table, no_member};
+use crate::codec::Grower;
 use crate::error::{Error, Result};
 use crate::limits::MEMBER_NAME_BYTES_MAX;
 use crate::member::{Body, Member, TableState};
@@ -145,6 +146,12 @@ impl Edit {
         }
         self.require_checkpoint();
         self.set(name, member)
+    }
+
+    /// Gives `table` the codebook that pages just written for it need.
+    pub fn keep_codebook(&mut self, table: &mut TableState, grower: &Grower) -> Result<()> {
+        debug_assert!(self.needs_checkpoint());
+        table.keep_codebook(&self.state.pager, grower.codebook(), &mut self.effects.freed)
     }
 
     pub fn free_tree(&mut self, tree: &Tree) -> Result<()> {

@@ -19,7 +19,7 @@ use quick_cache::sync::{Cache, DefaultLifecycle, GuardResult};
 
 use super::meter::{Meter, PoolStats, Tiers};
 use super::{Pointer, checksum};
-use crate::codec::decompress;
+use crate::codec::{decompress, is_packed};
 use crate::error::{Error, Result};
 
 /// What the pool and the allocator spend on an entry.
@@ -74,7 +74,8 @@ fn wrong_kind() -> Error {
 }
 
 pub(super) fn plain<'a>(pointer: &Pointer, stored: Cow<'a, [u8]>) -> Result<Cow<'a, [u8]>> {
-    match pointer.is_compressed() {
+    // A packed page is read as it is.
+    match pointer.is_compressed() && !is_packed(&stored) {
         true => decompress(&stored, pointer.plain_bytes as usize).map(Cow::Owned),
         false => Ok(stored),
     }

@@ -16,7 +16,7 @@ pub(crate) struct Pointer {
     /// The commit that wrote the target. Nothing below it is younger.
     pub born: u64,
     pub stored_bytes: u32,
-    /// More than `stored_bytes` exactly when the target is a compressed page.
+    /// More than `stored_bytes` only for a page that is compressed or packed.
     pub plain_bytes: u32,
 }
 

@@ -84,7 +84,10 @@ pub(crate) fn append(edit: &mut Edit, name: &str, from: &Snapshot, from_name: &s
     let (mut table, source) = (TableState::clone(&*edit.table(name)?), from.table(from_name)?);
     let (ours, theirs) = (table.definition.clone(), &source.state.definition);
     let mut fields = ours.schema().fields().iter().zip(theirs.schema().fields());
+    let codebooks = (table.codebook(edit.pager())?, source.state.codebook(from.pager())?);
     let mut is_alike = ours.declaration.groups == theirs.declaration.groups
+        && ours.declaration.compression == theirs.declaration.compression
+        && (codebooks.0.includes(codebooks.1) || codebooks.1.includes(codebooks.0))
         && fields.all(|(a, b)| {
             a.name() == b.name() && a.data_type() == b.data_type() && (a.is_nullable() || !b.is_nullable())
         });

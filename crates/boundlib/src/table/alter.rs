@@ -97,7 +97,7 @@ pub(crate) fn add_columns(edit: &mut Edit, name: &str, reader: &mut dyn RecordBa
         page_bytes: declaration.page_bytes,
         ..WriteOptions::default()
     };
-    let extra = write::build(edit, name, reader, &options)?;
+    let extra = write::build_beside(edit, name, reader, &options, Some(&table))?;
     if extra.rows != table.rows {
         return Err(Error::Invalid(format!(
             "table {name:?} has {} rows, and the new columns have {}. Give a value for every row.",
@@ -107,12 +107,13 @@ pub(crate) fn add_columns(edit: &mut Edit, name: &str, reader: &mut dyn RecordBa
     let (first, added) = (declaration.column_ids.len(), &extra.definition.declaration);
     let fields: Vec<_> = declaration.schema.fields().iter().chain(added.schema.fields()).cloned().collect();
     declaration.schema = Arc::new(Schema::new_with_metadata(fields, declaration.schema.metadata.clone()));
-    declaration.column_ids.extend(added.column_ids.iter().map(|id| declaration.next_column_id + id));
-    declaration.next_column_id += added.next_column_id;
+    declaration.column_ids.extend(&added.column_ids);
+    declaration.next_column_id = added.next_column_id;
     declaration
         .groups
         .extend(added.groups.iter().map(|group| group.iter().map(|column| first + column).collect()));
     table.definition = Definition::new(declaration)?;
+    table.take_codebook(&extra);
     table.trees.extend(extra.trees);
     table.dictionaries.extend(extra.dictionaries);
     edit.require_checkpoint();
@@ -140,62 +141,59 @@ pub(crate) fn drop_columns(edit: &mut Edit, name: &str, columns: &[&str]) -> Res
     let definition = Definition::new(declaration)?;
 
     let view = edit.view(name, old.clone());
-    let (mut trees, mut dictionaries) = (Vec::new(), Vec::new());
+    let mut table =
+        TableState { definition, trees: Vec::new(), dictionaries: Vec::new(), ..TableState::clone(&old) };
     for (group, tree) in old.definition.groups.iter().zip(&old.trees) {
         let remaining: Vec<usize> = group.columns.iter().copied().filter(|&column| is_kept[column]).collect();
         if remaining.len() == group.columns.len() {
-            trees.push(tree.clone());
+            table.trees.push(tree.clone());
             continue;
         }
         if !remaining.is_empty() {
-            trees.push(reload(edit, &view, remaining, &definition.groups[trees.len()], &mut Ok)?);
+            let group = table.trees.len();
+            table.trees.push(Tree::default());
+            reload(edit, (&view, remaining), (&mut table, group), usize::MAX, &mut Ok)?;
         }
         edit.free_tree(tree)?;
     }
     for (column, is_kept) in old.definition.columns.iter().zip(is_kept) {
         for dictionary in &old.dictionaries[column.dictionaries.clone()] {
-            if is_kept { dictionaries.push(dictionary.clone()) } else { edit.free_tree(&dictionary.tree)? }
+            if is_kept {
+                table.dictionaries.push(dictionary.clone())
+            } else {
+                edit.free_tree(&dictionary.tree)?
+            }
         }
     }
     edit.require_checkpoint();
-    edit.put_table(name, TableState { definition, trees, dictionaries, ..TableState::clone(&old) })
+    edit.put_table(name, table)
 }
 
-/// A new tree of full pages for `group`, from these columns of `table`, each chunk passed through `convert`.
+/// Makes group `group` of `into` afresh, in full pages, from these columns of `table`, each chunk of no more
+/// than `piece_rows` rows passed through `convert`. The tree that was there is not freed.
 pub(crate) fn reload(
     edit: &mut Edit,
-    table: &TableSnapshot,
-    columns: Vec<usize>,
-    group: &Group,
-    convert: &mut dyn FnMut(Chunk) -> Result<Chunk>,
-) -> Result<Tree> {
-    reload_in_pieces(edit, table, columns, group, usize::MAX, convert)
-}
-
-/// The same, with no more than `piece_rows` rows in a chunk.
-pub(super) fn reload_in_pieces(
-    edit: &mut Edit,
-    table: &TableSnapshot,
-    columns: Vec<usize>,
-    group: &Group,
+    (table, columns): (&TableSnapshot, Vec<usize>),
+    (into, group): (&mut TableState, usize),
     piece_rows: usize,
     convert: &mut dyn FnMut(Chunk) -> Result<Chunk>,
-) -> Result<Tree> {
-    let group = Group { columns: (0..columns.len()).collect(), ..group.clone() };
-    let mut trees = [Tree::default()];
-    let mut loader = Loader::new([group].into());
+) -> Result<()> {
+    let alone = Group { columns: (0..columns.len()).collect(), ..into.definition.groups[group].clone() };
+    let mut loaded = TableState { trees: vec![Tree::default()], ..into.clone() };
+    let mut loader = Loader::new([alone].into());
     let mut scan = table.scan_stored(columns);
     while let Some(batch) = scan.next_batch()? {
         for start in (0..batch.num_rows()).step_by(piece_rows) {
             let piece = batch.slice(start, piece_rows.min(batch.num_rows() - start));
             loader.push(
                 edit,
-                &mut trees,
+                &mut loaded,
                 convert(Chunk { rows: piece.num_rows(), columns: piece.columns().to_vec() })?,
             )?;
         }
     }
-    loader.finish(edit, &mut trees)?;
-    let [tree] = trees;
-    Ok(tree)
+    loader.finish(edit, &mut loaded)?;
+    into.take_codebook(&loaded);
+    into.trees[group] = loaded.trees.swap_remove(0);
+    Ok(())
 }

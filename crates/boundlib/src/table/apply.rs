@@ -11,6 +11,7 @@ use super::conform::Chunk;
 use super::loader::Loader;
 use super::rewrite::{self, Update};
 use super::{TableSnapshot, adopt, record};
+use crate::codec::Grower;
 use crate::error::Result;
 use crate::member::TableState;
 use crate::state::Edit;
@@ -32,20 +33,25 @@ impl<'a> Append<'a> {
     /// `chunk` has every column.
     pub fn push(&mut self, chunk: Chunk) -> Result<()> {
         self.table.rows += chunk.rows as u64;
-        self.loader.push(self.edit, &mut self.table.trees, chunk)
+        self.loader.push(self.edit, self.table, chunk)
     }
 
     pub fn finish(self) -> Result<()> {
-        match self.loader.finish(self.edit, &mut self.table.trees)? {
+        match self.loader.finish(self.edit, self.table)? {
             Some(chunk) => record::log_append(self.edit, self.name, self.table, &chunk),
             None => Ok(()),
         }
     }
 }
 
-/// Appends the rows of `source`, which stores them just as `table` does, without decoding its pages.
+/// Appends the rows of `source`, which stores them just as `table` does, without decoding its pages. One's
+/// codebook must include the other's.
 pub(super) fn append_pages(edit: &mut Edit, table: &mut TableState, source: &TableSnapshot) -> Result<()> {
     edit.require_checkpoint();
+    let theirs = source.state.codebook(source.pager())?;
+    if !table.codebook(edit.pager())?.includes(theirs) {
+        edit.keep_codebook(table, &Grower::frozen(theirs))?;
+    }
     for (tree, pages) in table.trees.iter_mut().zip(&source.state.trees) {
         adopt::copy_tree(edit, tree, source.snapshot.pager(), pages).map_err(|error| source.locate(error))?;
     }

@@ -114,10 +114,17 @@ pub(crate) fn drop_unused_categories(edit: &mut Edit, name: &str) -> Result<()> 
             relist(&mut table, index, &values, |_, kept| kept)?;
         }
         let group = &old.definition.groups[place.group];
-        table.trees[place.group] = reload(edit, &view, group.columns.clone(), group, &mut |mut chunk| {
-            chunk.columns[place.slot] = rekey(&chunk.columns[place.slot], declared, &mut new_keys.iter())?;
-            Ok(chunk)
-        })?;
+        reload(
+            edit,
+            (&view, group.columns.clone()),
+            (&mut table, place.group),
+            usize::MAX,
+            &mut |mut chunk| {
+                chunk.columns[place.slot] =
+                    rekey(&chunk.columns[place.slot], declared, &mut new_keys.iter())?;
+                Ok(chunk)
+            },
+        )?;
         edit.free_tree(&old.trees[place.group])?;
         edit.require_checkpoint();
         edit.put_table(name, table)?;

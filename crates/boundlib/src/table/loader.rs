@@ -6,9 +6,11 @@
 use std::sync::Arc;
 
 use super::conform::Chunk;
+use crate::codec::Grower;
 use crate::error::Result;
 use crate::member::PageSink;
-use crate::member::{Group, pages};
+use crate::member::{Group, TableState, pages};
+
 use crate::options::Compression;
 use crate::state::Edit;
 use crate::tree::{Child, Tree};
@@ -31,15 +33,22 @@ pub(super) struct Loader {
     pending_rows: usize,
     rows_max: usize,
     pipeline: Pipeline<Pages>,
-    has_written: bool,
+    /// Made for the first pages that are written.
+    grower: Option<Arc<Grower>>,
 }
 
 impl Loader {
     pub fn new(groups: Arc<[Group]>) -> Self {
         // Each chunk ends a page of every group, so it should hold many of them.
-        let is_compressed = groups.iter().any(|group| group.paging.compression != Compression::None);
-        let page_bytes = groups.iter().filter_map(|group| group.paging.page_bytes).max().unwrap_or(0);
-        let group_bytes = if is_compressed { 8 << 20 } else { 256 << 10 }.max(8 * page_bytes);
+        let least_bytes = |group: &Group| {
+            match group.paging.compression {
+                Compression::Lz4 | Compression::Zstd => 8 << 20,
+                Compression::Packed => 1 << 20,
+                _ => 256 << 10,
+            }
+            .max(8 * group.paging.page_bytes.unwrap_or(0))
+        };
+        let group_bytes = groups.iter().map(least_bytes).max().unwrap_or(0);
         let chunk_bytes = (groups.len() * group_bytes).clamp(CHUNK_BYTES_MIN, CHUNK_BYTES_MAX);
         let rows_max = groups.iter().map(|group| group.page_schema.rows_max()).min().unwrap_or(usize::MAX);
         let (pending, pipeline) = (Vec::new(), Pipeline::new());
@@ -51,99 +60,107 @@ impl Loader {
             pending_rows: 0,
             rows_max,
             pipeline,
-            has_written: false,
+            grower: None,
         }
     }
 
-    pub fn push(&mut self, edit: &mut Edit, trees: &mut [Tree], chunk: Chunk) -> Result<()> {
+    pub fn push(&mut self, edit: &mut Edit, table: &mut TableState, chunk: Chunk) -> Result<()> {
         if chunk.rows == 0 {
             return Ok(());
         }
         // A batch costs memory beyond its values, and holds on to what it was sliced from.
         let size_bytes = chunk.size_bytes() + 64 * chunk.columns.len();
         if size_bytes >= self.chunk_bytes / 2 && !edit.is_replaying() {
-            self.submit_pending(edit, trees)?;
+            self.submit_pending(edit, table)?;
             let rows = chunk.rows.div_ceil(size_bytes.div_ceil(self.chunk_bytes));
             for start in (0..chunk.rows).step_by(rows) {
                 let piece = chunk.slice(start, rows.min(chunk.rows - start));
-                self.submit(edit, trees, piece.size_bytes(), vec![piece])?;
+                self.submit(edit, table, piece.size_bytes(), vec![piece])?;
             }
             return Ok(());
         }
         if self.pending_rows + chunk.rows > self.rows_max {
-            self.submit_pending(edit, trees)?;
+            self.submit_pending(edit, table)?;
         }
         self.pending_bytes += size_bytes;
         self.pending_rows += chunk.rows;
         self.pending.push(chunk);
         // Replay never writes.
         if self.pending_bytes >= self.chunk_bytes && !edit.is_replaying() {
-            self.submit_pending(edit, trees)
+            self.submit_pending(edit, table)
         } else {
             Ok(())
         }
     }
 
-    fn submit_pending(&mut self, edit: &mut Edit, trees: &mut [Tree]) -> Result<()> {
+    fn submit_pending(&mut self, edit: &mut Edit, table: &mut TableState) -> Result<()> {
         let (size_bytes, chunks) =
             (std::mem::take(&mut self.pending_bytes), std::mem::take(&mut self.pending));
         self.pending_rows = 0;
-        if chunks.is_empty() { Ok(()) } else { self.submit(edit, trees, size_bytes, chunks) }
+        if chunks.is_empty() { Ok(()) } else { self.submit(edit, table, size_bytes, chunks) }
     }
 
     fn submit(
         &mut self,
         edit: &mut Edit,
-        trees: &mut [Tree],
+        table: &mut TableState,
         size_bytes: usize,
         chunks: Vec<Chunk>,
     ) -> Result<()> {
         while self.pipeline.is_full() {
-            self.link_next(edit, trees)?;
+            self.link_next(edit, table)?;
         }
-        self.has_written = true;
+        let grower = match &self.grower {
+            Some(grower) => grower.clone(),
+            None => self.grower.insert(table.grower(edit.pager())?).clone(),
+        };
         let sink = PageSink::Stored(edit.batch(size_bytes + size_bytes / 8)?);
         let groups = self.groups.clone();
-        self.pipeline.submit(2 * size_bytes, move || encode(&groups, &Chunk::concat(chunks)?, sink));
+        self.pipeline
+            .submit(2 * size_bytes, move || encode(&groups, &Chunk::concat(chunks)?, Some(&grower), sink));
         Ok(())
     }
 
-    fn link_next(&mut self, edit: &mut Edit, trees: &mut [Tree]) -> Result<()> {
-        for (tree, pages) in trees.iter_mut().zip(self.pipeline.next()?.unwrap_or_default()) {
+    fn link_next(&mut self, edit: &mut Edit, table: &mut TableState) -> Result<()> {
+        for (tree, pages) in table.trees.iter_mut().zip(self.pipeline.next()?.unwrap_or_default()) {
             edit.append_stored(tree, pages)?;
         }
         Ok(())
     }
 
     /// Returns the rows if they were few enough to stay in memory, for the log.
-    pub fn finish(mut self, edit: &mut Edit, trees: &mut [Tree]) -> Result<Option<Chunk>> {
-        if !self.has_written && (self.pending_bytes <= FRESH_BYTES_MAX || edit.is_replaying()) {
+    pub fn finish(mut self, edit: &mut Edit, table: &mut TableState) -> Result<Option<Chunk>> {
+        if self.grower.is_none() && (self.pending_bytes <= FRESH_BYTES_MAX || edit.is_replaying()) {
             if self.pending.is_empty() {
                 return Ok(None);
             }
             let chunk = Chunk::concat(self.pending)?;
-            append_fresh(edit, &self.groups, trees, &chunk)?;
+            append_fresh(edit, &self.groups, &mut table.trees, &chunk)?;
             return Ok(Some(chunk));
         }
-        self.submit_pending(edit, trees)?;
+        self.submit_pending(edit, table)?;
         while !self.pipeline.is_empty() {
-            self.link_next(edit, trees)?;
+            self.link_next(edit, table)?;
+        }
+        if let Some(grower) = self.grower {
+            edit.keep_codebook(table, &grower)?;
         }
         Ok(None)
     }
 }
 
 fn append_fresh(edit: &mut Edit, groups: &[Group], trees: &mut [Tree], chunk: &Chunk) -> Result<()> {
-    let pages = encode(groups, chunk, PageSink::Fresh(Vec::new()))?;
+    let pages = encode(groups, chunk, None, PageSink::Fresh(Vec::new()))?;
     trees.iter_mut().zip(pages).try_for_each(|(tree, pages)| edit.append_fresh(tree, pages))
 }
 
-fn encode(groups: &[Group], chunk: &Chunk, mut sink: PageSink) -> Result<Pages> {
+fn encode(groups: &[Group], chunk: &Chunk, grower: Option<&Grower>, mut sink: PageSink) -> Result<Pages> {
     let counts = groups.iter().map(|group| {
         pages::encode(
             group,
             group.columns.iter().map(|&column| &chunk.columns[column]),
             chunk.rows,
+            grower,
             &mut sink,
         )
     });

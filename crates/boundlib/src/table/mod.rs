@@ -10,10 +10,12 @@ mod conform;
 mod loader;
 mod projection;
 pub(crate) mod record;
+pub(crate) mod repack;
 mod rewrite;
 mod row;
 mod scan;
 mod snapshot;
+mod storage;
 mod take;
 mod widen;
 pub(crate) mod write;
@@ -25,6 +27,7 @@ pub use change::{Missing, UpdateCounts};
 pub use row::{Row, Value};
 pub use scan::Scan;
 pub use snapshot::TableSnapshot;
+pub use storage::ColumnStorage;
 
 use crate::error::Error;
 

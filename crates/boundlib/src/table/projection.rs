@@ -7,6 +7,7 @@ use arrow_schema::{Field, Schema, SchemaRef};
 
 use super::{TableSnapshot, cast};
 use crate::error::{Error, Result};
+use crate::tree::Located;
 
 pub(super) struct Projection {
     pub table: TableSnapshot,
@@ -56,6 +57,12 @@ impl Projection {
     pub fn rows_max(&self) -> usize {
         let groups = &self.table.state.definition.groups;
         self.parts.iter().map(|(group, _)| groups[*group].page_schema.rows_max()).min().unwrap_or(usize::MAX)
+    }
+
+    /// The memory that pages of any of its parts take once they have been read.
+    pub fn held_bytes(&self, list: &[Located]) -> usize {
+        let groups = &self.table.state.definition.groups;
+        groups.first().map_or(0, |group| list.iter().map(|page| group.held_bytes(page)).sum())
     }
 
     /// `arrays` are those of each part, in their storage types.

@@ -10,9 +10,9 @@ use boundlib_io::BLOCK_BYTES;
 
 use super::conform::Chunk;
 use super::loader::FRESH_BYTES_MAX;
-use crate::codec::{Encoder, Overwrite, Patcher};
+use crate::codec::{Codebook, Grower, Overwrite, Patcher, Repacker, is_packed};
 use crate::error::Result;
-use crate::member::{Group, PageSink, TableState, pages};
+use crate::member::{Cutter, Group, PageSink, TableState, pages};
 use crate::state::Edit;
 use crate::store::Pager;
 use crate::tree::{self, Located, Replacement};
@@ -129,7 +129,7 @@ pub(super) fn delete(edit: &mut Edit, table: &mut TableState, ranges: &Arc<[Rang
 /// The replacements for each of the table's groups.
 fn rewrite(
     edit: &mut Edit,
-    table: &TableState,
+    table: &mut TableState,
     touched: Vec<(usize, Vec<Located>)>,
     change: Change,
     is_small: bool,
@@ -162,11 +162,20 @@ fn rewrite(
         }
     }
     let (pager, groups) = (edit.pager().clone(), table.definition.groups.clone());
-    let work = move |job: Job| Ok((job.group, run(&pager, &groups[job.group], &change, job)?));
+    let codebook = table.codebook(&pager)?;
+    let grower = Arc::new(if stays_fresh { Grower::frozen(codebook) } else { Grower::new(codebook) });
+    let (before, shared) = (table.clone(), grower.clone());
+    let work = move |job: Job| {
+        let books = (before.codebook(&pager)?, &*shared);
+        Ok((job.group, run(&pager, &groups[job.group], books, &change, job)?))
+    };
     let results = match stays_fresh {
         true => jobs.into_iter().map(|(_, job)| work(job)).collect::<Result<_>>()?,
         false => workers::map(jobs, work)?,
     };
+    if edit.needs_checkpoint() {
+        edit.keep_codebook(table, &grower)?;
+    }
     let mut replacements: Vec<Vec<Replacement>> = table.trees.iter().map(|_| Vec::new()).collect();
     for (group, found) in results {
         replacements[group].extend(found);
@@ -174,7 +183,13 @@ fn rewrite(
     Ok(replacements)
 }
 
-fn run(pager: &Pager, group: &Group, change: &Change, job: Job) -> Result<Vec<Replacement>> {
+fn run(
+    pager: &Pager,
+    group: &Group,
+    (codebook, grower): (&Codebook, &Grower),
+    change: &Change,
+    job: Job,
+) -> Result<Vec<Replacement>> {
     let (list, pointers) = (&job.list, tree::stored(&job.list));
     let (pooled, fetched);
     let plain: Vec<Cow<[u8]>> = if let PageSink::Fresh(_) = job.sink {
@@ -195,38 +210,45 @@ fn run(pager: &Pager, group: &Group, change: &Change, job: Job) -> Result<Vec<Re
     });
     let patches: Vec<Option<Vec<Overwrite>>> = patches.collect::<Result<_>>()?;
 
-    // The pages that can't be patched are decoded, changed and cut again.
+    let repacked = match change {
+        Change::Update(update) => repack(group, (codebook, grower), (list, &plain), update)?,
+        Change::Delete(_) => vec![None; list.len()],
+    };
+
+    // The other pages are decoded, changed and cut again.
     let (rest, rest_plain): (Vec<Located>, Vec<&[u8]>) = (0..list.len())
-        .filter(|&index| patches[index].is_none())
+        .filter(|&index| patches[index].is_none() && repacked[index].is_none())
         .map(|index| (list[index].clone(), &plain[index][..]))
         .unzip();
-    let (columns, kept) = changed(group, &rest, &rest_plain, change)?;
-    let encoder = Encoder::new(&group.page_schema, &columns)?;
-    let page_bytes = group.paging.page_bytes_of(&encoder, &(0..kept.iter().sum()));
-
+    let (columns, kept) = changed(group, codebook, &rest, &rest_plain, change)?;
     let (mut sink, mut kept, mut spans) = (job.sink, kept.into_iter(), Vec::new());
-    let (mut index, mut start) = (0, 0);
+    // New values that stay in memory are packed by the next checkpoint, which may add them to the codebook.
     let is_delete = matches!(change, Change::Delete(_));
-    for run in list.chunk_by(|a, b| is_delete && a.rows.end == b.rows.start) {
-        sink.aim(job.homes[index]);
-        let counts = if let Some(overwrites) = &patches[index] {
-            group.paging.push_patched(
-                &group.page_schema,
-                (&plain[index], run[0].row_count()),
-                overwrites,
-                &mut sink,
-            )?;
-            vec![run[0].row_count()]
-        } else {
-            let rows = start..start + kept.by_ref().take(run.len()).sum::<usize>();
-            let old_bytes = run[0].child.plain_bytes().next_multiple_of(BLOCK_BYTES);
-            start = rows.end;
-            let page_bytes = old_bytes.clamp(page_bytes, 2 * page_bytes);
-            group.paging.cut(&encoder, rows, page_bytes, run.len() == 1, &mut sink)?
-        };
-        spans.push((run[0].rows.start..run[run.len() - 1].rows.end, counts));
-        index += run.len();
-    }
+    let grower = (is_delete || matches!(sink, PageSink::Stored(_))).then_some(grower);
+    Cutter::with(group, &Vec::from_iter(&columns), grower, |cutter| {
+        let (mut index, mut start) = (0, 0);
+        for run in list.chunk_by(|a, b| is_delete && a.rows.end == b.rows.start) {
+            sink.aim(job.homes[index]);
+            let mut counts = vec![run[0].row_count()];
+            if let Some(overwrites) = &patches[index] {
+                group.paging.push_patched(
+                    &group.page_schema,
+                    (&plain[index], counts[0]),
+                    overwrites,
+                    &mut sink,
+                )?;
+            } else if let Some(page) = &repacked[index] {
+                sink.push_packed(page)?;
+            } else {
+                let rows = start..start + kept.by_ref().take(run.len()).sum::<usize>();
+                start = rows.end;
+                counts = cutter.cut(rows, (run.len() == 1).then(|| group.held_bytes(&run[0])), &mut sink)?;
+            }
+            spans.push((run[0].rows.start..run[run.len() - 1].rows.end, counts));
+            index += run.len();
+        }
+        Ok(())
+    })?;
     let mut children = sink.finish()?.into_iter();
     let replacements = spans.into_iter().map(|(rows, counts)| Replacement {
         rows,
@@ -235,9 +257,45 @@ fn run(pager: &Pager, group: &Group, change: &Change, job: Job) -> Result<Vec<Re
     Ok(replacements.collect())
 }
 
+/// For each packed page that still fits its blocks afterwards, the page with just the updated columns packed anew.
+fn repack(
+    group: &Group,
+    (codebook, grower): (&Codebook, &Grower),
+    (list, bytes): (&[Located], &[Cow<[u8]>]),
+    update: &Update,
+) -> Result<Vec<Option<Vec<u8>>>> {
+    let mut repacked = vec![None; list.len()];
+    let packed: Vec<usize> = (0..list.len()).filter(|&index| is_packed(&bytes[index])).collect();
+    if packed.is_empty() {
+        return Ok(repacked);
+    }
+    let (list, bytes): (Vec<Located>, Vec<&[u8]>) =
+        packed.iter().map(|&index| (list[index].clone(), &bytes[index][..])).unzip();
+    let slots: Vec<usize> = update.values_of(group).map(|(slot, _)| slot).collect();
+    let (old, pieces) =
+        (pages::decode(&group.page_schema, codebook, &slots, &list, &bytes)?, updated_pieces(&list, update));
+    let columns = update
+        .values_of(group)
+        .zip(&old)
+        .map(|((slot, values), old)| Ok((slot, group.column_ids[slot], assemble(&[old, values], &pieces)?)));
+    Repacker::with(&group.page_schema, &columns.collect::<Result<Vec<_>>>()?, grower, |repacker| {
+        let mut start = 0;
+        for ((page, bytes), index) in list.iter().zip(bytes).zip(packed) {
+            let changed: Vec<usize> =
+                update.within(page).map(|at| (update.rows[at] - page.rows.start) as usize).collect();
+            let rows = start..start + page.row_count() as usize;
+            start = rows.end;
+            repacked[index] =
+                repacker.repack(bytes, rows, &changed, bytes.len().next_multiple_of(BLOCK_BYTES))?;
+        }
+        Ok(repacked)
+    })
+}
+
 /// The pages' rows after the change, and how many of them come from each page.
 fn changed(
     group: &Group,
+    codebook: &Codebook,
     list: &[Located],
     plain: &[&[u8]],
     change: &Change,
@@ -245,10 +303,14 @@ fn changed(
     if list.is_empty() {
         return Ok(Default::default());
     }
-    let mut columns = pages::decode(&group.page_schema, list, plain)?;
+    let mut columns =
+        pages::decode(&group.page_schema, codebook, &group.page_schema.all_slots(), list, plain)?;
     let kept = match change {
         Change::Update(update) => {
-            apply_update(&mut columns, group, list, update)?;
+            let pieces = updated_pieces(list, update);
+            for (slot, values) in update.values_of(group) {
+                columns[slot] = assemble(&[&columns[slot], values], &pieces)?;
+            }
             list.iter().map(|page| page.row_count() as usize).collect()
         }
         Change::Delete(ranges) => apply_delete(&mut columns, list, ranges)?,
@@ -267,7 +329,8 @@ fn assemble(sources: &[&ArrayRef], pieces: &[(usize, Range<usize>)]) -> Result<A
     Ok(make_array(out.freeze()))
 }
 
-fn apply_update(columns: &mut [ArrayRef], group: &Group, list: &[Located], update: &Update) -> Result<()> {
+/// The rows of the pages after the update, as ranges of their old rows and of the update's values.
+fn updated_pieces(list: &[Located], update: &Update) -> Vec<(usize, Range<usize>)> {
     let (old, new) = (0, 1);
     let mut pieces: Vec<(usize, Range<usize>)> = Vec::new();
     let (mut page_at, mut done) = (0, 0);
@@ -283,10 +346,7 @@ fn apply_update(columns: &mut [ArrayRef], group: &Group, list: &[Located], updat
         page_at += page.row_count() as usize;
     }
     pieces.push((old, done..page_at));
-    for (slot, values) in update.values_of(group) {
-        columns[slot] = assemble(&[&columns[slot], values], &pieces)?;
-    }
-    Ok(())
+    pieces
 }
 
 /// Returns the rows that each page keeps.

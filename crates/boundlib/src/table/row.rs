@@ -5,9 +5,10 @@ use arrow_array::types::{Float16Type, Float32Type, Float64Type, Int32Type, Int64
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType};
 use arrow_schema::{DataType, SchemaRef};
 use boundlib_io::SharedBytes;
+use once_cell::race::OnceBox;
 
 use super::{TableSnapshot, out_of_range};
-use crate::codec::{Cell, Decoder, PageSchema, PageView, Part};
+use crate::codec::{Cell, Codebook, Decoder, PageSchema, PageView, Part};
 use crate::error::{Error, Result};
 use crate::tree::{self, Located};
 
@@ -40,6 +41,8 @@ pub struct Row {
     /// The first group's page stands apart, so that the usual row takes no allocation.
     first_page: Option<RowPage>,
     later_pages: Vec<RowPage>,
+    /// For each column, its packed text once `get` has unpacked it.
+    texts: OnceBox<Vec<OnceBox<Vec<u8>>>>,
 }
 
 impl Row {
@@ -69,7 +72,7 @@ impl Row {
             }
         };
         let (first_page, later_pages) = read().map_err(|error| table.locate(error))?;
-        Ok(Row { table, number, first_page, later_pages })
+        Ok(Row { table, number, first_page, later_pages, texts: OnceBox::new() })
     }
 
     pub fn schema(&self) -> &SchemaRef {
@@ -79,9 +82,22 @@ impl Row {
     /// The value of the `column`th column. A dictionary column gives its value, not its key.
     #[inline]
     pub fn get(&self, column: usize) -> Result<Value<'_>> {
-        let value = self
-            .find(column)
-            .and_then(|(page_schema, _, view, index)| self.value(column, page_schema, &view, index));
+        let value = self.find(column).and_then(|(page_schema, slot, view, index)| {
+            let cell = match view.cell(page_schema, slot, index, self.codebook()?)? {
+                Cell::Coded(symbols, codes) => {
+                    let texts = self.texts.get_or_init(|| {
+                        Box::new(self.schema().fields().iter().map(|_| OnceBox::new()).collect())
+                    });
+                    Cell::Bytes(texts[column].get_or_init(|| {
+                        let mut text = Vec::new();
+                        symbols.expand(codes, &mut text);
+                        Box::new(text)
+                    }))
+                }
+                cell => cell,
+            };
+            self.value(column, cell)
+        });
         value.map_err(|error| self.locate(error))
     }
 
@@ -90,7 +106,8 @@ impl Row {
     #[inline]
     pub fn for_each(&self, mut visit: impl FnMut(usize, Value<'_>)) -> Result<()> {
         let columns = &self.table.state.definition.columns;
-        let mut column = 0;
+        let (codebook, mut column, mut text) =
+            (self.codebook().map_err(|error| self.locate(error))?, 0, Vec::new());
         for run in columns.chunk_by(|a, b| a.group == b.group) {
             let (page_schema, _, view, index) = self.find(column).map_err(|error| self.locate(error))?;
             for place in run {
@@ -101,7 +118,17 @@ impl Row {
                     {
                         Value::Int(bits as i64)
                     }
-                    _ => self.value(column, page_schema, &view, index).map_err(|error| self.locate(error))?,
+                    _ => {
+                        let cell = match view.cell(page_schema, place.slot, index, codebook) {
+                            Ok(Cell::Coded(symbols, codes)) => {
+                                text.clear();
+                                symbols.expand(codes, &mut text);
+                                Ok(Cell::Bytes(&text))
+                            }
+                            cell => cell,
+                        };
+                        cell.and_then(|cell| self.value(column, cell)).map_err(|error| self.locate(error))?
+                    }
                 };
                 visit(column, value);
                 column += 1;
@@ -115,7 +142,7 @@ impl Row {
         let decode = || {
             let (page_schema, slot, view, index) = self.find(column)?;
             let slots = [slot];
-            let mut decoder = Decoder::new(page_schema, &slots, 1, 0)?;
+            let mut decoder = Decoder::new(page_schema, self.codebook()?, &slots, 1, 0)?;
             decoder.append(&[Part::new(view, index..index + 1)])?;
             self.table.raise(column, decoder.finish()?.swap_remove(0))
         };
@@ -145,19 +172,19 @@ impl Row {
     }
 
     #[inline]
-    fn value<'a>(
-        &'a self,
-        column: usize,
-        page_schema: &PageSchema,
-        view: &PageView<'a>,
-        index: usize,
-    ) -> Result<Value<'a>> {
+    fn codebook(&self) -> Result<&Codebook> {
+        self.table.state.codebook(self.table.pager())
+    }
+
+    #[inline]
+    fn value<'a>(&'a self, column: usize, cell: Cell<'a>) -> Result<Value<'a>> {
         let place = &self.table.state.definition.columns[column];
-        let value = match view.cell(page_schema, place.slot, index)? {
+        let value = match cell {
             Cell::Null => Value::Null,
             Cell::Bool(value) => Value::Bool(value),
             Cell::Bytes(bytes) => from_bytes(&place.storage, bytes)?,
-            Cell::Nested => Value::Other,
+            Cell::Word(word) => from_word(&place.storage, word),
+            Cell::Nested | Cell::Coded(..) => Value::Other,
         };
         let key = match value {
             Value::Int(key) if !place.dictionaries.is_empty() => key as usize,
@@ -168,29 +195,34 @@ impl Row {
     }
 }
 
+/// `word` is an integer's value, or a float's bits.
+#[inline]
+fn from_word(data_type: &DataType, word: u64) -> Value<'static> {
+    use DataType::*;
+    match data_type {
+        Int8 | Int16 | Int32 | Int64 | Date32 | Date64 | Time32(_) | Time64(_) | Timestamp(..)
+        | Duration(_) => Value::Int(word as i64),
+        UInt8 | UInt16 | UInt32 | UInt64 => Value::UInt(word),
+        Float64 => Value::Float(f64::from_bits(word)),
+        Float32 => Value::Float(f32::from_bits(word as u32).into()),
+        Float16 => Value::Float(<Float16Type as ArrowPrimitiveType>::Native::from_bits(word as u16).into()),
+        _ => Value::Other,
+    }
+}
+
 #[inline]
 fn from_bytes<'a>(data_type: &DataType, bytes: &'a [u8]) -> Result<Value<'a>> {
     use DataType::*;
-    let unsigned = || match *bytes {
-        [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]),
-        _ => bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)),
-    };
-    Ok(match data_type {
-        Float64 => Value::Float(f64::from_bits(unsigned())),
-        Float32 => Value::Float(f32::from_bits(unsigned() as u32).into()),
-        Float16 => {
-            Value::Float(<Float16Type as ArrowPrimitiveType>::Native::from_bits(unsigned() as u16).into())
-        }
-        Int8 | Int16 | Int32 | Int64 | Date32 | Date64 | Time32(_) | Time64(_) | Timestamp(..)
-        | Duration(_) => {
-            let unused_bits = 64 - 8 * bytes.len();
-            Value::Int((unsigned() << unused_bits) as i64 >> unused_bits)
-        }
-        UInt8 | UInt16 | UInt32 | UInt64 => Value::UInt(unsigned()),
-        Utf8 | LargeUtf8 => {
+    Ok(match (data_type, bytes) {
+        (Utf8 | LargeUtf8, _) => {
             Value::Str(str::from_utf8(bytes).map_err(|_| Error::corrupt("a string is not UTF-8"))?)
         }
-        Binary | LargeBinary | FixedSizeBinary(_) => Value::Bytes(bytes),
+        (Binary | LargeBinary | FixedSizeBinary(_), _) => Value::Bytes(bytes),
+        (_, &[a, b, c, d, e, f, g, h]) => from_word(data_type, u64::from_le_bytes([a, b, c, d, e, f, g, h])),
+        (_, [.., last]) if bytes.len() < 8 => {
+            let sign = if *last >= 0x80 && !data_type.is_unsigned_integer() { u64::MAX } else { 0 };
+            from_word(data_type, bytes.iter().rev().fold(sign, |word, &byte| word << 8 | u64::from(byte)))
+        }
         _ => Value::Other,
     })
 }

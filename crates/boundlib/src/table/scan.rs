@@ -179,7 +179,9 @@ fn read(projection: &Projection, work: &Work) -> Result<RecordBatch> {
     let rows = (work.rows.end - work.rows.start) as usize;
     let in_work = |error: Error| error.in_rows(work.rows.clone());
     let pointers = work.lists.iter().map(|list| tree::stored(list)).collect::<Vec<_>>().concat();
-    let is_pooled = work.plain_bytes <= POOLED_BYTES_MAX * work.lists.len();
+    let held_bytes: Vec<usize> = work.lists.iter().map(|list| projection.held_bytes(list)).collect();
+    let is_pooled = held_bytes.iter().sum::<usize>() <= POOLED_BYTES_MAX * work.lists.len();
+    let codebook = projection.table.state.codebook(pager)?;
     // What isn't cached is read all at once, to keep the device's queue deep.
     let all = (!is_pooled && !pager.is_cached(&pointers))
         .then(|| pager.fetch(&pointers, false))
@@ -187,15 +189,15 @@ fn read(projection: &Projection, work: &Work) -> Result<RecordBatch> {
         .map_err(in_work)?;
     let mut next = 0;
     let mut arrays: Vec<Vec<ArrayRef>> = Vec::with_capacity(work.lists.len());
-    for ((group, slots), list) in projection.parts.iter().zip(&work.lists) {
+    for (((group, slots), list), held_bytes) in projection.parts.iter().zip(&work.lists).zip(held_bytes) {
         let page_schema = &definition.groups[*group].page_schema;
         let plain_bytes = pages::plain_bytes(list);
         // Part of a page is part of its bytes.
         let listed_rows: u64 = list.iter().map(Located::row_count).sum();
         let wanted_bytes = (plain_bytes as f64 * rows as f64 / listed_rows.max(1) as f64) as usize;
-        let mut decoder =
-            Decoder::new(page_schema, slots, rows, wanted_bytes.min(plain_bytes)).map_err(in_work)?;
-        for step in list.chunks(step_pages(list, plain_bytes)) {
+        let mut decoder = Decoder::new(page_schema, codebook, slots, rows, wanted_bytes.min(plain_bytes))
+            .map_err(in_work)?;
+        for step in list.chunks(step_pages(list, held_bytes)) {
             if is_pooled {
                 pages::append(&mut decoder, page_schema, step, &tree::load_pages(pager, step)?, &work.rows)?;
             } else if let Some(all) = &all {
@@ -223,11 +225,11 @@ fn read(projection: &Projection, work: &Work) -> Result<RecordBatch> {
     projection.batch(&arrays, rows).map_err(in_work)
 }
 
-fn step_pages(list: &[Located], plain_bytes: usize) -> usize {
+fn step_pages(list: &[Located], held_bytes: usize) -> usize {
     let block = |located: &Located| located.child.pointer().map(|pointer| pointer.block);
     let descents = list.windows(2).filter(|pair| block(&pair[0]) > block(&pair[1])).count();
     let step_bytes = if descents * 8 > list.len() { SHUFFLED_STEP_BYTES } else { STEP_BYTES };
-    (list.len() * step_bytes / plain_bytes.max(1)).max(1)
+    (list.len() * step_bytes / held_bytes.max(1)).max(1)
 }
 
 impl Iterator for Scan {

@@ -123,7 +123,7 @@ impl TableSnapshot {
         Ok(self.snapshot.after_fork()?.map(|snapshot| self.on(snapshot)))
     }
 
-    fn here(&self) -> Result<TableSnapshot> {
+    pub(super) fn here(&self) -> Result<TableSnapshot> {
         Ok(self.after_fork()?.unwrap_or_else(|| self.clone()))
     }
 

@@ -11,7 +11,7 @@ use super::out_of_range;
 use super::projection::Projection;
 use crate::error::Result;
 use crate::interrupt;
-use crate::member::pages;
+
 use crate::tree::Located;
 use crate::workers;
 use gather::gather;
@@ -33,12 +33,12 @@ pub(super) fn take(projection: &Arc<Projection>, rows: &[u64]) -> Result<Vec<Rec
     }
     let sorted: Vec<u64> = order.iter().map(|pair| pair.0).collect();
     let lists = locate(projection, &sorted)?;
-    if lists.iter().map(|list| pages::plain_bytes(list)).sum::<usize>() <= ROUND_BYTES {
+    if lists.iter().map(|list| projection.held_bytes(list)).sum::<usize>() <= ROUND_BYTES {
         return gather(projection, lists, &order, rows);
     }
 
     let mut batches = Vec::new();
-    for round in rounds(&lists, &sorted) {
+    for round in rounds(projection, &lists, &sorted) {
         let rows = &sorted[round];
         let within = |list: &Vec<Located>| {
             let first = list.partition_point(|page| page.rows.end <= rows[0]);
@@ -80,9 +80,12 @@ fn locate(projection: &Arc<Projection>, sorted: &[u64]) -> Result<Vec<Vec<Locate
 }
 
 /// Splits sorted rows so that each part's pages fit in a round.
-fn rounds(lists: &[Vec<Located>], sorted: &[u64]) -> Vec<Range<usize>> {
-    let mut starts: Vec<(u64, usize)> =
-        lists.iter().flatten().map(|page| (page.rows.start, page.child.plain_bytes())).collect();
+fn rounds(projection: &Projection, lists: &[Vec<Located>], sorted: &[u64]) -> Vec<Range<usize>> {
+    let mut starts: Vec<(u64, usize)> = lists
+        .iter()
+        .flatten()
+        .map(|page| (page.rows.start, projection.held_bytes(std::slice::from_ref(page))))
+        .collect();
     starts.sort_unstable();
     let (mut cuts, mut size_bytes) = (vec![0], 0);
     for (row, page_bytes) in starts {

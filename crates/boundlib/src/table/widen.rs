@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, FieldRef, Metadata, Schema};
 
-use super::alter::reload_in_pieces;
+use super::alter::reload;
 use super::cast;
 use super::conform::Chunk;
 use crate::error::Result;
@@ -90,8 +90,9 @@ pub(super) fn widen(
     table.definition = Definition::new(Declaration { schema, ..old.definition.declaration.clone() })?;
 
     let view = edit.view(name, old.clone());
-    for (group, tree) in table.definition.groups.iter().zip(&mut table.trees) {
-        let storage = |column: usize| &table.definition.columns[column].storage;
+    let definition = table.definition.clone();
+    for (index, group) in definition.groups.iter().enumerate() {
+        let storage = |column: usize| &definition.columns[column].storage;
         if group.columns.iter().all(|&column| storage(column) == &old.definition.columns[column].storage) {
             continue;
         }
@@ -102,8 +103,8 @@ pub(super) fn widen(
                 chunk.columns.iter().zip(&targets).map(|(array, to)| cast::lower(array, to, &mut []));
             Ok(Chunk { columns: columns.collect::<Result<_>>()?, rows: chunk.rows })
         };
-        let wide = reload_in_pieces(edit, &view, group.columns.clone(), group, PIECE_ROWS, &mut lower)?;
-        edit.free_tree(&std::mem::replace(tree, wide))?;
+        reload(edit, (&view, group.columns.clone()), (table, index), PIECE_ROWS, &mut lower)?;
+        edit.free_tree(&old.trees[index])?;
     }
     edit.require_checkpoint();
     Ok(())

@@ -40,9 +40,21 @@ pub(crate) fn build(
     reader: &mut dyn RecordBatchReader,
     options: &WriteOptions,
 ) -> Result<TableState> {
+    build_beside(edit, name, reader, options, None)
+}
+
+/// The same, as more columns for `beside`: they go on from its column ids, and add to its codebook.
+pub(super) fn build_beside(
+    edit: &mut Edit,
+    name: &str,
+    reader: &mut dyn RecordBatchReader,
+    options: &WriteOptions,
+    beside: Option<&TableState>,
+) -> Result<TableState> {
     let incoming = reader.schema();
     let schema = declared_schema(&incoming, options)?;
-    let is_scratch = edit.state.origin.is_temporary && options.compression == Compression::None;
+    let compression = chosen(edit, options.compression);
+    let is_scratch = edit.state.origin.is_temporary && compression == Compression::None;
     let page_bytes = page_bytes(options)?.or(is_scratch.then_some(TEMPORARY_PAGE_BYTES));
     let mut batches = batches(reader);
     let mut head = Vec::new();
@@ -51,16 +63,29 @@ pub(crate) fn build(
         let Some(batch) = batches.next() else { break };
         head.push(batch?);
     }
-    let count = schema.fields().len() as u64;
+    let first_id = beside.map_or(0, |table| table.definition.declaration.next_column_id);
+    let next_column_id = first_id + schema.fields().len() as u64;
     let (layout, groups) = group_columns(name, &schema, &options.layout, head.last())?;
-    let (column_ids, compression) = ((0..count).collect(), options.compression);
+    let column_ids = (first_id..next_column_id).collect();
     let declaration =
-        Declaration { schema, column_ids, next_column_id: count, groups, layout, compression, page_bytes };
+        Declaration { schema, column_ids, next_column_id, groups, layout, compression, page_bytes };
     // The log has no record for a new table.
     edit.require_checkpoint();
     let mut table = TableState::empty(Definition::new(declaration)?);
+    if let Some(beside) = beside {
+        table.take_codebook(beside);
+    }
     load(edit, name, &mut table, &incoming, &mut head.into_iter().map(Ok).chain(batches))?;
     Ok(table)
+}
+
+/// What `compression` means in this library.
+pub(super) fn chosen(edit: &Edit, compression: Compression) -> Compression {
+    match compression {
+        Compression::Auto if edit.state.origin.is_temporary => Compression::None,
+        Compression::Auto => Compression::Packed,
+        chosen => chosen,
+    }
 }
 
 /// Appends to a table in the catalog, and returns the number of rows added.

@@ -7,6 +7,7 @@ use boundlib::arrow_array::cast::AsArray;
 use boundlib::arrow_array::types::{Int32Type, Int64Type};
 use boundlib::arrow_array::{
     ArrayRef, BinaryArray, DictionaryArray, Int64Array, RecordBatch, RecordBatchIterator, RecordBatchReader,
+    StringArray,
 };
 use boundlib::{Library, MemberKind, Result, Snapshot};
 
@@ -21,6 +22,8 @@ pub type Model = BTreeMap<String, Content>;
 
 /// Tables with this prefix have a dictionary column too.
 pub const TAGGED: &str = "tagged";
+/// Tables with this prefix have text that makes their rows worth packing, and their codebooks grow.
+pub const NOTED: &str = "noted";
 
 /// Stands for the id of a row whose values disagree.
 const GARBLED: i64 = i64::MIN;
@@ -43,6 +46,10 @@ fn tag(id: i64) -> &'static str {
     ["red", "green", "blue", "black", "white"][(id as usize / 16) % 5]
 }
 
+fn note(id: i64) -> String {
+    format!("{:>200}", id / 8)
+}
+
 pub fn batch(name: &str, ids: &[i64]) -> RecordBatch {
     let mut columns: Vec<(&str, ArrayRef)> = vec![
         ("id", Arc::new(Int64Array::from(ids.to_vec()))),
@@ -51,6 +58,9 @@ pub fn batch(name: &str, ids: &[i64]) -> RecordBatch {
     if name.starts_with(TAGGED) {
         let tags: DictionaryArray<Int32Type> = ids.iter().map(|&id| tag(id)).collect();
         columns.push(("tag", Arc::new(tags)));
+    }
+    if name.starts_with(NOTED) {
+        columns.push(("note", Arc::new(StringArray::from_iter_values(ids.iter().map(|&id| note(id))))));
     }
     RecordBatch::try_from_iter(columns).unwrap()
 }
@@ -64,8 +74,10 @@ pub fn ids_of(batch: &RecordBatch) -> Vec<i64> {
     let mut ids = batch["id"].as_primitive::<Int64Type>().values().to_vec();
     let payloads = batch.column_by_name("payload").map(|column| column.as_binary::<i32>());
     let tags = batch.column_by_name("tag").map(|column| column.as_dictionary::<Int32Type>());
+    let notes = batch.column_by_name("note").map(|column| column.as_string::<i32>());
     for (row, id) in ids.iter_mut().enumerate() {
         if payloads.is_some_and(|payloads| payloads.value(row) != payload(*id))
+            || notes.is_some_and(|notes| notes.value(row) != note(*id))
             || tags.is_some_and(|tags| {
                 tags.values().as_string::<i32>().value(tags.key(row).unwrap()) != tag(*id)
             })

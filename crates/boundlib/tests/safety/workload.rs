@@ -5,7 +5,7 @@ use std::ops::Range;
 use boundlib::{Compression, Error, IfExists, Layout, Library, Result, WriteOptions};
 use fastrand::Rng;
 
-use crate::model::{Content, Model, TAGGED, batch, noise, stream};
+use crate::model::{Content, Model, NOTED, TAGGED, batch, noise, stream};
 
 #[derive(Clone, Debug)]
 pub enum Change {
@@ -64,7 +64,10 @@ impl Workload {
         if self.random.u32(..100) < self.small_percent {
             return self.small(name, rows);
         }
-        let twin = if name.starts_with(TAGGED) { "tagged twin" } else { "plain" }.to_owned();
+        let twin = [TAGGED, NOTED]
+            .iter()
+            .find(|prefix| name.starts_with(**prefix))
+            .map_or("plain".into(), |prefix| format!("{prefix} twin"));
         match self.random.u8(..16) {
             0..=2 => self.write(),
             3 | 4 => Change::Blob("blob".into(), self.random.u64(..), self.random.usize(..9000)),
@@ -79,9 +82,10 @@ impl Workload {
     }
 
     fn write(&mut self) -> Change {
-        let name = ["plain", "plain", "other", TAGGED][self.random.usize(..4)];
+        let name = ["plain", "plain", "other", TAGGED, NOTED, NOTED][self.random.usize(..6)];
         let layout = if self.random.u8(..3) == 0 { Layout::Columns } else { Layout::Rows };
-        let compression = if self.random.u8(..6) == 0 { Compression::Lz4 } else { Compression::None };
+        let compression =
+            [Compression::Lz4, Compression::None, Compression::Packed][self.random.usize(..6).min(2)];
         Change::Write(name.into(), self.ids(40), layout, compression)
     }
 

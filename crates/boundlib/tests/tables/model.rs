@@ -148,7 +148,8 @@ fn run(seed: u64) {
     let layouts = [Layout::Rows, Layout::Columns, Layout::Groups(vec![vec![fields[0].name().clone()]])];
     let mut options = WriteOptions::default();
     options.layout = layouts[random.usize(..3)].clone();
-    options.compression = [Compression::None, Compression::Lz4, Compression::Zstd][random.usize(..3)];
+    options.compression = [Compression::None, Compression::Lz4, Compression::Zstd, Compression::Packed]
+        [random.usize(..6).min(3)];
     options.page_bytes = [None, Some(4096), Some(16_384)][random.usize(..3)];
     let rows = [0, 50, 1500][random.usize(..3)];
     let first = batch(random, &fields, rows);

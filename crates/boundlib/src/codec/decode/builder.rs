@@ -9,9 +9,10 @@ use arrow_schema::DataType;
 use super::build;
 use crate::codec::bits::Ends;
 use crate::codec::output::Output;
-use crate::codec::physical::Physical;
+use crate::codec::packed::{Form, Header, Unpacker};
+use crate::codec::physical::{Number, Physical};
 use crate::codec::unchecked::ascii_strings;
-use crate::codec::view::{malformed, read_child, read_validity};
+use crate::codec::view::{malformed, read_child};
 use crate::error::{Error, Result};
 use crate::wire::Reader;
 
@@ -72,6 +73,23 @@ impl Offsets {
         }
         Ok(span)
     }
+
+    /// Adds ends that count from the last one before them.
+    #[inline]
+    fn append_relative(&mut self, ends: &[u32]) -> Result<()> {
+        let before = self.total;
+        self.total += ends.last().map_or(0, |&end| end as usize);
+        if self.large {
+            let slots = self.bytes.extend(8 * ends.len())?.as_chunks_mut().0.iter_mut();
+            slots.zip(ends).for_each(|(slot, &end)| *slot = (before as u64 + u64::from(end)).to_le_bytes());
+        } else if self.total <= i32::MAX as usize {
+            let slots = self.bytes.extend(4 * ends.len())?.as_chunks_mut().0.iter_mut();
+            slots.zip(ends).for_each(|(slot, &end)| *slot = (before as u32).wrapping_add(end).to_le_bytes());
+        } else {
+            return Err(too_many());
+        }
+        Ok(())
+    }
 }
 
 pub(super) struct Builder {
@@ -83,7 +101,7 @@ pub(super) struct Builder {
 enum Body {
     Null,
     Bool(BooleanBufferBuilder),
-    Fixed { width: usize, values: Output },
+    Fixed { width: usize, number: Number, values: Output },
     Bytes { offsets: Offsets, values: Output },
     List { offsets: Offsets, child: Box<Builder> },
     FixedList { length: usize, child: Box<Builder> },
@@ -93,20 +111,22 @@ enum Body {
 }
 
 impl Builder {
-    /// A builder for about `rows` values, which take about `plain_bytes` in their pages.
-    pub fn new(physical: &Physical, rows: usize, plain_bytes: usize) -> Result<Builder> {
+    /// A builder for about `rows` values, which take about `plain_bytes` in their pages. Strings start with
+    /// `text_bytes` of room.
+    pub fn new(physical: &Physical, rows: usize, plain_bytes: usize, text_bytes: usize) -> Result<Builder> {
         let rows = rows.min(plain_bytes.saturating_mul(8));
-        let boxed = |physical, rows| Builder::new(physical, rows, plain_bytes).map(Box::new);
+        let boxed = |physical, rows| Builder::new(physical, rows, plain_bytes, plain_bytes).map(Box::new);
         let body = match physical {
             Physical::Null => Body::Null,
             Physical::Bool => Body::Bool(BooleanBufferBuilder::new(rows)),
-            &Physical::Fixed { width, .. } => Body::Fixed {
+            &Physical::Fixed { width, number } => Body::Fixed {
                 width,
+                number,
                 values: Output::with_capacity(rows.saturating_mul(width).min(plain_bytes))?,
             },
             &Physical::Bytes { large } => Body::Bytes {
                 offsets: Offsets::new(rows, large)?,
-                values: Output::with_capacity(plain_bytes)?,
+                values: Output::with_capacity(text_bytes)?,
             },
             Physical::List { large, child } => {
                 let items = if let Physical::Fixed { .. } = **child { usize::MAX } else { rows };
@@ -116,9 +136,9 @@ impl Builder {
                 Body::FixedList { length: *length, child: boxed(child, rows.saturating_mul(*length))? }
             }
             Physical::Struct(physicals) => {
-                let children = physicals
-                    .iter()
-                    .map(|physical| Builder::new(physical, rows, plain_bytes / physicals.len()));
+                let children = physicals.iter().map(|physical| {
+                    Builder::new(physical, rows, plain_bytes / physicals.len(), text_bytes / physicals.len())
+                });
                 Body::Struct(children.collect::<Result<_>>()?)
             }
             Physical::Union { dense, children } => Body::Union {
@@ -126,7 +146,7 @@ impl Builder {
                 offsets: dense.then(Vec::new),
                 children: children
                     .iter()
-                    .map(|(id, physical)| Ok((*id, Builder::new(physical, 0, 0)?)))
+                    .map(|(id, physical)| Ok((*id, Builder::new(physical, 0, 0, 0)?)))
                     .collect::<Result<_>>()?,
             },
             Physical::Runs { end_width, child } => {
@@ -136,16 +156,55 @@ impl Builder {
         Ok(Builder { length: 0, validity: Validity::default(), body })
     }
 
+    /// Makes room for `factor` times the strings so far and a little more, up to `size_bytes_max`.
+    pub fn expect(&mut self, factor: f64, size_bytes_max: usize) -> Result<()> {
+        match &mut self.body {
+            Body::Bytes { values, .. } => {
+                values.reserve(((values.len() as f64 * factor * 1.1) as usize).min(size_bytes_max))
+            }
+            Body::Struct(children) => {
+                children.iter_mut().try_for_each(|child| child.expect(factor, size_bytes_max))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Adds `rows` of the `count` values in `bytes`.
-    pub fn append(&mut self, bytes: &[u8], count: usize, rows: &Range<usize>) -> Result<()> {
+    pub fn append(
+        &mut self,
+        bytes: &[u8],
+        count: usize,
+        rows: &Range<usize>,
+        unpacker: &mut Unpacker,
+    ) -> Result<()> {
         let mut reader = Reader::new(bytes, "a page");
         reader.require(rows.start <= rows.end && rows.end <= count && count <= u32::MAX as usize)?;
-        self.validity.append(self.length, read_validity(&mut reader, count)?, rows);
+        let header = Header::read(&mut reader, count)?;
+        self.validity.append(self.length, header.validity, rows);
         match &mut self.body {
             Body::Null => {}
             Body::Bool(values) => values.append_packed_range(rows.clone(), reader.take(count.div_ceil(8))?),
-            Body::Fixed { width, values } => {
-                values.push(&reader.take(count * *width)?[rows.start * *width..rows.end * *width])?;
+            Body::Fixed { width, number, values } => {
+                // The page must hold plain values before memory is taken for them.
+                reader.require(match header.form {
+                    Form::Plain => count * *width <= reader.rest().len(),
+                    _ => *number != Number::Opaque,
+                })?;
+                let out = values.extend(rows.len() * *width)?;
+                unpacker.numbers((header, &mut reader), (*number, *width), (count, rows), out)?;
+            }
+            Body::Bytes { offsets, values } if header.form != Form::Plain => {
+                offsets.append_relative(unpacker.texts(
+                    header.form,
+                    &mut reader,
+                    (count, rows),
+                    values,
+                )?)?;
+            }
+            Body::List { offsets, child } if header.form != Form::Plain => {
+                let (span, items, ends) = unpacker.ends(&mut reader, (count, rows))?;
+                offsets.append_relative(ends)?;
+                child.append(reader.rest(), items, &span, unpacker)?;
             }
             Body::Bytes { offsets, values } => {
                 let span = offsets.append(&Ends::read(&mut reader, count)?, rows)?;
@@ -153,20 +212,25 @@ impl Builder {
             }
             Body::List { offsets, child } => {
                 let ends = Ends::read(&mut reader, count)?;
-                child.append(reader.rest(), ends.start(count), &offsets.append(&ends, rows)?)?;
+                child.append(reader.rest(), ends.start(count), &offsets.append(&ends, rows)?, unpacker)?;
             }
             Body::FixedList { length, child } => {
-                child.append(reader.rest(), count * *length, &(rows.start * *length..rows.end * *length))?;
+                child.append(
+                    reader.rest(),
+                    count * *length,
+                    &(rows.start * *length..rows.end * *length),
+                    unpacker,
+                )?;
             }
             Body::Struct(children) => {
                 for child in children {
-                    child.append(read_child(&mut reader)?, count, rows)?;
+                    child.append(read_child(&mut reader)?, count, rows, unpacker)?;
                 }
             }
             Body::Union { type_ids, offsets, children } => {
                 let ids = reader.take(count)?;
                 type_ids.extend_from_slice(&ids[rows.clone()]);
-                append_union(ids, rows, offsets.as_mut(), children, &mut reader)?;
+                append_union(ids, rows, offsets.as_mut(), children, &mut reader, unpacker)?;
             }
             Body::Runs { end_width, ends, child } => {
                 let run_count = reader.u32()? as usize;
@@ -179,7 +243,7 @@ impl Builder {
                     let end = self.length + run_ends.start(run + 1).clamp(rows.start, rows.end) - rows.start;
                     ends.push(&end.to_le_bytes()[..*end_width])?;
                 }
-                child.append(reader.rest(), run_count, &runs)?;
+                child.append(reader.rest(), run_count, &runs, unpacker)?;
             }
         }
         self.length += rows.len();
@@ -198,9 +262,12 @@ impl Builder {
             Body::Fixed { values, .. } => (vec![values.finish()], vec![]),
             Body::Bytes { offsets, values } => {
                 let (offsets, values) = (offsets.bytes.finish(), values.finish());
-                if data_type == &DataType::Utf8
-                    && let Some(strings) = ascii_strings(&offsets, &values, nulls.clone())
-                {
+                let checked = match data_type {
+                    DataType::Utf8 => ascii_strings::<i32>(&offsets, &values, nulls.clone()),
+                    DataType::LargeUtf8 => ascii_strings::<i64>(&offsets, &values, nulls.clone()),
+                    _ => None,
+                };
+                if let Some(strings) = checked {
                     return Ok(strings);
                 }
                 (vec![offsets, values], vec![])
@@ -230,6 +297,7 @@ fn append_union(
     mut offsets: Option<&mut Vec<i32>>,
     children: &mut [(i8, Builder)],
     reader: &mut Reader,
+    unpacker: &mut Unpacker,
 ) -> Result<()> {
     let first = offsets.as_ref().map_or(0, |offsets| offsets.len());
     if let Some(offsets) = &mut offsets {
@@ -242,7 +310,7 @@ fn append_union(
         claimed += used;
         let bytes = read_child(reader)?;
         let Some(offsets) = &mut offsets else {
-            child.append(bytes, ids.len(), rows)?;
+            child.append(bytes, ids.len(), rows, unpacker)?;
             continue;
         };
         let slots =
@@ -251,7 +319,7 @@ fn append_union(
             *slot = i32::try_from(child.length + position).map_err(|_| too_many())?;
         }
         let before = uses(&ids[..rows.start]);
-        child.append(bytes, uses(ids), &(before..before + used))?;
+        child.append(bytes, uses(ids), &(before..before + used), unpacker)?;
     }
     reader.require(claimed == rows.len())
 }

@@ -50,9 +50,9 @@ pub(super) fn gather(
         [list] => Cow::Borrowed(list),
         _ => Cow::Owned(lists.concat()),
     };
-    let (pooled, threads) = if goes_past_pool(projection.table.pager(), &all, lists.len() * rows.len()) {
+    let (pooled, threads) = if goes_past_pool(projection, &all, lists.len() * rows.len()) {
         // Each thread lets its queue run dry between steps, so a long take has two for each core.
-        let steps = pages::plain_bytes(&all) / STEP_BYTES;
+        let steps = projection.held_bytes(&all) / STEP_BYTES;
         let threads = readers(projection, all.len() / PARALLEL_READS_MIN);
         (None, if threads > 1 && steps >= 4 * threads { 2 * threads } else { threads })
     } else {
@@ -80,8 +80,9 @@ pub(super) fn gather(
 
 /// Whether these pages, few of which serve two of the `uses`, are unlikely to be wanted again soon: a long
 /// list that not even the kernel has seen, or part of a shuffled pass over a table larger than the pool.
-fn goes_past_pool(pager: &Pager, list: &[Located], uses: usize) -> bool {
-    let is_long = || pages::plain_bytes(list) > ADMITTED_BYTES_MAX;
+fn goes_past_pool(projection: &Projection, list: &[Located], uses: usize) -> bool {
+    let pager = projection.table.pager();
+    let is_long = || projection.held_bytes(list) > ADMITTED_BYTES_MAX;
     let is_unseen = || list[list.len() / 2].child.pointer().is_some_and(|pointer| pager.is_unseen(pointer));
     list.len() >= PARALLEL_READS_MIN
         && list.len() * 8 >= uses * 7
@@ -118,13 +119,14 @@ fn decode(
     span: Range<usize>,
 ) -> Result<RecordBatch> {
     let (rows, mut arrays) = (&rows[span.clone()], Vec::with_capacity(found.len()));
+    let codebook = projection.table.state.codebook(projection.table.pager())?;
     for ((group, slots), Found { list, page_of }) in projection.parts.iter().zip(found) {
         let (page_schema, page_of) =
             (&projection.table.state.definition.groups[*group].page_schema, &page_of[span.clone()]);
         let (mut row_bytes, mut page_bytes) = (0.0, 0);
         for located in page_of.iter().map(|&page| &list[page as usize]) {
             row_bytes += located.child.plain_bytes() as f64 / located.row_count() as f64;
-            page_bytes += located.child.plain_bytes();
+            page_bytes += projection.held_bytes(std::slice::from_ref(located));
         }
         let in_list = |error| pages::in_pages(error, list);
         let mut decoder = None;
@@ -132,7 +134,13 @@ fn decode(
         let mut append = |parts: &[Part]| {
             let decoder = match &mut decoder {
                 Some(decoder) => decoder,
-                none => none.insert(Decoder::new(page_schema, slots, rows.len(), row_bytes.ceil() as usize)?),
+                none => none.insert(Decoder::new(
+                    page_schema,
+                    codebook,
+                    slots,
+                    rows.len(),
+                    row_bytes.ceil() as usize,
+                )?),
             };
             decoder.append(parts).map_err(in_list)
         };
@@ -150,7 +158,7 @@ fn decode(
                 append(&parts(page_schema, rows, |at| (&step[at], &plain[at]))?)?;
             }
         }
-        let decoder = decoder.map_or_else(|| Decoder::new(page_schema, slots, 0, 0), Ok)?;
+        let decoder = decoder.map_or_else(|| Decoder::new(page_schema, codebook, slots, 0, 0), Ok)?;
         arrays.push(decoder.finish().map_err(in_list)?);
     }
     projection.batch(&arrays, rows.len())

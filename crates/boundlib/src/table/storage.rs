@@ -1,0 +1,65 @@
+//! How each column of a table is stored, judged from a sample of its pages.
+
+use std::collections::BTreeMap;
+
+use super::TableSnapshot;
+use crate::codec::{Form, PageView};
+use crate::error::Result;
+use crate::member::pages;
+use crate::tree;
+
+/// The pages of each group that are read, at most.
+const SAMPLE_PAGES: u64 = 64;
+
+/// One column's share of its table.
+#[derive(Clone, Debug, serde::Serialize)]
+#[non_exhaustive]
+pub struct ColumnStorage {
+    /// The column's name.
+    pub name: String,
+    /// The form that most of its rows have. That of a nested column is its outermost array's.
+    pub form: Form,
+    /// Its share of its group's size.
+    pub size_bytes: u64,
+}
+
+impl TableSnapshot {
+    /// Each column's form and size, from up to 64 pages of each group, evenly spaced.
+    pub fn storage(&self) -> Result<Vec<ColumnStorage>> {
+        self.here()?.sample_storage().map_err(|error| self.locate(error))
+    }
+
+    fn sample_storage(&self) -> Result<Vec<ColumnStorage>> {
+        let unread = |field: &arrow_schema::FieldRef| ColumnStorage {
+            name: field.name().clone(),
+            form: Form::Plain,
+            size_bytes: 0,
+        };
+        let mut columns: Vec<_> = self.schema().fields().iter().map(unread).collect();
+        let rows: Vec<u64> =
+            (0..self.len()).step_by(self.len().div_ceil(SAMPLE_PAGES).max(1) as usize).collect();
+        for (tree, group) in self.state.trees.iter().zip(self.state.definition.groups.iter()) {
+            let list = tree.locate_all(self.pager(), &rows)?;
+            let mut found = vec![(BTreeMap::<Form, u64>::new(), 0); group.columns.len()];
+            for (located, page) in list.iter().zip(tree::load_pages(self.pager(), &list)?) {
+                let view = PageView::new(&group.page_schema, &page, located.row_count())?;
+                for (slot, (rows_by_form, size_bytes)) in found.iter_mut().enumerate() {
+                    let (form, array_bytes) = view.column_form(&group.page_schema, slot)?;
+                    *rows_by_form.entry(form).or_default() += located.row_count();
+                    *size_bytes += array_bytes;
+                }
+            }
+            let group_bytes = tree.blocks as f64 * boundlib_io::BLOCK_BYTES as f64
+                + pages::plain_bytes(&tree.fresh_pages()) as f64;
+            let sampled_bytes = found.iter().map(|(_, size_bytes)| size_bytes).sum::<usize>().max(1);
+            for (&column, (rows_by_form, size_bytes)) in group.columns.iter().zip(found) {
+                columns[column].form = rows_by_form
+                    .into_iter()
+                    .max_by_key(|(_, rows)| *rows)
+                    .map_or(Form::Plain, |(form, _)| form);
+                columns[column].size_bytes = (group_bytes * size_bytes as f64 / sampled_bytes as f64) as u64;
+            }
+        }
+        Ok(columns)
+    }
+}
