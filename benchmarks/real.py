@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from .data import flights
 
 REAL_TABLES = ("lineitem", "flights")
-TWO_COLUMNS = {"lineitem": ["l_extendedprice", "l_discount"], "flights": ["dep_delay", "distance"]}
+TWO_COLUMNS = {"lineitem": ["l_orderkey", "l_extendedprice"], "flights": ["dep_delay", "distance"]}
 FLIGHTS_COPIES = 10
 BATCH_ROWS = 1 << 17
 
