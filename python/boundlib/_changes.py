@@ -22,12 +22,12 @@ def for_update(values: Any, target: pa.Schema, count: int | None = None) -> pa.R
     if isinstance(values, pa.RecordBatch):
         batch = values
     elif not isinstance(values, Mapping):
-        batch = _in_one_piece(_sources.as_stream(values, target, whole=False))
+        batch = in_one_piece(_sources.as_stream(values, target, whole=False))
     else:
         columns, scalars = _converted(values, target)
         if not columns.num_columns:
-            return _in_one_piece(_sources.as_stream(scalars))
-        batch = _in_one_piece(_joined(columns, scalars, list(values), len(columns)))
+            return in_one_piece(scalars)
+        batch = in_one_piece(_joined(columns, scalars, list(values), len(columns)))
     if count not in (None, len(batch)):
         raise SchemaError(f"there are {count} rows to update, but values for {len(batch)}")
     return batch
@@ -75,7 +75,8 @@ def _joined(columns: pa.Table, scalars: pa.Table, names: list[str], count: int) 
     return Stream(schema, batches(), count)
 
 
-def _in_one_piece(stream: Stream) -> pa.RecordBatch:
+def in_one_piece(rows: Stream | pa.Table) -> pa.RecordBatch:
+    stream = _sources.as_stream(rows)
     batches = stream.to_table().combine_chunks().to_batches()
     if len(batches) > 1:
         raise LimitError("a column of new values is over 2 GiB; update in parts, inside one transaction()")

@@ -43,7 +43,7 @@ class NoColumnError(SchemaError, KeyError):
 
 
 class NoKeyError(Error, KeyError):
-    """`update_by` was given a key that is not in the table."""
+    """`get_many` or `update_by` was given a key that is not in the table."""
 
 
 class OutOfRangeError(Error, IndexError):
@@ -72,6 +72,10 @@ class LimitError(Error, ValueError):
 
 class InvalidError(Error, ValueError):
     """An argument has a value that makes no sense."""
+
+
+class DuplicateKeyError(InvalidError):
+    """Several rows have, or would have, a value that must be one row's alone."""
 
 
 class InvalidTypeError(Error, TypeError):

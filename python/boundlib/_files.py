@@ -17,13 +17,19 @@ from boundlib._stream import Stream
 
 
 def import_file(
-    library: _native.Library, path: Any, name: str | None, reading: dict[str, Any], writing: dict[str, Any]
+    library: _native.Library,
+    path: Any,
+    name: str | None,
+    reading: dict[str, Any],
+    writing: dict[str, Any],
+    *,
+    upsert: bool,
 ) -> str:
     """Returns the name of the first table that was imported."""
     reading.setdefault("python", sys.executable or None)
     if "type" in reading:
         reading["types"] = reading.pop("type")
-    names, notes = _native.import_file(library, os.fsdecode(path), name, _as_json(reading), writing)
+    names, notes = _native.import_file(library, os.fsdecode(path), name, _as_json(reading), writing, upsert)
     _warn([note.removeprefix(f"{os.fsdecode(path)}: ") for note in notes])
     if not names:
         raise FormatError(f"there is no table in {os.fsdecode(path)}")

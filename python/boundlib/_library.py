@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias
 
 import pyarrow as pa
 
-from boundlib import _blob, _display, _files, _native, _sources
+from boundlib import _blob, _display, _files, _native, _rows, _sources
 from boundlib._errors import InvalidError, InvalidTypeError
 from boundlib._optional import is_instance
 from boundlib._stream import Progress
@@ -112,6 +112,7 @@ class Library(_native.Library):
         data: Any,
         *,
         schema: pa.Schema | None = None,
+        key: Columns = None,
         layout: Layout | None = None,
         compression: Literal["packed", "none", "lz4", "zstd"] | None = None,
         page_size: int | str | None = None,
@@ -128,6 +129,7 @@ class Library(_native.Library):
                 batches or frames, a dict of columns, row dicts, or a Boundlib table, which is copied
                 without being decoded if no option changes it.
             schema: The columns' types, to which the data is cast.
+            key: The column, or columns, by which rows are found: unique, never null, and enforced.
             layout: "rows" (the default) makes one row one read. "columns" lets a scan read only the
                 columns it names. A list of groups of column names is in between.
             compression: How pages are made smaller: "packed" by default, and "none" in WORK.
@@ -139,6 +141,7 @@ class Library(_native.Library):
         """
         options: dict[str, Any] = {
             "schema": None if schema is None else pa.schema(schema),
+            "key": _rows.optional_names(key),
             "layout": layout,
             "compression": compression,
             "page_size": page_size,
@@ -166,6 +169,8 @@ class Library(_native.Library):
         *,
         append: bool = False,
         replace: bool = False,
+        upsert: bool = False,
+        key: Columns = None,
         layout: Layout | None = None,
         compression: Literal["packed", "none", "lz4", "zstd"] | None = None,
         page_size: int | str | None = None,
@@ -179,11 +184,17 @@ class Library(_native.Library):
         file holds several tables, all are imported and the first is returned. Whatever had to be
         assumed about the file is reported as a warning.
         """
-        if append and replace:
-            raise InvalidError("give append=True or replace=True, not both")
-        writing = {"layout": layout, "compression": compression, "page_size": page_size, "label": label}
+        if sum(map(bool, (append, replace, upsert))) > 1:
+            raise InvalidError("give only one of append=True, replace=True and upsert=True")
+        writing: dict[str, Any] = {
+            "layout": layout,
+            "compression": compression,
+            "page_size": page_size,
+            "label": label,
+        }
         if_exists = "append" if append else "replace" if replace else "fail"
-        return self[_files.import_file(self, path, name, options, {**writing, "if_exists": if_exists})]
+        writing.update(if_exists=if_exists, key=_rows.optional_names(key))
+        return self[_files.import_file(self, path, name, options, writing, upsert=bool(upsert))]
 
     def export_file(
         self,

@@ -56,6 +56,8 @@ class PartsWriter:
         self._name = name
         self._if_exists: Any = if_exists
         self._options = {key: value for key, value in options.items() if value is not None}
+        # Only the whole table can tell whether a key repeats, so the parts go without one.
+        self._key = self._options.pop("key", None)
         self._directory = f"{os.path.abspath(library.path)}.parts-{uuid.uuid4().hex}"
         if if_exists == "append" and name in library:
             # Parts shaped like the table can join it page by page.
@@ -76,7 +78,7 @@ class PartsWriter:
     def commit(self, library: boundlib.Library, parts: Sequence[str]) -> None:
         """On the driver: make these parts the table's rows, in order, all or none."""
         with library.transaction():
-            options = {**self._options, "schema": self._schema(parts)}
+            options = {**self._options, "schema": self._schema(parts), "key": self._key}
             library.write(self._name, [], if_exists=self._if_exists, **options)
             for part in parts:
                 with boundlib.open(os.path.join(self._directory, part)) as source:

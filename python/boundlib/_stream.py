@@ -2,15 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
 import pyarrow as pa
 
-Progress: TypeAlias = bool | Callable[[int, int | None], object] | None
+Report: TypeAlias = Callable[[int, int | None], object]
+Progress: TypeAlias = bool | Report | None
 """True shows a bar. A function is called with the rows done and the total, or None if that is unknown."""
 
 _PROGRESS_STEP_BYTES = 32 << 20
+
+
+@contextlib.contextmanager
+def reporter(progress: Progress, title: str, rows: int | None) -> Iterator[Report | None]:
+    """The function to call as work goes on, if there is one."""
+    if progress is not True:
+        yield progress or None
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(desc="".join(filter(str.isprintable, title)), total=rows, unit=" rows", unit_scale=True) as bar:
+        yield lambda done, _total: bar.update(done - bar.n)
 
 
 class Stream:
@@ -35,17 +49,13 @@ class Stream:
     def reporting(self, progress: Progress, title: str) -> Stream:
         if not progress:
             return self
-        batches = self._with_bar(title) if progress is True else self._calling(progress)
-        return Stream(self.schema, batches, self.rows)
+        return Stream(self.schema, self._reported(progress, title), self.rows)
 
-    def _with_bar(self, title: str) -> Iterator[pa.RecordBatch]:
-        from tqdm.auto import tqdm
+    def _reported(self, progress: Progress, title: str) -> Iterator[pa.RecordBatch]:
+        with reporter(progress, title, self.rows) as report:
+            yield from self._calling(report) if report else self.batches
 
-        title = "".join(filter(str.isprintable, title))
-        with tqdm(desc=title, total=self.rows, unit=" rows", unit_scale=True) as bar:
-            yield from self._calling(lambda done, _total: bar.update(done - bar.n))
-
-    def _calling(self, report: Callable[[int, int | None], object]) -> Iterator[pa.RecordBatch]:
+    def _calling(self, report: Report) -> Iterator[pa.RecordBatch]:
         done = 0
         for batch in self.batches:
             # A table in memory is often a single batch, which would jump from nothing to done.

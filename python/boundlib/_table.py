@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from boundlib import _changes, _display, _native, _pandas, _rows, _sources, _where
+from boundlib import _changes, _display, _keys, _native, _pandas, _rows, _sources, _where
 from boundlib._errors import InvalidTypeError
 from boundlib._optional import require
 from boundlib._pandas import metadata as pandas_metadata
-from boundlib._stream import Progress
+from boundlib._stream import Progress, reporter
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -27,6 +27,8 @@ Rows: TypeAlias = Any
 A pandas Index, or a Series that is a mask, goes by its labels."""
 Expression: TypeAlias = Any
 """A pyarrow expression, such as `pc.field("total") < 0`, or a Polars one."""
+
+_COUNTS = ("updated", "appended", "ignored")
 
 
 class Table(_native.Table):
@@ -49,6 +51,17 @@ class Table(_native.Table):
         """The table's description."""
         return _display.label(self.schema)
 
+    @property
+    def key(self) -> list[str] | None:
+        """The columns of the table's key, if it has one."""
+        return next((index["columns"] for index in self.indexes if index["key"]), None)
+
+    @property
+    def indexes(self) -> list[dict[str, Any]]:
+        """For each index its "columns", whether it is "unique" and the "key", and its "size_bytes"."""
+        names = ("columns", "unique", "key", "size_bytes")
+        return [dict(zip(names, index, strict=True)) for index in self._snapshot().indexes()]
+
     def info(self) -> dict[str, Any]:
         """The table's rows, columns, size, layout and compression."""
         return self.library.info(self.name)
@@ -58,6 +71,21 @@ class Table(_native.Table):
         snapshot = self._snapshot()
         numbers = _rows.numbers(_pandas.by_number(rows, snapshot), snapshot)
         return pa.Table.from_batches(snapshot.take(numbers, _rows.optional_names(columns)))
+
+    def get_many(
+        self,
+        keys: Any,
+        columns: Columns = None,
+        *,
+        by: Columns = None,
+        missing: Literal["error", "ignore", "null"] = "error",
+    ) -> pa.Table:
+        """The rows with these keys, in the order asked, fetched together.
+
+        `keys` is a list or an array; for a key of several columns, a list of tuples or a frame. `by` names
+        other columns to go by, and gives all the rows that match each value.
+        """
+        return _keys.get_many(self._snapshot(), keys, columns, by, missing)
 
     def scan(
         self,
@@ -148,13 +176,34 @@ class Table(_native.Table):
     def update_by(
         self, keys: str | Iterable[str], values: Any, missing: Literal["error", "ignore", "append"] = "error"
     ) -> dict[str, int]:
-        """Set the other columns of `values` in the rows whose `keys` match, found by a scan.
+        """Set the other columns of `values` in the rows whose `keys` match, found by an index or a scan.
 
         `missing` says what to do with a key that is not in the table. A key that appears twice in
-        `values` is an error. Returns the counts "updated", "appended" and "ignored".
+        `values`, or in the table, is an error. Returns the counts "updated", "appended" and "ignored".
         """
         counts = self._update_by(_rows.names(keys), _changes.for_update(values, self.schema), missing)
-        return dict(zip(("updated", "appended", "ignored"), counts, strict=True))
+        return dict(zip(_COUNTS, counts, strict=True))
+
+    def upsert(self, changes: Any, *, progress: Progress = None) -> dict[str, int]:
+        """Change the rows whose keys the table has, and add the others, all or none. Returns the counts.
+
+        `changes` is anything that `append` takes. It may leave out columns if it adds no row.
+        """
+        schema = self.schema
+        changes = _changes.for_update(changes, schema) if isinstance(changes, Mapping) else changes
+        stream = _sources.as_stream(changes, schema, whole=False).reporting(progress, self.name)
+        return dict(zip(_COUNTS, self._upsert(stream), strict=True))
+
+    def create_index(
+        self, columns: str | Iterable[str], *, unique: bool = False, progress: Progress = None
+    ) -> None:
+        """Index these columns, for lookups and filters. The first unique index becomes the table's key."""
+        with reporter(progress, self.name, len(self)) as report:
+            self._create_index(_rows.names(columns), bool(unique), report)
+
+    def drop_index(self, columns: str | Iterable[str]) -> None:
+        """Remove the index on these columns, which may be the key."""
+        self._drop_index(_rows.names(columns))
 
     def delete(self, rows: Rows | Expression) -> int:
         """Remove these rows, and return how many there were. Later rows move up."""
@@ -236,6 +285,9 @@ class Table(_native.Table):
         if _where.is_expression(key):
             return self.to_arrow(where=key)
         return self.take(key)
+
+    def _get(self, key: Any, columns: Columns, by: Columns) -> dict[str, Any] | None:
+        return _keys.get(self._snapshot(), key, columns, by)
 
     def _slice(self, rows: slice) -> pa.Table:
         snapshot = self._snapshot()

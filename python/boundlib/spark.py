@@ -82,7 +82,8 @@ class _Source(datasource.DataSource):
         )
 
     def writer(self, schema: StructType, overwrite: bool) -> datasource.DataSourceWriter:
-        options = {key: self.options.get(key) for key in ("layout", "compression", "label")}
+        options: dict[str, Any] = {key: self.options.get(key) for key in ("layout", "compression", "label")}
+        options["key"] = key.split(",") if (key := self.options.get("key")) else None
         timeout = float(self.options.get("timeout", 10))
         fields = [
             field.with_metadata(

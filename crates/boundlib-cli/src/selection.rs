@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use boundlib::TableSnapshot;
 use boundlib::arrow_array::{RecordBatchIterator, RecordBatchReader};
-use boundlib::arrow_schema::ArrowError;
+use boundlib::arrow_schema::{ArrowError, Schema};
 
 use crate::output::counted;
 use crate::{Error, Result};
@@ -61,6 +61,15 @@ impl Rows {
     }
 }
 
+/// The names in some lists with commas between them. A name may itself hold a comma.
+pub(crate) fn column_names(schema: &Schema, lists: &[String]) -> Vec<String> {
+    let split = |given: &String| match schema.index_of(given) {
+        Ok(_) => vec![given.clone()],
+        Err(_) => given.split(',').map(String::from).collect(),
+    };
+    lists.iter().flat_map(split).collect()
+}
+
 impl Selection {
     /// The rows chosen, or the first `default_rows`, and how many they are.
     pub(crate) fn read(
@@ -75,12 +84,7 @@ impl Selection {
             ranges.push(0..default_rows.min(table.len()));
         }
         let count = ranges.iter().map(|range| range.end - range.start).sum();
-        // A name may itself hold a comma.
-        let split = |given: &String| match table.schema().index_of(given) {
-            Ok(_) => vec![given.clone()],
-            Err(_) => given.split(',').map(String::from).collect(),
-        };
-        let columns: Vec<String> = self.columns.iter().flat_map(split).collect();
+        let columns = column_names(table.schema(), &self.columns);
         let table = table.clone();
         let scan = move |range: Range<u64>| {
             let names: Vec<&str> = columns.iter().map(String::as_str).collect();

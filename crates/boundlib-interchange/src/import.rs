@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use boundlib::arrow_array::{RecordBatchIterator, RecordBatchReader};
-use boundlib::{IfExists, Library, MemberKind, WriteOptions};
+use boundlib::{IfExists, IndexKind, Library, MemberKind, WriteOptions};
 use boundlib_formats::{ImportOptions, Source, Table, table_name};
 use serde::Serialize;
 
@@ -20,6 +20,8 @@ pub struct Import {
     pub reading: ImportOptions,
     /// How to store the tables.
     pub writing: WriteOptions,
+    /// Whether rows are merged by key into a table that exists, whatever `writing` says to do with one.
+    pub upserts: bool,
 }
 
 /// What an import brought in.
@@ -40,6 +42,8 @@ pub struct ImportedTable {
     pub name: String,
     /// The rows that the file gave.
     pub rows: u64,
+    /// Of those, the ones that an upsert found the keys of. The others were added.
+    pub updated: u64,
     /// Its columns.
     pub columns: usize,
 }
@@ -57,7 +61,7 @@ impl Import {
 
     /// Whether rows go into tables that may exist, so that several files can fill one.
     fn adds_rows(&self) -> bool {
-        matches!(self.writing.if_exists, IfExists::Append)
+        self.upserts || matches!(self.writing.if_exists, IfExists::Append)
     }
 
     fn file(&self, library: &Library, path: &Path, imported: &mut Imported) -> Result<()> {
@@ -114,7 +118,29 @@ impl Import {
         let columns = schema.fields().len();
         let batches =
             table.inspect(|batch| rows += batch.as_ref().map_or(0, |batch| batch.num_rows() as u64));
-        library.write(&name, RecordBatchIterator::new(batches, schema), &self.writing)?;
-        Ok(ImportedTable { name, rows, columns })
+        let batches = RecordBatchIterator::new(batches, schema);
+        let updated = match self.upserts {
+            true => self.upsert(library, &name, batches)?,
+            false => library.write(&name, batches, &self.writing).map(|_| 0)?,
+        };
+        Ok(ImportedTable { name, rows, updated, columns })
+    }
+
+    /// Returns the number of rows that were there already.
+    fn upsert(&self, library: &Library, name: &str, rows: impl RecordBatchReader) -> Result<u64> {
+        let key: Vec<&str> = self.writing.key.iter().map(String::as_str).collect();
+        if !library.contains(name)? {
+            if key.is_empty() {
+                return Err(Error::Usage(format!(
+                    "there is no table {name:?} to merge into. Give its name, or a key with which to create it."
+                )));
+            }
+            return Ok(library.write(name, rows, &self.writing).map(|_| 0)?);
+        }
+        let table = library.table(name)?;
+        if !key.is_empty() {
+            table.create_index(&key, IndexKind::Key)?;
+        }
+        Ok(table.upsert(rows)?.updated)
     }
 }

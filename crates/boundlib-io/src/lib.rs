@@ -30,7 +30,7 @@ pub use frames::SharedBytes;
 pub use lock_table::{LockTable, MemoryLocks};
 pub use memory::free_memory_bytes;
 pub use options::{Access, Backend, IoOptions, QUEUE_DEPTH_MAX, REQUEST_BYTES_MAX, is_request_size};
-pub use spill::{SpillDevice, SpillOptions, SpillStats};
+pub use spill::{SpillDevice, SpillOptions, SpillStats, spill_directory};
 pub use stats::{IoStats, Traffic, VolumeStats};
 pub use volumes::{VOLUMES_MAX, VolumeInfo, VolumeOptions};
 

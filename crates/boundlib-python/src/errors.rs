@@ -19,6 +19,7 @@ pub fn to_py(py: Python<'_>, error: Error) -> PyErr {
         Error::NoMember(_) => "NoMemberError",
         Error::NoColumn(_) => "NoColumnError",
         Error::NoKey(_) => "NoKeyError",
+        Error::DuplicateKey(_) => "DuplicateKeyError",
         Error::Exists(_) => "ExistsError",
         Error::OutOfRange(_) => "OutOfRangeError",
         Error::ReadOnly(_) => "ReadOnlyError",

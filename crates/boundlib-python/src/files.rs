@@ -29,10 +29,12 @@ pub fn import_file(
     name: Option<String>,
     reading: &str,
     writing: &Bound<'_, PyDict>,
+    upsert: bool,
 ) -> PyResult<(Vec<String>, Vec<String>)> {
     let py = writing.py();
     let mut import = Import::default();
     (import.name, import.reading, import.writing) = (name, from_json(py, reading)?, write_options(writing)?);
+    import.upserts = upsert;
     import.reading.watch = Some(Watch::new(|_| check_interrupt()));
     let imported = released(py, || Ok(import.run(&library.inner, &[path])))?
         .map_err(|error| from_interchange(py, error))?;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
-use boundlib::{IfExists, Layout, Missing, Mode, OpenOptions, WriteOptions};
+use boundlib::{IfExists, IfMissing, Layout, Missing, Mode, OpenOptions, WriteOptions};
 use boundlib_interchange::polars::without_types;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
@@ -58,6 +58,7 @@ pub fn write_options(keywords: &Bound<'_, PyDict>) -> PyResult<WriteOptions> {
             "compression" => options.compression = parsed(&value)?,
             "page_size" => options.page_bytes = Some(parse_size(&value)?.try_into()?),
             "label" => options.label = Some(value.extract()?),
+            "key" => options.key = value.extract()?,
             "schema" => options.schema = Some(import_schema(&value)?),
             "metadata_from" => {
                 let schemas = value.try_iter()?.map(|schema| Ok(without_types(&*import_schema(&schema?)?)));
@@ -90,6 +91,14 @@ pub fn missing(value: &Bound<'_, PyAny>) -> PyResult<Missing> {
         "missing",
         value,
         &[("error", Missing::Error), ("ignore", Missing::Ignore), ("append", Missing::Append)],
+    )
+}
+
+pub fn if_missing(value: &Bound<'_, PyAny>) -> PyResult<IfMissing> {
+    choose(
+        "missing",
+        value,
+        &[("error", IfMissing::Error), ("ignore", IfMissing::Ignore), ("null", IfMissing::Null)],
     )
 }
 

@@ -2,16 +2,22 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use boundlib::arrow_array::RecordBatchReader;
+use boundlib::arrow_array::{RecordBatch, RecordBatchReader};
 use boundlib::arrow_schema::SchemaRef;
+use boundlib::{IndexInfo, IndexKind};
 use boundlib_interchange::polars;
 use pyo3::prelude::*;
-use pyo3::types::PyCapsule;
+use pyo3::types::{PyCapsule, PyDict};
 
-use crate::arrow::{export_batch, export_schema, export_stream};
+use crate::arrow::{export_batch, export_schema, export_stream, import_batch};
+use crate::errors::to_py;
 use crate::gil::{Held, released};
+use crate::options;
 use crate::rows::{Plan, RowNumbers};
 use crate::table::borrowed;
+
+/// An index's columns, whether it is unique, whether it is the key, and its size.
+type IndexParts = (Vec<String>, bool, bool, u64);
 
 #[pyclass(frozen, mapping, module = "boundlib._native")]
 pub struct TableSnapshot {
@@ -23,6 +29,12 @@ pub struct TableSnapshot {
 impl TableSnapshot {
     pub fn new(inner: boundlib::TableSnapshot, name: &str) -> Self {
         TableSnapshot { inner: Held::new(inner), name: name.to_owned() }
+    }
+
+    fn export<'py>(&self, py: Python<'py>, batches: Vec<RecordBatch>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let Some(first) = batches.first() else { return Ok(Vec::new()) };
+        let schema = self.pyarrow_schema(py, first.schema_ref())?;
+        batches.into_iter().map(|batch| export_batch(batch, &schema)).collect()
     }
 
     fn pyarrow_schema<'py>(&self, py: Python<'py>, schema: &SchemaRef) -> PyResult<Bound<'py, PyAny>> {
@@ -57,9 +69,54 @@ impl TableSnapshot {
         let batches = released(py, || {
             self.inner.take_batches(&rows.resolve(self.inner.len(), &self.name)?, columns.as_deref())
         })?;
-        let Some(first) = batches.first() else { return Ok(Vec::new()) };
-        let schema = self.pyarrow_schema(py, first.schema_ref())?;
-        batches.into_iter().map(|batch| export_batch(batch, &schema)).collect()
+        self.export(py, batches)
+    }
+
+    /// The columns `by`, or else those of the table's key.
+    fn key_names(&self, py: Python<'_>, by: Option<Vec<String>>) -> PyResult<Vec<&str>> {
+        let columns = self
+            .inner
+            .key_columns(by.as_deref().map(borrowed).as_deref())
+            .map_err(|error| to_py(py, error))?;
+        Ok(columns.into_iter().map(|column| self.inner.schema().field(column).name().as_str()).collect())
+    }
+
+    fn get<'py>(
+        &self,
+        by: Option<Vec<String>>,
+        key: &Bound<'py, PyAny>,
+        columns: Option<Vec<String>>,
+    ) -> PyResult<Option<Bound<'py, PyDict>>> {
+        let (py, key, by) = (key.py(), import_batch(key)?, by.as_deref().map(borrowed));
+        let columns = columns
+            .map(|names| self.inner.positions(&borrowed(&names)))
+            .transpose()
+            .map_err(|error| to_py(py, error))?;
+        let row = released(py, || self.inner.get_by(by.as_deref(), key.columns()))?;
+        row.map(|row| Plan::of(py, row.schema())?.dict_of(py, &row, columns.as_deref())).transpose()
+    }
+
+    /// The rows as one or more `pyarrow.RecordBatch`.
+    fn get_many<'py>(
+        &self,
+        by: Option<Vec<String>>,
+        keys: &Bound<'py, PyAny>,
+        columns: Option<Vec<String>>,
+        missing: &Bound<'py, PyAny>,
+    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let (py, keys, missing) = (keys.py(), import_batch(keys)?, options::if_missing(missing)?);
+        let (by, columns) = (by.as_deref().map(borrowed), columns.as_deref().map(borrowed));
+        self.export(
+            py,
+            released(py, || self.inner.get_many(by.as_deref(), keys.columns(), columns.as_deref(), missing))?,
+        )
+    }
+
+    fn indexes(&self, py: Python<'_>) -> PyResult<Vec<IndexParts>> {
+        let parts = |index: IndexInfo| {
+            (index.columns, index.kind != IndexKind::Plain, index.kind == IndexKind::Key, index.size_bytes)
+        };
+        Ok(self.inner.indexes().map_err(|error| to_py(py, error))?.into_iter().map(parts).collect())
     }
 
     fn scan(&self, py: Python<'_>, columns: Option<Vec<String>>, start: u64, stop: u64) -> PyResult<Scan> {

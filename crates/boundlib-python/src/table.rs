@@ -1,9 +1,9 @@
 //! A table that follows its library: single rows, and every change.
 
-use boundlib::MetadataChange;
+use boundlib::{Error, IndexKind, MetadataChange};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyInt};
+use pyo3::types::{PyBool, PyDict, PyInt, PyTuple};
 
 use crate::arrow::import_batch;
 use crate::gil::{Held, released};
@@ -66,6 +66,24 @@ impl Table {
         Plan::of(py, row.schema())?.dict(py, &row).map(Bound::into_any)
     }
 
+    /// The row with this key as a dict, or None. A key of several columns is a tuple.
+    ///
+    /// `by` names other columns to go by. It is an error if several rows match.
+    #[pyo3(signature = (key, columns = None, *, by = None))]
+    fn get<'py>(
+        slf: &Bound<'py, Self>,
+        key: &Bound<'py, PyAny>,
+        columns: Option<&Bound<'py, PyAny>>,
+        by: Option<&Bound<'py, PyAny>>,
+    ) -> PyResult<Option<Bound<'py, PyDict>>> {
+        if by.is_none()
+            && let Some(answer) = slf.get().get_plainly(key, columns)?
+        {
+            return Ok(answer);
+        }
+        Ok(slf.call_method1(intern!(slf.py(), "_get"), (key, columns, by))?.cast_into().ok())
+    }
+
     /// Add rows to the end. Columns are matched by name, and cast where nothing is lost.
     #[pyo3(signature = (data, *, progress = None))]
     fn append(slf: &Bound<'_, Self>, data: &Bound<'_, PyAny>, progress: Option<Py<PyAny>>) -> PyResult<()> {
@@ -103,6 +121,32 @@ impl Table {
         Ok((counts.updated, counts.appended, counts.ignored))
     }
 
+    fn _upsert(&self, stream: &Bound<'_, PyAny>) -> PyResult<(u64, u64, u64)> {
+        let source = Source::new(stream)?;
+        let counts = released(stream.py(), || self.inner.upsert(source))?;
+        Ok((counts.updated, counts.appended, counts.ignored))
+    }
+
+    fn _create_index(
+        &self,
+        py: Python<'_>,
+        columns: Vec<String>,
+        unique: bool,
+        report: Option<Py<PyAny>>,
+    ) -> PyResult<()> {
+        let kind = if unique { IndexKind::Unique } else { IndexKind::Plain };
+        released(py, || {
+            self.inner.create_index_with(&borrowed(&columns), kind, &mut |done, total| match &report {
+                Some(report) => Ok(Python::attach(|py| report.call1(py, (done, total)).map(drop))?),
+                None => Ok(()),
+            })
+        })
+    }
+
+    fn _drop_index(&self, py: Python<'_>, columns: Vec<String>) -> PyResult<()> {
+        released(py, || self.inner.drop_index(&borrowed(&columns)))
+    }
+
     fn _delete(&self, rows: &Bound<'_, PyAny>) -> PyResult<u64> {
         let (py, rows) = (rows.py(), RowNumbers::new(rows)?);
         released(py, || self.with_rows(rows, |rows| self.inner.delete(rows)))
@@ -134,6 +178,32 @@ impl Table {
 }
 
 impl Table {
+    /// The answer to `get`, unless its arguments need converting.
+    fn get_plainly<'py>(
+        &self,
+        key: &Bound<'py, PyAny>,
+        columns: Option<&Bound<'py, PyAny>>,
+    ) -> PyResult<Option<Option<Bound<'py, PyDict>>>> {
+        let py = key.py();
+        let Ok(names) = columns.map(|names| names.extract::<Vec<String>>()).transpose() else {
+            return Ok(None);
+        };
+        let (table, key_columns, columns) = released(py, || {
+            let table = self.inner.snapshot()?;
+            let (key_columns, columns) =
+                (table.key_columns(None)?, names.map(|names| table.positions(&borrowed(&names))));
+            Ok((table, key_columns, columns.transpose()?))
+        })?;
+        let (plan, tuple) = (Plan::of(py, table.schema())?, key.cast::<PyTuple>().ok());
+        let parts = tuple.map(|tuple| tuple.iter().collect::<Vec<_>>());
+        let values = plan.key(parts.as_deref().unwrap_or(std::slice::from_ref(key)), &key_columns);
+        let found = released(py, move || match values.map(|values| table.get(&values)) {
+            Some(Err(Error::Schema(_))) => Ok(None),
+            found => found.transpose(),
+        })?;
+        found.map(|row| row.map(|row| plan.dict_of(py, &row, columns.as_deref())).transpose()).transpose()
+    }
+
     /// Counting from the end and making the change are one transaction, or another thread's append
     /// could come between them.
     fn with_rows<T>(

@@ -32,6 +32,9 @@ pub enum Error {
     NoColumn(String),
     #[error("{0}")]
     NoKey(String),
+    /// Several rows have, or would have, a value that must be one row's alone.
+    #[error("{0}")]
+    DuplicateKey(String),
     #[error("{0}")]
     Exists(String),
     #[error("{0}")]

@@ -65,4 +65,5 @@ pub use store::{PoolStats, TierStats, Tiers};
 pub use table::{
     ColumnStorage, MetadataChange, MetadataEdits, Missing, Row, Scan, TableSnapshot, UpdateCounts, Value,
 };
+pub use table::{IfMissing, IndexInfo, IndexKind, Progress};
 pub use {arrow_array, arrow_schema};

@@ -18,6 +18,12 @@ pub const SCHEMA_BYTES_MAX: usize = 64 << 20;
 /// One row's values in one column group. Arrow's 32-bit offsets reach this far.
 pub const ROW_BYTES_MAX: usize = (2 << 30) - 4096;
 
+/// Columns in an index.
+pub const INDEX_COLUMNS_MAX: usize = 32;
+
+/// One row's values in an index, with a byte or so for each.
+pub const KEY_BYTES_MAX: usize = 4096;
+
 /// The largest page size that can be asked for.
 pub const PAGE_BYTES_MAX: usize = 16 << 20;
 

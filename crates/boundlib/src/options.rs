@@ -1,6 +1,7 @@
 //! How a library is opened and a table written.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -121,6 +122,12 @@ pub(crate) fn setting<T, E: fmt::Display>(
         .map_err(|cause| Error::Invalid(format!("{variable}={text:?}: {cause}. Correct or unset it.")))
 }
 
+/// The directories that `BOUNDLIB_WORK_DIR` lists.
+pub(crate) fn work_directories() -> Vec<PathBuf> {
+    let listed = std::env::var_os("BOUNDLIB_WORK_DIR").unwrap_or_default();
+    std::env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty()).collect()
+}
+
 fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     seconds.ok_or("expected a number of seconds")
@@ -226,7 +233,7 @@ pub enum IfExists {
     Append,
 }
 
-/// How a table is stored. An append to a table that exists uses only `if_exists`.
+/// How a table is stored. An append to a table that exists uses only `if_exists` and `key`.
 ///
 /// ```
 /// use boundlib::{Compression, Layout, WriteOptions};
@@ -244,6 +251,9 @@ pub struct WriteOptions {
     pub page_bytes: Option<usize>,
     /// Kept as the schema's `label` metadata.
     pub label: Option<String>,
+    /// The columns of the table's key, which no two rows share and none has null. A table that is appended to
+    /// gets this key if it has none.
+    pub key: Vec<String>,
     /// The table's columns and types, to which the data is cast.
     pub schema: Option<SchemaRef>,
     /// Columns take the metadata that they lack from the first column of their name in these.

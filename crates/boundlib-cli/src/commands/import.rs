@@ -23,6 +23,7 @@ use crate::{Error, Result, progress};
 #[command(after_help = "Examples:
   boundlib import sales.blib orders.csv customers.parquet
   boundlib import sales.blib 2025-*.csv.gz --name orders --append
+  boundlib import sales.blib changes.csv --name orders --key id --upsert
   boundlib import sales.blib prices.csv --type zip=string --type 'price=decimal(12,2)'
   boundlib import sales.blib CLAIMS.DAT --copybook claims.cpy --recfm FB
   boundlib import sales.blib model.onnx --blob
@@ -39,6 +40,12 @@ pub(crate) struct Import {
     /// Add the rows to the table, which is created if need be
     #[arg(long, conflicts_with_all = ["replace", "blob"])]
     append: bool,
+    /// Change the rows whose keys the table has, and add the others
+    #[arg(long, conflicts_with_all = ["append", "replace", "blob"])]
+    upsert: bool,
+    /// The table's key: columns that no two rows may share, and that may not be null
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', conflicts_with = "blob")]
+    key: Vec<String>,
     /// Replace a member of the same name
     #[arg(long)]
     replace: bool,
@@ -99,6 +106,11 @@ impl Import {
         output::notes(&outcome.imported.notes);
         let verb = if self.append { "appended" } else { "imported" };
         let tables = outcome.imported.tables.iter().map(|table| {
+            if self.upsert {
+                let (updated, added) =
+                    (counted(table.updated, "row"), output::count(table.rows - table.updated));
+                return format!("{}: updated {updated}, appended {added}", table.name);
+            }
             format!(
                 "{}: {verb} {}, {}",
                 table.name,
@@ -127,7 +139,7 @@ impl Import {
     }
 
     fn if_exists(&self) -> IfExists {
-        match (self.append, self.replace) {
+        match (self.append || self.upsert, self.replace) {
             (true, _) => IfExists::Append,
             (_, true) => IfExists::Replace,
             _ => IfExists::Fail,
@@ -187,7 +199,9 @@ impl Import {
         let mut import = boundlib_interchange::Import::default();
         import.name.clone_from(&self.name);
         import.reading = self.flags.options();
+        import.upserts = self.upsert;
         let write = &mut import.writing;
+        write.key.clone_from(&self.key);
         write.layout = self.layout.clone().unwrap_or_default();
         write.compression = self.compression.unwrap_or_default();
         write.page_bytes = self.page_size.map(|bytes| bytes as usize);

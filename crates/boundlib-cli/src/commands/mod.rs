@@ -8,7 +8,9 @@ mod create;
 mod doctor;
 mod export;
 mod format_flags;
+mod get;
 mod import;
+mod index;
 mod info;
 mod ls;
 mod map;
@@ -32,6 +34,8 @@ pub(crate) enum Command {
     Export(Box<export::Export>),
     Ls(ls::Ls),
     Show(show::Show),
+    Get(get::Get),
+    Index(index::Index),
     Info(info::Info),
     Rm(rm::Rm),
     Rename(rename::Rename),
@@ -57,6 +61,8 @@ impl Command {
             Self::Export(command) => command.run(),
             Self::Ls(command) => command.run(),
             Self::Show(command) => command.run(),
+            Self::Get(command) => command.run(),
+            Self::Index(command) => command.run(),
             Self::Info(command) => command.run(),
             Self::Rm(command) => command.run(),
             Self::Rename(command) => command.run(),

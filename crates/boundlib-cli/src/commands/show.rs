@@ -26,15 +26,22 @@ pub(crate) struct Show {
     member: String,
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    printing: Printing,
+    /// Report what the I/O cost
+    #[arg(long)]
+    stats: bool,
+}
+
+/// The flags of a command that prints rows.
+#[derive(clap::Args)]
+pub(super) struct Printing {
     /// How to print the rows
     #[arg(long, value_enum, default_value = "table")]
     format: Style,
     /// The same as --format jsonl
     #[arg(long, conflicts_with = "format")]
     json: bool,
-    /// Report what the I/O cost
-    #[arg(long)]
-    stats: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -42,6 +49,26 @@ enum Style {
     Table,
     Csv,
     Jsonl,
+}
+
+impl Printing {
+    /// `None` for a table on the screen.
+    fn format(&self) -> Option<Format> {
+        match self.format {
+            _ if self.json => Some(Format::JsonLines),
+            Style::Table => None,
+            Style::Csv => Some(Format::Csv),
+            Style::Jsonl => Some(Format::JsonLines),
+        }
+    }
+
+    pub(super) fn print(&self, batches: impl RecordBatchReader) -> Result {
+        let Some(format) = self.format() else { return print_table(batches) };
+        let mut options = ExportOptions::default();
+        options.format = Some(format);
+        output::notes(&boundlib_formats::export_to(batches, output::text_stream(), &options)?.notes());
+        Ok(())
+    }
 }
 
 impl Show {
@@ -53,26 +80,15 @@ impl Show {
             )));
         }
         let table = library.table(member)?.snapshot()?;
-        let format = match self.format {
-            _ if self.json => Some(Format::JsonLines),
-            Style::Table => None,
-            Style::Csv => Some(Format::Csv),
-            Style::Jsonl => Some(Format::JsonLines),
-        };
+        let is_table = self.printing.format().is_none();
         let (batches, rows) =
-            self.selection.read(&table, member, if format.is_some() { u64::MAX } else { FIRST_ROWS })?;
-        if format.is_some() {
-            let mut options = ExportOptions::default();
-            options.format = format;
-            output::notes(&boundlib_formats::export_to(batches, output::text_stream(), &options)?.notes());
-        } else {
-            print_table(batches)?;
-            if self.selection.rows.is_empty() && rows < table.len() {
-                output::message(
-                    "note",
-                    &format!("the first {rows} of {}; --rows chooses others", counted(table.len(), "row")),
-                );
-            }
+            self.selection.read(&table, member, if is_table { FIRST_ROWS } else { u64::MAX })?;
+        self.printing.print(batches)?;
+        if is_table && self.selection.rows.is_empty() && rows < table.len() {
+            output::message(
+                "note",
+                &format!("the first {rows} of {}; --rows chooses others", counted(table.len(), "row")),
+            );
         }
         if self.stats { output::print_stats(&library.stats()) } else { Ok(()) }
     }

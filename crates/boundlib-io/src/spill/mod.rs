@@ -64,8 +64,8 @@ pub struct SpillDevice {
     locks: MemoryLocks,
 }
 
-/// `/tmp` is memory on many systems, and `/var/tmp` seldom is.
-fn default_directory() -> PathBuf {
+/// Where to spill, if nobody says: `/tmp` is memory on many systems, and `/var/tmp` seldom is.
+pub fn spill_directory() -> PathBuf {
     let (usual, lasting) = (std::env::temp_dir(), PathBuf::from("/var/tmp"));
     let is_writable = rustix::fs::access(&lasting, rustix::fs::Access::WRITE_OK).is_ok();
     let is_chosen = std::env::var_os("TMPDIR").is_some();
@@ -79,7 +79,7 @@ impl SpillDevice {
 
     fn with_gauge(options: &SpillOptions, gauge: Gauge) -> io::Result<SpillDevice> {
         let files = match &options.directories[..] {
-            [] => Files::create(&[default_directory()], &options.io)?,
+            [] => Files::create(&[spill_directory()], &options.io)?,
             directories => Files::create(directories, &options.io)?,
         };
         let readers = files.files.iter().map(|file| Arc::clone(&file.device)).collect();

@@ -1,6 +1,7 @@
 //! Rows as Python objects, without a detour through pyarrow.
 
 mod build;
+mod key;
 mod numbers;
 mod plan;
 mod read;

@@ -26,6 +26,21 @@ impl Plan {
         failure.map_or(Ok(dict), Err)
     }
 
+    /// The same with only some columns, if any are given.
+    pub fn dict_of<'py>(
+        &self,
+        py: Python<'py>,
+        row: &Row,
+        columns: Option<&[usize]>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let Some(columns) = columns else { return self.dict(py, row) };
+        let dict = PyDict::new(py);
+        for &index in columns {
+            self.set(&dict, row, index, row.get(index).map_err(|error| to_py(py, error))?)?;
+        }
+        Ok(dict)
+    }
+
     #[inline(always)]
     fn set(&self, dict: &Bound<'_, PyDict>, row: &Row, index: usize, value: Value<'_>) -> PyResult<()> {
         let (py, column) = (dict.py(), &self.columns[index]);

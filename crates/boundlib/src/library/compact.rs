@@ -18,7 +18,7 @@ use crate::state::Effects;
 use crate::store::{Placement, locks};
 use crate::sync::lock;
 use crate::table::adopt::copy_pages;
-use crate::table::{categories, repack};
+use crate::table::{categories, index, repack};
 use crate::tree::{Cursor, Located, Replacement, Tree};
 
 const STEP_BYTES: usize = 16 << 20;
@@ -160,6 +160,14 @@ impl Library {
                         .and_then(|()| repack::erase(edit, &name))
                         .map_err(|error| error.in_member(&name))
                 })?;
+            }
+            // Fences may be all that is left of deleted keys, so erasing can't do without this.
+            let rebuilt =
+                writer.edit(|edit| index::rebuild(edit, &name).map_err(|error| error.in_member(&name)));
+            if erase {
+                rebuilt?
+            } else {
+                _ = unless_full(rebuilt)?
             }
             unless_full(
                 writer.edit(|edit| repack::refill(edit, &name).map_err(|error| error.in_member(&name))),

@@ -42,7 +42,7 @@ use crate::error::{Error, Result};
 use crate::member::{Body, Member, MemberKind};
 use crate::options::{IfExists, WriteOptions};
 use crate::state::{Edit, Snapshot, check_name};
-use crate::table::{adopt, reader_of, write};
+use crate::table::{adopt, index, reader_of, write};
 use handle::{Handle, Shared};
 use writer::{Writer, closed};
 
@@ -170,7 +170,9 @@ impl Library {
     ) -> Result<Table> {
         self.edit(|edit| {
             if self.should_append(edit, name, options.if_exists)? {
-                return write::append(edit, name, rows).map(drop).map_err(|error| error.in_member(name));
+                let keyed = index::require_key(edit, name, &options.key);
+                let appended = keyed.and_then(|()| write::append(edit, name, rows));
+                return appended.map(drop).map_err(|error| error.in_member(name));
             }
             let table = write::build(edit, name, rows, options)?;
             edit.replace(name, Some(Member::new(Body::Table(Arc::new(table)))))

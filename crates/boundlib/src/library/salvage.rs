@@ -16,11 +16,11 @@ use crate::error::{Error, Result};
 use crate::limits::MEMBER_NAME_BYTES_MAX;
 use crate::member::{Body, Member, TableState};
 use crate::options::{IfExists, Mode, OpenOptions, WriteOptions};
-use crate::state::{Origin, Snapshot};
+use crate::state::{Edit, Origin, Snapshot, State};
 use crate::store::Pager;
 use crate::store::locks::Pin;
 use crate::store::root::Roots;
-use crate::table::{TableSnapshot, write};
+use crate::table::{IndexInfo, TableSnapshot, index, write};
 
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
@@ -87,16 +87,36 @@ impl Library {
             }
         };
         let origin = Arc::new(Origin { path: None, is_temporary: false });
-        let scan = DamageScan::of(recover::at_checkpoint(pager, &origin, root, pin), u64::MAX)?;
+        let (state, indexes) = without_indexes(recover::at_checkpoint(pager, &origin, root, pin));
+        let scan = DamageScan::of(state, u64::MAX)?;
         let mut rescue = Rescue {
             target: self,
             names: scan.members.iter().map(|member| member.name.clone()).collect(),
             report: Salvage { commit: scan.state.commit, lost: scan.problems, ..Salvage::default() },
             source: Snapshot::new(scan.state),
         };
-        self.transaction(|| scan.members.iter().try_for_each(|member| rescue.member(member)))?;
+        self.transaction(|| {
+            scan.members.iter().try_for_each(|member| rescue.member(member))?;
+            indexes.iter().try_for_each(|(name, index)| rescue.index(name, index))
+        })?;
         Ok(rescue.report)
     }
+}
+
+/// Indexes are built afresh from the rows that are saved, so that damage to one costs nothing, not even the
+/// commits in the log. Damage to the catalog is left for the damage scan to report.
+fn without_indexes(state: State) -> (State, Vec<(String, IndexInfo)>) {
+    let (mut names, mut indexes) = (Vec::new(), Vec::new());
+    let _ =
+        state
+            .catalog
+            .walk(&state.pager, &mut |_| {}, &mut |name| names.push(name.to_owned()), &mut |_| Ok(()));
+    let mut edit = Edit::new(state, None);
+    for name in names {
+        let forgotten = index::forget(&mut edit, &name).unwrap_or_default();
+        indexes.extend(forgotten.into_iter().map(|index| (name.clone(), index)));
+    }
+    (edit.finish().0, indexes)
 }
 
 struct Rescue<'a> {
@@ -157,6 +177,14 @@ impl Rescue<'_> {
             }
         }
         Ok(())
+    }
+
+    fn index(&mut self, name: &str, index: &IndexInfo) -> Result<()> {
+        if !self.target.contains(name)? {
+            return Ok(());
+        }
+        let columns: Vec<&str> = index.columns.iter().map(String::as_str).collect();
+        self.target.table(name)?.create_index(&columns, index.kind)
     }
 
     fn piece_of_blob(&mut self, name: &str, bytes: Range<u64>) -> Result<()> {

@@ -11,8 +11,8 @@ use super::Library;
 use crate::error::Result;
 use crate::member::TableState;
 use crate::state::Edit;
+use crate::table::{IndexKind, Progress, Value, alter, change, index, reader_of, upsert, write};
 use crate::table::{MetadataChange, Missing, Row, Scan, TableSnapshot, UpdateCounts};
-use crate::table::{alter, change, reader_of, write};
 
 /// A table by name. It follows its library from commit to commit, and keeps it alive.
 ///
@@ -104,9 +104,41 @@ impl Table {
         self.edit(|edit, name| change::update(edit, name, rows, values))
     }
 
-    /// Sets the other columns of every row whose `keys` match a row of `values`, found by a scan.
+    /// Sets the other columns of the row whose `keys` match each row of `values`, found through an index on those
+    /// or else by a scan. It is an error if several rows match one.
     pub fn update_by(&self, keys: &[&str], values: &RecordBatch, missing: Missing) -> Result<UpdateCounts> {
-        self.edit(|edit, name| change::update_by(edit, name, keys, values, missing))
+        self.edit(|edit, name| upsert::update_by(edit, name, keys, values, missing))
+    }
+
+    /// Changes the rows whose keys the table has and adds the others, in bounded memory.
+    pub fn upsert(&self, mut rows: impl RecordBatchReader) -> Result<UpdateCounts> {
+        self.edit(|edit, name| upsert::upsert(edit, name, &mut rows))
+    }
+
+    /// See [`TableSnapshot::get`].
+    pub fn get(&self, key: &[Value]) -> Result<Option<Row>> {
+        self.snapshot()?.get(key)
+    }
+
+    /// Indexes some columns, in bounded memory, unless they have an index that is as strict. Every later change
+    /// keeps it right, and lookups and filters use it.
+    pub fn create_index(&self, columns: &[&str], kind: IndexKind) -> Result<()> {
+        self.create_index_with(columns, kind, &mut |_, _| Ok(()))
+    }
+
+    /// The same, telling `progress` how far it is.
+    pub fn create_index_with(
+        &self,
+        columns: &[&str],
+        kind: IndexKind,
+        progress: &mut Progress,
+    ) -> Result<()> {
+        self.edit(|edit, name| index::create(edit, name, columns, kind, progress))
+    }
+
+    /// Removes the index on these columns, which may be the key.
+    pub fn drop_index(&self, columns: &[&str]) -> Result<()> {
+        self.edit(|edit, name| index::drop(edit, name, columns))
     }
 
     /// Deletes rows, and returns how many. Later rows move up.

@@ -8,9 +8,11 @@ use super::writer::closed;
 use super::{Library, recover};
 use crate::catalog::Catalog;
 use crate::error::Result;
-use crate::state::State;
+use crate::member::MemberKind;
+use crate::state::{Snapshot, State};
 use crate::store::root::{ROOT_A, ROOT_B, Root};
 use crate::store::{Pager, free_list};
+use crate::table::index;
 
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -43,6 +45,14 @@ impl Library {
         let mut scan = DamageScan::of(start, pinned.commit)?;
         let mut problems = std::mem::take(&mut scan.problems);
         problems.extend(scan.members.iter().flat_map(|member| member.problems()));
+        let checked = Snapshot::new(scan.state.clone());
+        for member in scan.members.iter().filter(|member| member.holes.iter().all(Vec::is_empty)) {
+            if member.member.kind() == MemberKind::Table {
+                let faults = index::faults(&checked.table(&member.name)?)
+                    .or_else(|error| cause_of(error).map(|cause| vec![cause]))?;
+                problems.extend(faults.into_iter().map(|cause| Problem::new(Some(&member.name), cause)));
+            }
+        }
         if is_stored {
             let is_newer = root.write_features != 0
                 || scan.members.iter().any(|checked| checked.member.write_features != 0);

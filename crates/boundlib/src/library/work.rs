@@ -7,7 +7,7 @@ use boundlib_io::{SpillDevice, SpillOptions};
 
 use super::Library;
 use crate::error::{Error, Result};
-use crate::options::{OpenOptions, parse_size, setting};
+use crate::options::{OpenOptions, parse_size, setting, work_directories};
 
 /// The pages are in memory already, so the pool is mostly for the trees' nodes.
 const CACHE_BYTES: u64 = 16 << 20;
@@ -47,8 +47,7 @@ impl Library {
         };
         let mut directories = options.directories.clone();
         if directories.is_empty() {
-            let listed = std::env::var_os("BOUNDLIB_WORK_DIR").unwrap_or_default();
-            directories.extend(std::env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty()));
+            directories = work_directories();
         }
         let memory_bytes = setting(options.memory_bytes, "WORK_MEMORY", parse_size)?;
         let device = SpillDevice::new(&SpillOptions { memory_bytes, directories, io: open.resolve()?.io })

@@ -16,16 +16,21 @@ const DEPTH_MAX: u8 = 2;
 pub(crate) enum HiddenKind {
     /// The values or symbols that a column's packed pages refer to.
     Codebook = 1,
+    /// The blocks of an index.
+    Index = 3,
+    /// The ids of deleted rows, through which indexes find the others.
+    DeletedIds = 4,
 }
 
 impl HiddenKind {
-    const ALL: &[HiddenKind] = &[HiddenKind::Codebook];
+    const ALL: &[HiddenKind] = &[HiddenKind::Codebook, HiddenKind::Index, HiddenKind::DeletedIds];
 
     /// What a release must know to change a table that has one.
     pub(super) fn write_feature(self) -> u64 {
         match self {
             // A packed table needs a feature even to be read.
             HiddenKind::Codebook => 0,
+            HiddenKind::Index | HiddenKind::DeletedIds => 2,
         }
     }
 

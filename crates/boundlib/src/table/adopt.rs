@@ -99,6 +99,6 @@ pub(crate) fn append(edit: &mut Edit, name: &str, from: &Snapshot, from_name: &s
     if !is_alike {
         return write::append(edit, name, &mut source.scan(None, ..)?).map(drop);
     }
-    apply::append_pages(edit, &mut table, &source)?;
+    apply::append_pages(edit, name, &mut table, &source)?;
     edit.put_table(name, table)
 }

@@ -7,7 +7,7 @@ use arrow_schema::{Field, Metadata, Schema};
 
 use super::conform::Chunk;
 use super::loader::Loader;
-use super::{TableSnapshot, write};
+use super::{TableSnapshot, index, write};
 use crate::error::{Error, Result};
 use crate::member::definition::LayoutKind;
 use crate::member::{Declaration, Definition, Group, TableState};
@@ -166,6 +166,7 @@ pub(crate) fn drop_columns(edit: &mut Edit, name: &str, columns: &[&str]) -> Res
         }
     }
     edit.require_checkpoint();
+    index::follow_columns(edit, name, &old, &mut table)?;
     edit.put_table(name, table)
 }
 

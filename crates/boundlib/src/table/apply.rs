@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::conform::Chunk;
 use super::loader::Loader;
 use super::rewrite::{self, Update};
-use super::{TableSnapshot, adopt, record};
+use super::{TableSnapshot, adopt, index, record};
 use crate::codec::Grower;
 use crate::error::Result;
 use crate::member::TableState;
@@ -22,12 +22,13 @@ pub(super) struct Append<'a> {
     name: &'a str,
     table: &'a mut TableState,
     loader: Loader,
+    first_row: u64,
 }
 
 impl<'a> Append<'a> {
     pub fn new(edit: &'a mut Edit, name: &'a str, table: &'a mut TableState) -> Self {
         let loader = Loader::new(table.definition.groups.clone());
-        Append { edit, name, table, loader }
+        Append { edit, name, first_row: table.rows, table, loader }
     }
 
     /// `chunk` has every column.
@@ -36,8 +37,15 @@ impl<'a> Append<'a> {
         self.loader.push(self.edit, self.table, chunk)
     }
 
+    /// For adding the categories that its rows refer to, which must be there before `finish`.
+    pub fn parts(&mut self) -> (&mut Edit, &mut TableState) {
+        (self.edit, self.table)
+    }
+
     pub fn finish(self) -> Result<()> {
-        match self.loader.finish(self.edit, self.table)? {
+        let unwritten = self.loader.finish(self.edit, self.table)?;
+        index::appended(self.edit, self.name, self.table, self.first_row)?;
+        match unwritten {
             Some(chunk) => record::log_append(self.edit, self.name, self.table, &chunk),
             None => Ok(()),
         }
@@ -46,7 +54,12 @@ impl<'a> Append<'a> {
 
 /// Appends the rows of `source`, which stores them just as `table` does, without decoding its pages. One's
 /// codebook must include the other's.
-pub(super) fn append_pages(edit: &mut Edit, table: &mut TableState, source: &TableSnapshot) -> Result<()> {
+pub(super) fn append_pages(
+    edit: &mut Edit,
+    name: &str,
+    table: &mut TableState,
+    source: &TableSnapshot,
+) -> Result<()> {
     edit.require_checkpoint();
     let theirs = source.state.codebook(source.pager())?;
     if !table.codebook(edit.pager())?.includes(theirs) {
@@ -56,12 +69,13 @@ pub(super) fn append_pages(edit: &mut Edit, table: &mut TableState, source: &Tab
         adopt::copy_tree(edit, tree, source.snapshot.pager(), pages).map_err(|error| source.locate(error))?;
     }
     table.rows += source.len();
-    Ok(())
+    index::appended(edit, name, table, table.rows - source.len())
 }
 
 pub(super) fn update(edit: &mut Edit, name: &str, table: &mut TableState, update: Update) -> Result<()> {
-    let update = Arc::new(update);
+    let (update, before) = (Arc::new(update), index::before(table));
     rewrite::update(edit, table, &update)?;
+    index::updated(edit, name, (before, table), &update.rows, &update.columns)?;
     record::log_update(edit, name, table, &update)
 }
 
@@ -72,8 +86,9 @@ pub(super) fn delete(
     table: &mut TableState,
     ranges: Vec<Range<u64>>,
 ) -> Result<()> {
-    let ranges = ranges.into();
+    let (ranges, before) = (ranges.into(), index::before(table));
     rewrite::delete(edit, table, &ranges)?;
+    index::deleted(edit, name, (before, table), &ranges)?;
     record::log_delete(edit, name, &ranges);
     Ok(())
 }

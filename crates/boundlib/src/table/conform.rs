@@ -167,7 +167,8 @@ impl<'a> Conformer<'a> {
         self.add_categories(edit, table)
     }
 
-    fn add_categories(&mut self, edit: &mut Edit, table: &mut TableState) -> Result<()> {
+    /// The same for an append, which is then to be finished. Nothing more can be lowered before `widen`.
+    pub fn add_categories(&mut self, edit: &mut Edit, table: &mut TableState) -> Result<()> {
         for (&(column, _), unifiers) in self.pairs.iter().zip(std::mem::take(&mut self.unifiers)) {
             for (index, unifier) in self.definition.columns[column].dictionaries.clone().zip(unifiers) {
                 if let Some(added) = unifier.into_added()? {

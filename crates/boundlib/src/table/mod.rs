@@ -7,6 +7,8 @@ mod cast;
 pub(crate) mod categories;
 pub(crate) mod change;
 mod conform;
+mod find;
+pub(crate) mod index;
 mod loader;
 mod projection;
 pub(crate) mod record;
@@ -17,17 +19,20 @@ mod scan;
 mod snapshot;
 mod storage;
 mod take;
+pub(crate) mod upsert;
 mod widen;
 pub(crate) mod write;
 
 use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 
 pub use alter::{MetadataChange, MetadataEdits};
-pub use change::{Missing, UpdateCounts};
+pub use find::IfMissing;
+pub use index::{IndexInfo, IndexKind, Progress};
 pub use row::{Row, Value};
 pub use scan::Scan;
 pub use snapshot::TableSnapshot;
 pub use storage::ColumnStorage;
+pub use upsert::{Missing, UpdateCounts};
 
 use crate::error::Error;
 

@@ -53,6 +53,11 @@ impl TableSnapshot {
         self.state.definition.schema()
     }
 
+    /// Where the columns of these names are in the schema.
+    pub fn positions(&self, names: &[&str]) -> Result<Vec<usize>> {
+        self.state.definition.select(&self.name, Some(names))
+    }
+
     /// One row. When its page is in the pool this makes no system call and builds no Arrow array.
     pub fn row(&self, number: u64) -> Result<Row> {
         Row::read(self.here()?, number)

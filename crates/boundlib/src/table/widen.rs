@@ -6,8 +6,8 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, FieldRef, Metadata, Schema};
 
 use super::alter::reload;
-use super::cast;
 use super::conform::Chunk;
+use super::{cast, index};
 use crate::error::Result;
 use crate::member::{Declaration, Definition, TableState};
 use crate::state::Edit;
@@ -107,5 +107,5 @@ pub(super) fn widen(
         edit.free_tree(&old.trees[index])?;
     }
     edit.require_checkpoint();
-    Ok(())
+    index::follow_columns(edit, name, &old, table)
 }

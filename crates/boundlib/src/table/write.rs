@@ -9,6 +9,7 @@ use foldhash::HashMap;
 
 use super::apply::Append;
 use super::conform::{Conformer, used_bytes};
+use super::index;
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::limits::PAGE_BYTES_MAX;
@@ -75,6 +76,7 @@ pub(super) fn build_beside(
     if let Some(beside) = beside {
         table.take_codebook(beside);
     }
+    index::add_key(edit, name, &mut table, &options.key)?;
     load(edit, name, &mut table, &incoming, &mut head.into_iter().map(Ok).chain(batches))?;
     Ok(table)
 }
@@ -126,7 +128,7 @@ fn load(
                 if let Some(chunk) = conformer.lower(piece)? {
                     break chunk;
                 }
-                append.finish()?;
+                finish(append, &mut conformer)?;
                 conformer.widen(edit, table, piece)?;
                 append = Append::new(edit, name, table);
             };
@@ -135,8 +137,13 @@ fn load(
         }
         interrupt::check()?;
     }
-    append.finish()?;
-    conformer.finish(edit, table)
+    finish(append, &mut conformer)
+}
+
+fn finish(mut append: Append, conformer: &mut Conformer) -> Result<()> {
+    let (edit, table) = append.parts();
+    conformer.add_categories(edit, table)?;
+    append.finish()
 }
 
 fn page_bytes(options: &WriteOptions) -> Result<Option<usize>> {

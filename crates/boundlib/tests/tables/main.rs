@@ -2,6 +2,8 @@
 
 mod categories;
 mod generate;
+mod keys;
+mod keys_model;
 mod layers;
 mod model;
 mod space;

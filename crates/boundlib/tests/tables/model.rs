@@ -179,7 +179,11 @@ fn run(seed: u64) {
 /// `BOUNDLIB_MODEL_SEEDS=100..5000` runs others.
 #[test]
 fn random_edits_match_the_model_and_every_block_is_accounted_for() {
-    let seeds = std::env::var("BOUNDLIB_MODEL_SEEDS").unwrap_or("0..60".into());
+    for_seeds("0..60", run);
+}
+
+pub fn for_seeds(usual: &str, run: fn(u64)) {
+    let seeds = std::env::var("BOUNDLIB_MODEL_SEEDS").unwrap_or(usual.into());
     let (first, end) = seeds.split_once("..").unwrap();
     let failed: Vec<u64> = (first.parse().unwrap()..end.parse().unwrap())
         .filter(|&seed| std::panic::catch_unwind(|| run(seed)).is_err())
