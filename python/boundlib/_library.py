@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import os
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -46,7 +47,8 @@ def open(
 
     Args:
         path: The library's file.
-        mode: "r" to read, "a" to open or create, "x" to create, "w" to open or create and empty it.
+        mode: "r" to read, "a" to open or create, "x" to create, "w" to start with no members.
+            The old ones stay in the file until the first commit, or a close that no exception caused.
         cache: The size of this process's page pool, in bytes or as text such as "1GiB".
         io: The back end. "auto" is io_uring where it is allowed, and otherwise a pool of threads.
         access: Whether reads and writes go through the kernel's cache or around it.
@@ -105,6 +107,14 @@ class Library(_native.Library):
     def __init__(self, opened: _native.Library, options: dict[str, Any] | None = None, /) -> None:
         # A copy in another process is opened with the same options.
         self._options = options or {}
+        self._handling_at_open = id(sys.exc_info()[1])
+
+    def close(self) -> None:
+        """Close the library, and roll back the caller's open transaction. Closing twice is harmless."""
+        error = sys.exc_info()[1]
+        if id(error) != self._handling_at_open and _stops_the_job(error):
+            self._note_unfinished()
+        super().close()
 
     def write(
         self,
@@ -247,7 +257,7 @@ class Library(_native.Library):
 
     def snapshot(self) -> Library:
         """A read-only library that stays at the last commit, and holds its space until it is closed."""
-        return _open_snapshot(self._token(), self._options)
+        return Library(self._at_last_commit(), self._options)
 
     def __getitem__(self, name: str) -> Table:
         return Table(self, name)
@@ -274,8 +284,7 @@ class Library(_native.Library):
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        is_success = isinstance(error, SystemExit) and error.code in (None, 0)
-        if not (error is None or is_success or isinstance(error, GeneratorExit)):
+        if _stops_the_job(error) and not isinstance(error, GeneratorExit):
             # Others read the usage log, and the message may quote the data.
             self._note_failure(f"its with block raised {type(error).__name__}")
         self.close()
@@ -292,9 +301,22 @@ class Library(_native.Library):
     def _ipython_key_completions_(self) -> list[str]:
         return self.keys()
 
+    def _for_workers(self, name: str) -> Library:
+        """A library from whose pickle another process reads this member as the caller does."""
+        if self._is_uncommitted(name):
+            raise InvalidError(
+                f'table "{name}" has changes in an open transaction, which a pickle or a Dask frame '
+                "would not show. Commit first."
+            )
+        return self.snapshot() if self._is_uncommitted(None) else self
+
     def _append(self, name: str, data: Any, **options: Any) -> None:
         """`append` for whatever the extension did not convert itself."""
         self.write(name, data, if_exists="append", **options)
+
+
+def _stops_the_job(error: BaseException | None) -> bool:
+    return error is not None and not (isinstance(error, SystemExit) and error.code in (None, 0))
 
 
 def _schemas(sources: Any) -> list[pa.Schema]:

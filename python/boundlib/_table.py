@@ -259,14 +259,14 @@ class Table(_native.Table):
         return column in self.schema.names
 
     def __arrow_c_schema__(self) -> object:
-        return self.schema.__arrow_c_schema__()
+        return self._engine_snapshot().schema.__arrow_c_schema__()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """A new scan at each call, so an engine can query the table any number of times."""
-        return self._snapshot().stream()
+        return self._engine_snapshot().stream()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Table, (self.library, self.name)
+        return Table, (self.library._for_workers(self.name), self.name)
 
     def __repr__(self) -> str:
         return _display.table_text(self)

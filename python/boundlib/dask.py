@@ -39,7 +39,9 @@ def read(
     Selecting columns from the frame reads only those. Unless the table has an index of its own,
     the index is the row number.
     """
-    partitions = _Partitions(table.library.snapshot()[table.name], _rows.optional_names(columns))
+    partitions = _Partitions(
+        table.library._for_workers(table.name).snapshot()[table.name], _rows.optional_names(columns)
+    )
     ranges = _parts.row_ranges(partitions.table, partition_rows)
     divisions = None
     if partitions.is_numbered and len(partitions.table):

@@ -6,6 +6,7 @@
 
 mod arrow;
 mod blob;
+mod engines;
 mod errors;
 mod files;
 mod gil;
@@ -16,6 +17,7 @@ mod rows;
 mod snapshot;
 mod source;
 mod table;
+mod transaction;
 mod work;
 
 use pyo3::prelude::*;
@@ -26,7 +28,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<blob::BlobReader>()?;
     module.add_class::<library::Library>()?;
-    module.add_class::<library::Transaction>()?;
+    module.add_class::<transaction::Transaction>()?;
     module.add_class::<snapshot::Scan>()?;
     module.add_class::<snapshot::TableSnapshot>()?;
     module.add_class::<table::Table>()?;

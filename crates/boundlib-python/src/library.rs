@@ -14,6 +14,7 @@ use crate::gil::{Held, released};
 use crate::options;
 use crate::rows::small_batch;
 use crate::source::Source;
+use crate::transaction::Transaction;
 
 #[pyfunction]
 pub fn open(path: PathBuf, mode: &Bound<'_, PyAny>, keywords: &Bound<'_, PyDict>) -> PyResult<Library> {
@@ -93,9 +94,9 @@ impl Library {
         released(py, || self.inner.refresh())
     }
 
-    /// A `with` block whose changes, made by this thread, are committed together or not at all.
+    /// A `with` block whose changes, made in it or through its `as` value, are all or nothing.
     fn transaction(slf: Py<Self>) -> Transaction {
-        Transaction { library: slf }
+        Transaction::new(slf)
     }
 
     /// The members' names, sorted.
@@ -112,9 +113,9 @@ impl Library {
         keywords: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<()> {
         let (py, library) = (slf.py(), &slf.get().inner);
-        let find = || library.table(name).and_then(|table| Ok((table.schema()?, table))).ok();
+        let find = || Ok(library.table(name).and_then(|table| Ok((table.schema()?, table))).ok());
         if keywords.is_none()
-            && let Some((schema, table)) = py.detach(find)
+            && let Some((schema, table)) = released(py, find)?
             && let Some(batch) = small_batch(data, &schema)?
         {
             return released(py, move || table.append_batch(&batch).map(drop));
@@ -189,6 +190,21 @@ impl Library {
         self.inner.note_failure(cause);
     }
 
+    fn _at_last_commit(&self, py: Python<'_>) -> PyResult<Library> {
+        released(py, || self.inner.at_last_commit()).map(Library::from)
+    }
+
+    fn _is_uncommitted(&self, py: Python<'_>, name: Option<&str>) -> PyResult<bool> {
+        released(py, || match name {
+            Some(name) => Ok(self.inner.has_uncommitted_changes(name)),
+            None => Ok(self.inner.snapshot()?.is_uncommitted()),
+        })
+    }
+
+    fn _note_unfinished(&self) {
+        self.inner.note_unfinished();
+    }
+
     fn _token(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
         released(py, || self.inner.snapshot()?.token())
     }
@@ -228,26 +244,5 @@ impl Library {
 
     fn _open_blob(&self, py: Python<'_>, name: &str) -> PyResult<BlobReader> {
         released(py, || self.inner.open_blob(name)).map(BlobReader::from)
-    }
-}
-
-/// Commits when its block ends, and rolls back if the block raises. Nested ones are savepoints.
-///
-/// It is native so that Ctrl-C cannot land between the begin and the block.
-#[pyclass(frozen, module = "boundlib._native")]
-pub struct Transaction {
-    library: Py<Library>,
-}
-
-#[pymethods]
-impl Transaction {
-    fn __enter__(&self, py: Python<'_>) -> PyResult<Py<Library>> {
-        released(py, || self.library.get().inner.begin())?;
-        Ok(self.library.clone_ref(py))
-    }
-
-    fn __exit__(&self, kind: &Bound<'_, PyAny>, _error: Py<PyAny>, _traceback: Py<PyAny>) -> PyResult<()> {
-        let (library, failed) = (&self.library.get().inner, !kind.is_none());
-        released(kind.py(), || if failed { library.rollback() } else { library.commit() })
     }
 }

@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyInt, PyTuple};
 
 use crate::arrow::import_batch;
+use crate::engines::Askers;
 use crate::gil::{Held, released};
 use crate::library::Library;
 use crate::options;
@@ -22,6 +23,7 @@ pub struct Table {
     /// The library that holds the table.
     #[pyo3(get)]
     library: Py<Library>,
+    askers: Askers,
 }
 
 #[pymethods]
@@ -29,7 +31,7 @@ impl Table {
     #[new]
     fn new(py: Python<'_>, library: Py<Library>, name: &str) -> PyResult<Table> {
         let inner = released(py, || library.get().inner.table(name))?;
-        Ok(Table { inner: Held::new(inner), library })
+        Ok(Table { inner: Held::new(inner), library, askers: Askers::default() })
     }
 
     /// The table's name in its library.
@@ -98,6 +100,11 @@ impl Table {
 
     fn _snapshot(&self, py: Python<'_>) -> PyResult<TableSnapshot> {
         Ok(TableSnapshot::new(released(py, || self.inner.snapshot())?, self.name()))
+    }
+
+    /// `_snapshot` for a call that an engine may make from a thread of its own.
+    fn _engine_snapshot(&self, py: Python<'_>) -> PyResult<TableSnapshot> {
+        Ok(TableSnapshot::new(self.askers.snapshot(py, &self.inner)?, self.name()))
     }
 
     fn _append_stream(&self, stream: &Bound<'_, PyAny>) -> PyResult<u64> {

@@ -56,7 +56,7 @@ pub use library::{
     BlobReader, CompactOptions, Compaction, Info, Library, MemberInfo, Owner, ReaderHold, Span, Stats, Table,
     WorkOptions,
 };
-pub use library::{Problem, Remnant, Salvage, Verification};
+pub use library::{Problem, Remnant, Salvage, Transaction, Verification};
 pub use member::MemberKind;
 pub use member::definition::LayoutKind;
 pub use options::{Compression, IfExists, Layout, Mode, OpenOptions, WriteOptions, parse_size};

@@ -13,7 +13,6 @@ use boundlib_io::{
 use crate::error::{Error, Result};
 
 const CACHE_BYTES_DEFAULT_MAX: u64 = 256 << 20;
-const TIMEOUT_DEFAULT: Duration = Duration::from_secs(10);
 
 /// What a library is opened for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +24,8 @@ pub enum Mode {
     Append,
     /// `"x"`: create, or fail if the file exists.
     Create,
-    /// `"w"`: open and drop every member, or create.
+    /// `"w"`: open or create, and start with no members. The old ones stay in the file until the first commit, or
+    /// [`close`](crate::Library::close).
     Overwrite,
 }
 
@@ -66,7 +66,7 @@ pub(crate) struct Settings {
     pub cache_bytes: u64,
     pub io: IoOptions,
     pub volumes: VolumeOptions,
-    pub timeout: Duration,
+    pub timeout: Option<Duration>,
     pub auto_refresh: bool,
 }
 
@@ -97,7 +97,7 @@ impl OpenOptions {
                     .unwrap_or(true),
             },
             volumes: self.volumes.clone(),
-            timeout: setting(self.timeout, "TIMEOUT", parse_seconds)?.unwrap_or(TIMEOUT_DEFAULT),
+            timeout: setting(self.timeout, "TIMEOUT", parse_seconds)?,
             auto_refresh: setting(self.auto_refresh, "REFRESH", |text| parse_switch(text, "auto", "manual"))?
                 .unwrap_or(false),
         })

@@ -76,9 +76,14 @@ impl Committer {
         true
     }
 
+    #[inline]
+    pub fn is_durable(&self, commit: u64) -> bool {
+        self.durable.load(Ordering::Acquire) >= commit
+    }
+
     /// Returns once `commit` is durable and published.
     pub fn wait(&self, commit: u64) -> Result<()> {
-        let is_durable = || self.durable.load(Ordering::Acquire) >= commit;
+        let is_durable = || self.is_durable(commit);
         while !is_durable() {
             let mut queue = lock(&self.queue);
             // A thread that woke for some other reason is still listed.

@@ -1,16 +1,17 @@
 //! What one process has of an open library, from its opening or a fork to its close.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use boundlib_io::fork_generation;
 
+use super::levels::Scope;
 use super::usage::Usage;
-use super::writer::{Writer, closed};
+use super::writer::{Closing, Writer, closed};
 use super::{Library, Stats, recover};
 use crate::error::{Error, Result};
-use crate::state::{Edit, Snapshot};
-use crate::state::{Origin, SnapshotCell};
+use crate::state::{Origin, Snapshot, SnapshotCell};
 use crate::store::Pager;
 use crate::sync::lock;
 
@@ -18,7 +19,7 @@ pub(super) struct Handle {
     pub generation: u64,
     /// The newest durable commit that this handle knows.
     pub published: Arc<SnapshotCell>,
-    pub writer: Option<Writer>,
+    pub writer: Option<Arc<Writer>>,
     pub auto_refresh: bool,
     pub refreshing: Mutex<()>,
 }
@@ -31,6 +32,8 @@ pub(super) struct Shared {
     pub handle: ArcSwapOption<Handle>,
     pub final_stats: ArcSwap<Stats>,
     pub usage: Option<Usage>,
+    /// Whether the job that uses it is known to have stopped early.
+    pub is_unfinished: AtomicBool,
 }
 
 impl Handle {
@@ -43,6 +46,17 @@ impl Handle {
             auto_refresh,
             refreshing: Mutex::new(()),
         }
+    }
+
+    /// The commit that reads outside transactions see.
+    #[inline]
+    pub fn current(&self) -> Result<Option<Snapshot>> {
+        if self.auto_refresh {
+            self.refresh()?;
+        }
+        // Asked first: once it is false, the commit that removed them is published.
+        let is_emptied = self.writer.as_ref().is_some_and(|writer| writer.has_doomed());
+        Ok(self.published.get().map(|snapshot| if is_emptied { snapshot.emptied() } else { snapshot }))
     }
 
     pub fn refresh(&self) -> Result<bool> {
@@ -58,7 +72,8 @@ impl Handle {
 }
 
 impl Shared {
-    pub fn close(&self, is_last: bool) -> Result<()> {
+    /// Closes the handle, and rolls back `own` transaction if it is open.
+    pub fn close(&self, closing: Closing, own: Option<&Scope>) -> Result<()> {
         let Some(handle) = self.handle.load_full() else { return Ok(()) };
         if handle.generation != fork_generation() {
             self.handle.store(None);
@@ -67,10 +82,8 @@ impl Shared {
             return Ok(());
         }
         let stats = handle.stats();
-        let result = handle.writer.as_ref().map_or(Ok(()), |writer| writer.close(is_last));
-        if let Err(Error::Invalid(_) | Error::Source(_)) = result {
-            return result;
-        }
+        let closing = if self.is_unfinished.load(Ordering::Acquire) { Closing::Unfinished } else { closing };
+        let result = handle.writer.as_ref().map_or(Ok(Ok(())), |writer| writer.close(closing, own))?;
         if let Some((stats, last)) = stats.zip(handle.published.get()) {
             self.final_stats.store(Arc::new(Stats::of(last.pager(), (stats.checkpoints, stats.log_commits))));
         }
@@ -89,7 +102,7 @@ impl Drop for Shared {
             usage.note_failure("the program panicked");
         }
         // Every acknowledged commit is durable already.
-        let _ = self.close(true);
+        let _ = self.close(Closing::Unfinished, None);
     }
 }
 
@@ -98,9 +111,9 @@ impl Library {
         let (handle, final_stats) =
             (ArcSwapOption::from_pointee(handle), ArcSwap::from_pointee(Stats::of(pager, (0, 0))));
         let usage = Usage::start(pager.name(), origin.path.as_deref());
-        Library {
-            shared: Arc::new(Shared { name: pager.name().to_owned(), origin, handle, final_stats, usage }),
-        }
+        let (name, is_unfinished) = (pager.name().to_owned(), AtomicBool::new(false));
+        let shared = Arc::new(Shared { name, origin, handle, final_stats, usage, is_unfinished });
+        Library { shared, binding: None }
     }
 
     pub(super) fn handle(&self) -> Result<Arc<Handle>> {
@@ -127,7 +140,7 @@ impl Library {
         Ok((own, has_moved))
     }
 
-    pub(super) fn writer_of<'a>(&self, handle: &'a Handle) -> Result<&'a Writer> {
+    pub(super) fn writer_of<'a>(&self, handle: &'a Handle) -> Result<&'a Arc<Writer>> {
         handle.writer.as_ref().ok_or_else(|| {
             Error::ReadOnly(format!(
                 "{} is read-only here: it was opened for reading, or came from another process. Open it with \
@@ -135,9 +148,5 @@ impl Library {
                 self.name()
             ))
         })
-    }
-
-    pub(crate) fn edit<T>(&self, change: impl FnOnce(&mut Edit) -> Result<T>) -> Result<T> {
-        self.writer_of(&*self.handle()?)?.edit(change)
     }
 }

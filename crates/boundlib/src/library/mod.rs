@@ -5,13 +5,17 @@ mod checkpoint;
 mod committer;
 mod compact;
 mod damage;
+mod draft;
 mod handle;
 mod info;
+mod levels;
 mod open;
 pub(crate) mod recover;
 mod salvage;
 mod stats;
 mod table;
+mod transaction;
+mod turn;
 mod usage;
 mod verify;
 mod volumes;
@@ -22,6 +26,7 @@ use std::fmt;
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
 use boundlib_io::fork_generation;
@@ -35,6 +40,7 @@ pub(crate) use open::format_around;
 pub use salvage::{Remnant, Salvage};
 pub use stats::Stats;
 pub use table::Table;
+pub use transaction::Transaction;
 pub use verify::Verification;
 pub use work::WorkOptions;
 
@@ -43,14 +49,17 @@ use crate::member::{Body, Member, MemberKind};
 use crate::options::{IfExists, WriteOptions};
 use crate::state::{Edit, Snapshot, check_name};
 use crate::table::{adopt, index, reader_of, write};
-use handle::{Handle, Shared};
-use writer::{Writer, closed};
+use handle::Shared;
+use transaction::Binding;
+use writer::{Closing, Reveals, closed};
 
 /// An open library. Clones share one handle, and any thread may use it. It closes when the last clone and
 /// the last of its tables are dropped. In a forked child it is read-only, on the parent's snapshot.
 #[derive(Clone)]
 pub struct Library {
     shared: Arc<Shared>,
+    /// The transaction that it came from, if any.
+    binding: Option<Binding>,
 }
 
 impl fmt::Debug for Library {
@@ -82,14 +91,21 @@ impl Library {
         self.shared.handle.load().is_none()
     }
 
-    /// Rolls back this thread's open transaction, folds the log into a checkpoint, and lets another
-    /// process write. Scans and snapshots stay readable.
+    /// Rolls back the caller's open transaction, waits for any other thread's, and folds the log into a
+    /// checkpoint. Scans and snapshots stay readable.
     pub fn close(&self) -> Result<()> {
-        self.shared.close(false)
+        self.shared.close(Closing::Done, self.changing_scope().as_deref())
     }
 
-    /// Has the library's usage record, if one is kept, say that the job failed and why.
+    /// Says that the job stopped early, so that closing doesn't empty a library that was opened with
+    /// [`Mode::Overwrite`](crate::Mode::Overwrite).
+    pub fn note_unfinished(&self) {
+        self.shared.is_unfinished.store(true, Ordering::Release);
+    }
+
+    /// The same, and has the library's usage record, if one is kept, say that the job failed and why.
     pub fn note_failure(&self, cause: &str) {
+        self.note_unfinished();
         if let Some(usage) = &self.shared.usage {
             usage.note_failure(cause);
         }
@@ -101,29 +117,31 @@ impl Library {
         Ok(handle.refresh()? || has_moved)
     }
 
-    /// What the calling thread sees now, its own transaction included.
+    /// What this handle sees now. In a transaction, that includes its changes.
     pub fn snapshot(&self) -> Result<Snapshot> {
-        let see = |handle: &Handle| {
-            if handle.auto_refresh {
-                handle.refresh()?;
-            }
-            let own = handle.writer.as_ref().and_then(Writer::own_snapshot);
-            own.or_else(|| handle.published.get()).ok_or_else(|| closed(self.name()))
-        };
-        match self.shared.handle.load().as_deref() {
-            Some(handle) if handle.generation == fork_generation() => see(handle),
-            _ => see(&*self.handle()?),
+        self.view(Reveals::Rows)
+    }
+
+    #[inline]
+    fn view(&self, reveals: Reveals) -> Result<Snapshot> {
+        if let Some(snapshot) = self.transaction_snapshot(reveals)? {
+            return Ok(snapshot);
         }
+        let current = match self.shared.handle.load().as_deref() {
+            Some(handle) if handle.generation == fork_generation() => handle.current(),
+            _ => self.handle()?.current(),
+        };
+        current?.ok_or_else(|| closed(self.name()))
     }
 
     /// Every member's name, in order.
     pub fn names(&self) -> Result<Vec<String>> {
-        self.snapshot()?.names()
+        self.view(Reveals::Nothing)?.names()
     }
 
     /// `None` if there is no such member.
     pub fn kind(&self, name: &str) -> Result<Option<MemberKind>> {
-        self.snapshot()?.kind(name)
+        self.view(Reveals::Nothing)?.kind(name)
     }
 
     pub fn contains(&self, name: &str) -> Result<bool> {
@@ -132,7 +150,7 @@ impl Library {
 
     pub fn table(&self, name: &str) -> Result<Table> {
         let table = Table::new(self.clone(), name);
-        table.snapshot().map(|_| table)
+        table.schema().map(|_| table)
     }
 
     fn exists(&self, name: &str) -> Error {
@@ -168,7 +186,7 @@ impl Library {
         rows: &mut dyn RecordBatchReader,
         options: &WriteOptions,
     ) -> Result<Table> {
-        self.edit(|edit| {
+        self.edit_revealing(Reveals::Nothing, |edit| {
             if self.should_append(edit, name, options.if_exists)? {
                 let keyed = index::require_key(edit, name, &options.key);
                 let appended = keyed.and_then(|()| write::append(edit, name, rows));
@@ -248,36 +266,5 @@ impl Library {
             edit.find_listed(name)?.map_or_else(|| edit.member(name), Ok)?;
             edit.replace(name, None)
         })
-    }
-
-    /// Runs `changes` as one transaction: all or nothing, across members. It reads its own writes, and other
-    /// threads' changes wait for it.
-    pub fn transaction<T>(&self, changes: impl FnOnce() -> Result<T>) -> Result<T> {
-        struct Open<'a>(&'a Library);
-        impl Drop for Open<'_> {
-            fn drop(&mut self) {
-                let _ = self.0.rollback();
-            }
-        }
-        self.begin()?;
-        let open = Open(self);
-        let value = changes()?;
-        std::mem::forget(open);
-        self.commit().map(|()| value)
-    }
-
-    /// Starts a transaction that the calling thread must end. One inside another is a savepoint.
-    pub fn begin(&self) -> Result<()> {
-        self.writer_of(&*self.handle()?)?.begin()
-    }
-
-    /// Ends the calling thread's innermost transaction. The outermost is durable when this returns.
-    pub fn commit(&self) -> Result<()> {
-        self.writer_of(&*self.handle()?)?.commit()
-    }
-
-    /// Undoes the calling thread's innermost transaction.
-    pub fn rollback(&self) -> Result<()> {
-        self.writer_of(&*self.handle()?)?.rollback()
     }
 }

@@ -10,10 +10,10 @@ use super::Library;
 use super::handle::Handle;
 use super::recover::{self, Token};
 use super::usage::Usage;
-use super::writer::Writer;
+use super::writer::{Writer, closed};
 use crate::error::{Error, Result};
 use crate::options::{Mode, OpenOptions, Settings};
-use crate::state::{Origin, Snapshot, State};
+use crate::state::{Origin, Snapshot, State, fork};
 use crate::store::root::{ROOT_A, ROOT_B, Root, not_a_library};
 use crate::store::{Pager, locks, random};
 
@@ -116,7 +116,18 @@ impl Library {
         let pager = Pager::new(open_device(&token.path, Mode::Read, &settings)?, &name, settings.cache_bytes);
         let origin = Arc::new(Origin { path: Some(token.path.clone()), is_temporary: false });
         let state = token.open(&pager, &origin).map_err(|error| error.in_library(&name))?;
-        Ok(Library::reading(state, settings.auto_refresh))
+        Ok(Library::reading(state, false))
+    }
+
+    /// A read-only library that stays at this handle's last commit, and holds its space until it is closed.
+    pub fn at_last_commit(&self) -> Result<Library> {
+        let handle = self.handle()?;
+        handle.current()?;
+        // Held until the new handle has a pin of its own, whatever other threads refresh meanwhile.
+        let last = handle.published.get().ok_or_else(|| closed(self.name()))?;
+        // What has no token can't be opened again.
+        last.token()?;
+        Ok(Library::reading(fork::inherit(last.state())?, false))
     }
 
     pub(crate) fn reading(state: State, auto_refresh: bool) -> Library {
@@ -135,7 +146,7 @@ impl Library {
             ));
         }
         if !origin.is_temporary && pager.size_blocks()? == 0 {
-            locks::lock_writer(&pager, settings.timeout)?;
+            locks::lock_writer(&pager, settings.timeout.unwrap_or(super::turn::REST_MAX))?;
             if pager.size_blocks()? == 0 {
                 format(pager.device().as_ref())
                     .map_err(|source| Error::io(format!("can't create {}", pager.name()), source))?;
@@ -144,6 +155,9 @@ impl Library {
         let blank = origin.is_temporary.then(blank_root).transpose()?;
         let (writer, published) =
             Writer::open(&pager, &origin, blank, settings.timeout).map_err(in_library)?;
+        if let Some(old) = published.get().filter(|_| mode == Mode::Overwrite) {
+            writer.doom(old.names()?);
+        }
         let handle = Handle {
             generation: fork_generation(),
             published,
@@ -151,12 +165,6 @@ impl Library {
             auto_refresh: false,
             refreshing: Mutex::new(()),
         };
-        let library = Library::new(&pager, origin, handle);
-        if mode == Mode::Overwrite {
-            library.edit(|edit| {
-                edit.state.catalog.names(&pager)?.iter().try_for_each(|name| edit.replace(name, None))
-            })?;
-        }
-        Ok(library)
+        Ok(Library::new(&pager, origin, handle))
     }
 }

@@ -188,6 +188,13 @@ impl Snapshot {
     /// Bytes with which [`Library::open_snapshot`](crate::Library::open_snapshot) opens this commit in
     /// any process, for as long as its space has not been reused.
     pub fn token(&self) -> Result<Vec<u8>> {
+        if self.is_uncommitted() {
+            return Err(Error::Invalid(format!(
+                "{} has changes here that are not committed, so another process can't read it as this one does. \
+                 Commit first.",
+                self.pager().name()
+            )));
+        }
         token(self.state())
     }
 }

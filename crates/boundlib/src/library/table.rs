@@ -8,6 +8,7 @@ use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::SchemaRef;
 
 use super::Library;
+use super::writer::Reveals;
 use crate::error::Result;
 use crate::member::TableState;
 use crate::state::Edit;
@@ -47,7 +48,12 @@ impl Table {
 
     /// The table as it is now, for reads that must agree with each other.
     pub fn snapshot(&self) -> Result<TableSnapshot> {
-        let snapshot = self.library.snapshot()?;
+        self.view(Reveals::Rows)
+    }
+
+    #[inline]
+    fn view(&self, reveals: Reveals) -> Result<TableSnapshot> {
+        let snapshot = self.library.view(reveals)?;
         if let Some((version, state)) = self.found.load().as_deref()
             && *version == snapshot.version()
         {
@@ -67,7 +73,7 @@ impl Table {
     }
 
     pub fn schema(&self) -> Result<SchemaRef> {
-        Ok(self.snapshot()?.schema().clone())
+        Ok(self.view(Reveals::Nothing)?.schema().clone())
     }
 
     /// See [`TableSnapshot::row`].
@@ -86,12 +92,21 @@ impl Table {
     }
 
     fn edit<T>(&self, change: impl FnOnce(&mut Edit, &str) -> Result<T>) -> Result<T> {
-        self.library.edit(|edit| change(edit, &self.name).map_err(|error| error.in_member(&self.name)))
+        self.edit_revealing(Reveals::Rows, change)
+    }
+
+    fn edit_revealing<T>(
+        &self,
+        reveals: Reveals,
+        change: impl FnOnce(&mut Edit, &str) -> Result<T>,
+    ) -> Result<T> {
+        let change = |edit: &mut Edit| change(edit, &self.name).map_err(|error| error.in_member(&self.name));
+        self.library.edit_revealing(reveals, change)
     }
 
     /// Adds rows at the end, and returns how many. Columns match by name, and are cast where nothing is lost.
     pub fn append(&self, mut rows: impl RecordBatchReader) -> Result<u64> {
-        self.edit(|edit, name| write::append(edit, name, &mut rows))
+        self.edit_revealing(Reveals::Nothing, |edit, name| write::append(edit, name, &mut rows))
     }
 
     pub fn append_batch(&self, rows: &RecordBatch) -> Result<u64> {

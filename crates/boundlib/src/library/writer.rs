@@ -1,86 +1,58 @@
-//! Transactions. One thread at a time has the turn; it gives it up before its commit is flushed.
+//! A handle's right to write: it lets one transaction at a time at the store.
+//!
+//! 1. The store changes only under the turn.
+//! 2. A transaction gives up the turn before its commit is flushed, so that the next can share the flush.
+//! 3. Whatever a call tells of the rows, an error included, it tells only once those rows are durable.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use super::checkpoint::Store;
 use super::committer::Committer;
+use super::draft::Draft;
+use super::levels::{Levels, Scope};
 use super::recover;
+use super::turn::{REST_MAX, Turn};
 use crate::error::{Error, Result};
-use crate::interrupt;
-use crate::state::{Edit, Effects, RECORD_BYTES_MAX};
-use crate::state::{Origin, Snapshot, SnapshotCell};
+use crate::state::{Edit, Effects, Origin, Snapshot, SnapshotCell};
 use crate::store::locks::{self, Pin};
 use crate::store::root::{Root, Roots, unknown_features};
 use crate::store::{Pager, Space, random};
-use crate::sync::{lock, thread_number};
+use crate::sync::lock;
 
-/// A transaction that holds more fresh pages than this stores them early.
-const FRESH_BYTES_MAX: usize = 32 << 20;
-
-/// A small change gives up the turn within this time, and sleeping for it would take longer.
-const TURN_SPIN: Duration = Duration::from_micros(50);
-
-/// A transaction, or one nested in another.
-struct Level {
-    snapshot: Snapshot,
-    effects: Effects,
-    space_mark: usize,
-    /// Its earlier states that someone may still be reading.
-    lent: Vec<Snapshot>,
+/// What a caller can learn from a read or a change that succeeds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reveals {
+    Rows,
+    /// At most names and schemas. Only checkpoints change those, and the next transaction waits for a checkpoint.
+    Nothing,
 }
 
-pub(super) struct Inner {
-    /// `None` once closed.
-    store: Option<Store>,
-    levels: Vec<Level>,
-    is_editing: bool,
+/// Why a handle is being closed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Closing {
+    /// Its job is done, and says so.
+    Done,
+    /// Its job has failed, or has just let go of it.
+    Unfinished,
 }
 
 pub(super) struct Writer {
     pager: Arc<Pager>,
-    committer: Arc<Committer>,
-    /// The thread that has the turn, or zero.
-    owner: AtomicU64,
-    /// How many threads wait for it.
-    waiting: Mutex<usize>,
-    released: Condvar,
-    inner: Mutex<Inner>,
+    pub committer: Arc<Committer>,
+    pub turn: Turn,
+    /// `None` once closed.
+    store: Mutex<Option<Store>>,
+    /// The latest transaction that a caller began.
+    transaction: Mutex<Weak<Levels>>,
+    /// The members that `Mode::Overwrite` is to remove with the first commit.
+    doomed: Mutex<Vec<String>>,
+    has_doomed: AtomicBool,
 }
 
 pub(super) fn closed(name: &str) -> Error {
     Error::Closed(format!("{name} is closed. Open it again."))
-}
-
-impl Level {
-    fn absorb(&mut self, snapshot: Snapshot, effects: Effects) {
-        self.lent.retain(Snapshot::is_shared);
-        self.lent.push(std::mem::replace(&mut self.snapshot, snapshot));
-        let all = &mut self.effects;
-        all.freed.extend(effects.freed);
-        all.record.extend(effects.record);
-        all.fresh_bytes += effects.fresh_bytes;
-        all.is_changed |= effects.is_changed;
-        all.adds |= effects.adds;
-        all.needs_checkpoint |= effects.needs_checkpoint || all.record.len() > RECORD_BYTES_MAX;
-        if all.needs_checkpoint {
-            all.record = Vec::new();
-        }
-    }
-
-    /// Returns its states that are still being read, which reach the blocks of the levels around it too.
-    fn undo(mut self, store: &mut Store) -> Vec<Snapshot> {
-        self.lent.push(self.snapshot);
-        self.lent.retain(Snapshot::is_shared);
-        if self.lent.is_empty() {
-            lock(&store.space).roll_back(self.space_mark);
-        } else {
-            let orphans = lock(&store.space).disown(self.space_mark);
-            store.defer_free(orphans);
-        }
-        self.lent
-    }
 }
 
 impl Writer {
@@ -89,11 +61,11 @@ impl Writer {
         pager: &Arc<Pager>,
         origin: &Arc<Origin>,
         blank: Option<Root>,
-        timeout: Duration,
-    ) -> Result<(Writer, Arc<SnapshotCell>)> {
+        timeout: Option<Duration>,
+    ) -> Result<(Arc<Writer>, Arc<SnapshotCell>)> {
         let root = match blank {
             Some(root) => root,
-            None => Writer::recover_root(pager, timeout)?,
+            None => Writer::recover_root(pager, timeout.unwrap_or(REST_MAX))?,
         };
         let mut state = recover::at_checkpoint(pager, origin, root.clone(), Pin::take(pager, root.commit)?);
         let replayed = recover::replay_log(&mut state, u64::MAX)?;
@@ -119,9 +91,10 @@ impl Writer {
             log_commits: 0,
         };
         store.defer_free(replayed.freed);
-        let inner = Mutex::new(Inner { store: Some(store), levels: Vec::new(), is_editing: false });
-        let (owner, waiting, released) = Default::default();
-        Ok((Writer { pager: pager.clone(), committer, owner, waiting, released, inner }, published))
+        let (turn, store) = (Turn::new(pager.name(), timeout), Mutex::new(Some(store)));
+        let (transaction, doomed, has_doomed) = Default::default();
+        let writer = Writer { pager: pager.clone(), committer, turn, store, transaction, doomed, has_doomed };
+        Ok((Arc::new(writer), published))
     }
 
     fn recover_root(pager: &Pager, timeout: Duration) -> Result<Root> {
@@ -141,222 +114,159 @@ impl Writer {
         Ok(newest)
     }
 
-    fn has_turn(&self) -> bool {
-        let owner = self.owner.load(Ordering::Acquire);
-        owner != 0 && owner == thread_number()
+    pub fn name(&self) -> &str {
+        self.pager.name()
     }
 
-    fn take_turn(&self) -> Result<()> {
-        let take =
-            || self.owner.compare_exchange(0, thread_number(), Ordering::AcqRel, Ordering::Acquire).is_ok();
-        let mut began = None;
-        while !take() {
-            if began.get_or_insert_with(Instant::now).elapsed() < TURN_SPIN {
-                std::thread::yield_now();
-                continue;
-            }
-            let mut waiting = lock(&self.waiting);
-            if take() {
-                break;
-            }
-            *waiting += 1;
-            let (mut waiting, outcome) =
-                self.released.wait_timeout(waiting, interrupt::POLL).unwrap_or_else(PoisonError::into_inner);
-            *waiting -= 1;
-            drop(waiting);
-            if outcome.timed_out() {
-                interrupt::check()?;
-            }
-        }
-        Ok(())
+    /// Has the first commit, or a clean close, remove these members.
+    pub fn doom(&self, members: Vec<String>) {
+        self.has_doomed.store(!members.is_empty(), Ordering::Release);
+        *lock(&self.doomed) = members;
     }
 
-    fn give_turn(&self) {
-        self.owner.store(0, Ordering::Release);
-        if *lock(&self.waiting) > 0 {
-            self.released.notify_one();
-        }
-    }
-
-    /// Runs `work` on the store and the calling thread's transactions, and gives up the turn once there are none.
-    fn with<T>(&self, work: impl FnOnce(&mut Store, &mut Vec<Level>) -> Result<T>) -> Result<T> {
-        let mut inner = lock(&self.inner);
-        let Inner { store, levels, is_editing } = &mut *inner;
-        let result = match store {
-            _ if *is_editing => Err(self.is_being_written()),
-            Some(store) => {
-                work(store, levels).inspect_err(|error| store.is_short_of_space |= error.is_out_of_space())
-            }
-            None => Err(closed(self.pager.name())),
-        };
-        if levels.is_empty() {
-            drop(inner);
-            self.give_turn();
-        }
-        result.map_err(|error| error.in_library(self.pager.name()))
-    }
-
-    /// The calling thread's own state, if it is in a transaction.
     #[inline]
-    pub fn own_snapshot(&self) -> Option<Snapshot> {
-        self.has_turn().then(|| lock(&self.inner).levels.last().map(|level| level.snapshot.clone())).flatten()
+    pub fn has_doomed(&self) -> bool {
+        self.has_doomed.load(Ordering::Acquire)
     }
 
-    pub fn begin(&self) -> Result<()> {
-        if !self.has_turn() {
-            self.take_turn()?;
+    pub fn note_transaction(&self, levels: &Arc<Levels>) {
+        *lock(&self.transaction) = Arc::downgrade(levels);
+    }
+
+    /// Notes what an error says of the space, and names the library in it.
+    pub fn failed(&self, error: Error) -> Error {
+        if error.is_out_of_space() {
+            self.inspect(|store| store.is_short_of_space = true);
         }
-        self.with(|store, levels| {
-            self.committer.check()?;
-            if levels.is_empty() {
-                store.reclaim(false)?;
-            }
-            let state = levels.last().map_or(&store.head, |level| &level.snapshot).state().clone();
-            let space_mark = lock(&store.space).mark();
-            levels.push(Level {
-                snapshot: Snapshot::new(state),
-                effects: Effects::default(),
-                space_mark,
-                lent: Vec::new(),
-            });
-            Ok(())
-        })
+        error.in_library(self.name())
     }
 
-    fn end<T>(&self, finish: impl FnOnce(&mut Store, Level, Option<&mut Level>) -> Result<T>) -> Result<T> {
-        let none = || Error::Invalid(format!("this thread has no transaction open on {}", self.pager.name()));
-        if !self.has_turn() {
-            return Err(none());
-        }
-        self.with(|store, levels| {
-            let level = levels.pop().ok_or_else(none)?;
-            finish(store, level, levels.last_mut())
-        })
-    }
-
-    pub fn rollback(&self) -> Result<()> {
-        self.end(|store, level, outer| {
-            let lent = level.undo(store);
-            if let Some(outer) = outer {
-                outer.lent.extend(lent);
-            }
-            Ok(())
-        })
-    }
-
-    pub fn commit(&self) -> Result<()> {
-        let commit = self.end(|store, mut level, outer| {
-            if let Some(outer) = outer {
-                outer.lent.append(&mut level.lent);
-                outer.absorb(level.snapshot, level.effects);
-                return Ok(0);
-            }
-            let effects = std::mem::take(&mut level.effects);
-            let result = if effects.is_changed {
-                store.commit(level.snapshot.state().clone(), effects)
-            } else {
-                Ok(())
-            };
-            match result {
-                Ok(()) => drop(level),
-                Err(_) if self.committer.check().is_ok() => drop(level.undo(store)),
-                Err(_) => {}
-            }
-            result?;
-            if store.is_temporary() {
-                store.reclaim(true)?;
-            }
-            Ok(store.head.commit_number())
-        })?;
-        self.committer.wait(commit)
-    }
-
-    /// Makes one change, as a transaction of its own or a part of the thread's. No lock is held while
-    /// `change` runs, since it may pull from the caller's stream, which may read this library.
-    pub fn edit<T>(&self, change: impl FnOnce(&mut Edit) -> Result<T>) -> Result<T> {
-        /// Undoes the change unless it is committed, even if the caller's stream panics.
-        struct Undo<'a>(&'a Writer);
-        impl Drop for Undo<'_> {
-            fn drop(&mut self) {
-                lock(&self.0.inner).is_editing = false;
-                let _ = self.0.rollback();
-            }
-        }
-        self.begin()?;
-        let undo = Undo(self);
-        let (mut edit, fresh_bytes) = self.with(|store, levels| {
-            let state = levels.last().map_or(&store.head, |level| &level.snapshot).state().clone();
-            Ok((
-                Edit::new(state, Some(store.batch())),
-                levels.iter().map(|level| level.effects.fresh_bytes).sum::<usize>(),
-            ))
-        })?;
-        lock(&self.inner).is_editing = true;
-        let result = change(&mut edit).and_then(|value| {
-            if fresh_bytes > FRESH_BYTES_MAX {
-                let mut batch = edit.batch(0)?;
-                edit.state.catalog.persist(&self.pager, &mut batch, &mut edit.effects.freed)?;
-                batch.finish()?;
-            }
-            Ok(value)
-        });
-        lock(&self.inner).is_editing = false;
-        let value = self.with(|_, levels| {
-            let value = result?;
-            let (state, effects) = edit.finish();
-            if let Some(level) = levels.last_mut() {
-                level.absorb(Snapshot::new(state), effects);
-            }
-            if fresh_bytes > FRESH_BYTES_MAX {
-                levels.iter_mut().for_each(|level| level.effects.fresh_bytes = 0);
-            }
-            Ok(value)
-        })?;
-        std::mem::forget(undo);
-        self.commit().map(|()| value)
-    }
-
-    /// Runs `work` on the store with the turn, outside any transaction.
-    pub fn alone<T>(&self, what: &str, work: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
-        if self.has_turn() {
-            return Err(Error::Invalid(format!("{what} can't be part of a transaction. Commit first.")));
-        }
-        self.take_turn()?;
-        self.with(|store, _| self.committer.check().and_then(|()| work(store)))
+    /// Runs `work` on the store. The caller has the turn.
+    fn with<T>(&self, work: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
+        self.inspect(work).unwrap_or_else(|| Err(closed(self.name()))).map_err(|error| self.failed(error))
     }
 
     /// Looks at the store without the turn.
     pub fn inspect<T>(&self, look: impl FnOnce(&mut Store) -> T) -> Option<T> {
-        lock(&self.inner).store.as_mut().map(look)
+        lock(&self.store).as_mut().map(look)
     }
 
-    /// Rolls back what is open, and lets another process write. It waits for other threads' transactions
-    /// unless this is the last reference, when none of them can go on.
-    pub fn close(&self, is_last: bool) -> Result<()> {
-        if !is_last && !self.has_turn() {
-            self.take_turn()?;
+    /// Takes the turn for a transaction on the latest commit. `commit` or `roll_back` must follow.
+    pub fn begin(&self) -> Result<Draft> {
+        self.turn.take()?;
+        let begun = self.with(|store| {
+            self.committer.check()?;
+            store.reclaim(false)?;
+            let mut draft = Draft::new(store.head.state().clone(), store.space.clone());
+            if self.has_doomed() {
+                draft.edit(|edit| lock(&self.doomed).iter().try_for_each(|name| edit.replace(name, None)))?;
+            }
+            Ok(draft)
+        });
+        begun.inspect_err(|_| self.turn.give())
+    }
+
+    /// Gives up the turn, and returns once the draft, and all that it was built on, is durable.
+    pub fn commit(&self, mut draft: Draft) -> Result<()> {
+        self.turn.work();
+        let commit = self.with(|store| {
+            let effects = std::mem::take(&mut draft.effects);
+            if effects.is_changed
+                && let Err(error) = store.commit(draft.snapshot.state().clone(), effects)
+            {
+                self.undo(store, draft);
+                return Err(error);
+            }
+            // It pins the checkpoint before.
+            drop(draft);
+            self.has_doomed.store(false, Ordering::Release);
+            if store.is_temporary() {
+                store.reclaim(true)?;
+            }
+            Ok(store.head.commit_number())
+        });
+        self.turn.give();
+        self.committer.wait(commit?)
+    }
+
+    pub fn roll_back(&self, draft: Draft) {
+        self.turn.work();
+        self.inspect(|store| self.undo(store, draft));
+        self.turn.give();
+    }
+
+    fn undo(&self, store: &mut Store, draft: Draft) {
+        // The commit that failed may be on the disk, so its blocks must stay as they are.
+        if self.committer.check().is_err() {
+            return;
         }
-        let mut inner = lock(&self.inner);
-        if inner.is_editing {
-            return Err(self.is_being_written());
+        let orphans = draft.undo();
+        // On the disk they are free, so only a checkpoint can keep other writers off them.
+        if !orphans.is_empty()
+            && store.checkpoint(store.head.state().clone(), Effects::freeing(orphans), 0).is_err()
+        {
+            let orphans = lock(&store.space).disown(0);
+            store.defer_free(orphans);
         }
+    }
+
+    /// Makes one change as a transaction of its own.
+    pub fn edit<T>(&self, change: impl FnOnce(&mut Edit) -> Result<T>) -> Result<T> {
+        /// Gives up the turn even if the caller's stream panics.
+        struct Begun<'a>(&'a Writer, Option<Draft>);
+        impl Drop for Begun<'_> {
+            fn drop(&mut self) {
+                self.1.take().into_iter().for_each(|draft| self.0.roll_back(draft));
+            }
+        }
+        let mut begun = Begun(self, None);
+        let draft = begun.1.insert(self.begin()?);
+        let base = draft.snapshot.commit_number();
+        match draft.edit(change) {
+            Ok(value) => begun.1.take().map_or(Ok(()), |draft| self.commit(draft)).map(|()| value),
+            Err(error) => {
+                let error = self.failed(error);
+                drop(begun);
+                self.committer.wait(base).and(Err(error))
+            }
+        }
+    }
+
+    /// Runs `work` on the store with the turn, outside any transaction.
+    pub fn alone<T>(&self, what: &str, work: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
+        if self.turn.is_mine() {
+            return Err(Error::Invalid(format!("{what} can't be part of a transaction. Commit first.")));
+        }
+        self.remove_doomed()?;
+        self.turn.take()?;
+        let result = self.with(|store| self.committer.check().and_then(|()| work(store)));
+        self.turn.give();
+        result
+    }
+
+    fn remove_doomed(&self) -> Result<()> {
+        if self.has_doomed() { self.edit(|_| Ok(())) } else { Ok(()) }
+    }
+
+    /// Rolls back `own` transaction, or one that this thread began, and waits for any other. The outer
+    /// error means that the handle is still open.
+    pub fn close(&self, closing: Closing, own: Option<&Scope>) -> Result<Result<()>> {
+        let begun_here = lock(&self.transaction).upgrade().filter(|_| self.turn.is_mine());
+        let mut was_open = false;
+        for levels in own.map(Scope::levels).into_iter().chain(begun_here.as_deref()) {
+            was_open |= levels.abandon()?;
+        }
+        let is_done = closing == Closing::Done && !was_open && self.committer.check().is_ok();
+        let emptied = if is_done { self.remove_doomed() } else { Ok(()) };
+        self.turn.take()?;
         // The store goes before the turn does, so that no other thread starts writing as the lock is given up.
-        let (store, levels) = (inner.store.take(), std::mem::take(&mut inner.levels));
-        drop(inner);
+        let store = lock(&self.store).take();
         let result = store.map_or(Ok(()), |mut store| {
-            levels.into_iter().rev().for_each(|level| drop(level.undo(&mut store)));
             let result = store.close();
             locks::unlock_writer(&self.pager, store.locked_horizon);
             result
         });
-        self.give_turn();
-        result.map_err(|error| error.in_library(self.pager.name()))
-    }
-
-    fn is_being_written(&self) -> Error {
-        Error::Invalid(format!(
-            "{} can't be changed by the source of a write to it. Make the change before or after.",
-            self.pager.name()
-        ))
+        self.turn.give();
+        Ok(emptied.and(result).map_err(|error| error.in_library(self.name())))
     }
 }

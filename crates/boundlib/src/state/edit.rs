@@ -1,5 +1,6 @@
 //! One change in the making. It works on its own copy of the state, so failing leaves no trace.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use boundlib_io::{BLOCK_BYTES, Extent};
@@ -35,6 +36,34 @@ pub(crate) struct Effects {
     pub needs_checkpoint: bool,
     /// Whether there is a change other than freeing space. Only those must leave the reserve whole.
     pub adds: bool,
+    /// The names whose entries in the catalog were set or cleared.
+    pub members: BTreeSet<String>,
+}
+
+impl Effects {
+    /// Those of a change that only frees blocks.
+    pub fn freeing(freed: Vec<Extent>) -> Effects {
+        Effects { freed, is_changed: true, needs_checkpoint: true, ..Effects::default() }
+    }
+
+    /// Adds those of a later change.
+    pub fn extend(&mut self, later: Effects) {
+        if !self.is_changed && self.freed.is_empty() && self.record.is_empty() {
+            *self = later;
+        } else {
+            self.freed.extend(later.freed);
+            self.record.extend(later.record);
+            self.fresh_bytes += later.fresh_bytes;
+            self.is_changed |= later.is_changed;
+            self.needs_checkpoint |= later.needs_checkpoint;
+            self.adds |= later.adds;
+            self.members.extend(later.members);
+        }
+        self.needs_checkpoint |= self.record.len() > RECORD_BYTES_MAX;
+        if self.needs_checkpoint {
+            self.record = Vec::new();
+        }
+    }
 }
 
 pub(crate) struct Edit {
@@ -130,6 +159,9 @@ impl Edit {
     pub fn set(&mut self, name: &str, member: Option<Member>) -> Result<()> {
         self.effects.is_changed = true;
         self.effects.adds |= member.is_some();
+        if !self.is_replaying() {
+            self.effects.members.insert(name.to_owned());
+        }
         self.state.catalog.set(&self.state.pager, name, member, &mut self.effects.freed)
     }
 

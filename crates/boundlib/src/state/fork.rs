@@ -37,8 +37,8 @@ pub(crate) fn reopen(state: &State) -> Result<Arc<Pager>> {
     Ok(Pager::new(device, name, state.pager.capacity_bytes()))
 }
 
-/// A parent's state, on a forked child's own device, pool and pin.
-pub(super) fn inherit(state: &State) -> Result<State> {
+/// The same state on a device, pool and pin of its own, as a forked child needs.
+pub(crate) fn inherit(state: &State) -> Result<State> {
     let pager = reopen(state)?;
     let pin =
         (!state.origin.is_temporary).then(|| pin_again(&pager, &state.root).map(Arc::new)).transpose()?;

@@ -44,6 +44,8 @@ struct Inner {
     state: State,
     version: u64,
     generation: u64,
+    /// Whether it has changes that `state.commit` lacks.
+    is_uncommitted: bool,
     /// The same snapshot with a forked child's own device, pool and pin.
     heir: ArcSwapOption<Inner>,
 }
@@ -72,12 +74,37 @@ impl SnapshotCell {
 
 impl Snapshot {
     pub(crate) fn new(state: State) -> Snapshot {
+        Snapshot::of(state, false)
+    }
+
+    /// A state of a transaction that has changed something.
+    pub(crate) fn uncommitted(state: State) -> Snapshot {
+        Snapshot::of(state, true)
+    }
+
+    /// The same state, which nobody else has yet.
+    pub(crate) fn unshared(&self) -> Snapshot {
+        Snapshot::of(self.state().clone(), self.is_uncommitted())
+    }
+
+    /// As it would be with no members.
+    pub(crate) fn emptied(&self) -> Snapshot {
+        Snapshot::uncommitted(State { catalog: Catalog::default(), ..self.state().clone() })
+    }
+
+    /// Whether it has changes that are not committed, as a transaction's may.
+    pub fn is_uncommitted(&self) -> bool {
+        self.0.is_uncommitted
+    }
+
+    fn of(state: State, is_uncommitted: bool) -> Snapshot {
         static VERSIONS: AtomicU64 = AtomicU64::new(0);
         let version = VERSIONS.fetch_add(1, Ordering::Relaxed);
         Snapshot(Arc::new(Inner {
             state,
             version,
             generation: fork_generation(),
+            is_uncommitted,
             heir: ArcSwapOption::empty(),
         }))
     }
@@ -117,7 +144,7 @@ impl Snapshot {
         }
         // The parent's pool may have been in mid-change, so it is never dropped here.
         std::mem::forget(self.pager().clone());
-        let heir = Snapshot::new(fork::inherit(self.state())?);
+        let heir = Snapshot::of(fork::inherit(self.state())?, self.is_uncommitted());
         self.0.heir.store(Some(heir.0.clone()));
         Ok(heir)
     }

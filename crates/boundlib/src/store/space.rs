@@ -211,6 +211,10 @@ impl Space {
         }
     }
 
+    pub fn taken_since(&self, mark: usize) -> &[Extent] {
+        self.taken.get(mark..).unwrap_or_default()
+    }
+
     /// Hands what was allocated since `mark` to the caller, to be freed by a checkpoint.
     pub fn disown(&mut self, mark: usize) -> Vec<Extent> {
         self.taken.split_off(mark.min(self.taken.len()))

@@ -15,6 +15,7 @@ mod rot;
 mod salvage;
 mod scale;
 mod stranded;
+mod transactions;
 mod workload;
 
 use std::sync::atomic::{AtomicU64, Ordering};

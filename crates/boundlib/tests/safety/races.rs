@@ -18,16 +18,16 @@ fn a_snapshot_taken_in_a_savepoint_outlives_the_rollback_of_its_transaction() {
     for (depth, keeps_savepoints) in [(1, false), (2, false), (1, true), (2, true)] {
         let disk = SimDisk::new();
         let library = open(&disk, Mode::Create).unwrap();
-        library.begin().unwrap();
+        let mut levels = vec![library.begin().unwrap()];
         // A blob's pages go to the disk before the commit, whatever its size.
-        library.write_blob("blob", noise(1, 600_000)).unwrap();
-        library.write_batch("t", &batch("t", &ids)).unwrap();
-        (0..depth).for_each(|_| library.begin().unwrap());
-        let snapshot = library.snapshot().unwrap();
-        for _ in 0..depth {
-            if keeps_savepoints { library.commit() } else { library.rollback() }.unwrap();
+        levels[0].write_blob("blob", noise(1, 600_000)).unwrap();
+        levels[0].write_batch("t", &batch("t", &ids)).unwrap();
+        (0..depth).for_each(|outer| levels.push(levels[outer].begin().unwrap()));
+        let snapshot = levels[depth].snapshot().unwrap();
+        for savepoint in levels.drain(1..).rev() {
+            if keeps_savepoints { savepoint.commit().unwrap() } else { savepoint.rollback() }
         }
-        library.rollback().unwrap();
+        drop(levels);
         // Several checkpoints, each of which would reuse the blocks if it could.
         (0..3).for_each(|seed| _ = library.write_blob("over", noise(seed, 800_000)).unwrap());
         assert!(content(&snapshot, "t").unwrap() == Content::Table(ids.clone()));

@@ -68,7 +68,7 @@ fn no_checkpoint_drops_the_commits_that_could_not_be_applied() {
         assert_names(library.rename("plain", "renamed", false), "plain");
         assert_names(library.remove("blob"), "plain");
         assert_names(library.compact(false), "plain");
-        library.begin().and_then(|()| library.remove("plain")).and_then(|()| library.rollback()).unwrap();
+        library.begin().unwrap().remove("plain").unwrap();
         assert_only_plain_is_lost(&library, &sample);
         library.close().unwrap();
 

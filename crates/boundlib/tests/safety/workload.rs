@@ -181,8 +181,8 @@ impl Change {
             },
             Change::Transaction(changes) => library.transaction(|| all(changes)),
             Change::RolledBack(changes) => {
-                library.begin()?;
-                all(changes).and(library.rollback())
+                let transaction = library.begin()?;
+                changes.iter().try_for_each(|change| change.apply(&transaction))
             }
         }
     }

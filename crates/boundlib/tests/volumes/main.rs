@@ -152,12 +152,12 @@ fn a_copy_changes_the_volumes_either_way_and_is_one_snapshot() {
     one.write_batch("t", &batch(&rows)).unwrap();
     one.write_blob("note", &b"hello"[..]).unwrap();
 
-    one.begin().unwrap();
-    one.remove("note").unwrap();
+    let transaction = one.begin().unwrap();
+    transaction.remove("note").unwrap();
     let reader = Library::open(path("one"), Mode::Read).unwrap();
     let striped = with(volumes(vec![directory.path().into(); 3], Vec::new()));
     reader.copy_to(path("four"), &striped).unwrap();
-    one.commit().unwrap();
+    transaction.commit().unwrap();
 
     let four = Library::open(path("four"), Mode::Read).unwrap();
     assert!(four.volumes().unwrap().iter().all(|volume| volume.size_bytes > 500_000));
