@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias
 
 import pyarrow as pa
 
-from boundlib import _blob, _display, _files, _native, _rows, _sources
+from boundlib import _blob, _display, _files, _native, _rows, _sources, _values
 from boundlib._errors import InvalidError, InvalidTypeError
 from boundlib._optional import is_instance
 from boundlib._stream import Progress
@@ -129,6 +129,7 @@ class Library(_native.Library):
         label: str | None = None,
         metadata_from: Table | pa.Schema | Iterable[Table | pa.Schema] | None = None,
         if_exists: IfExists = "replace",
+        evolve: bool = False,
         progress: Progress = None,
     ) -> Table:
         """Store a table, streaming it if it is a stream. If anything fails, the library is unchanged.
@@ -147,6 +148,8 @@ class Library(_native.Library):
             label: A description of the table.
             metadata_from: Tables or schemas whose column labels and formats are carried over by name.
             if_exists: What to do if there is a member of that name already.
+            evolve: Where an append, or a later piece of a stream, doesn't fit the columns: add new ones,
+                make absent ones null, and widen types to hold the values.
             progress: True shows a bar. A function is called with the rows done, and the total or None.
         """
         options: dict[str, Any] = {
@@ -157,6 +160,7 @@ class Library(_native.Library):
             "page_size": page_size,
             "label": label,
             "metadata_from": None if metadata_from is None else _schemas(metadata_from),
+            "evolve": evolve or None,
         }
         if isinstance(data, Table) and not progress and all(value is None for value in options.values()):
             self._copy_member(name, data.library, data.name, if_exists)
@@ -167,8 +171,9 @@ class Library(_native.Library):
         else:
             table = self[name] if if_exists == "append" and name in self else None
             target = table.schema if schema is None and table is not None else options["schema"]
+            target = _values.open_to_change(target) if evolve and target is not None else target
             stream = _sources.as_stream(data, target).reporting(progress, name)
-            with contextlib.nullcontext() if table is None else table._describing(stream.schema):
+            with contextlib.nullcontext() if table is None else table._describing(stream.schema, evolve):
                 self._write(name, stream, {**options, "if_exists": if_exists})
         return self[name]
 
@@ -180,6 +185,7 @@ class Library(_native.Library):
         append: bool = False,
         replace: bool = False,
         upsert: bool = False,
+        evolve: bool = False,
         key: Columns = None,
         layout: Layout | None = None,
         compression: Literal["packed", "none", "lz4", "zstd"] | None = None,
@@ -194,16 +200,16 @@ class Library(_native.Library):
         file holds several tables, all are imported and the first is returned. Whatever had to be
         assumed about the file is reported as a warning.
         """
-        if sum(map(bool, (append, replace, upsert))) > 1:
-            raise InvalidError("give only one of append=True, replace=True and upsert=True")
+        if sum(map(bool, (append or evolve, replace, upsert))) > 1:
+            raise InvalidError("give only one of append=True (or evolve=True), replace=True and upsert=True")
         writing: dict[str, Any] = {
             "layout": layout,
             "compression": compression,
             "page_size": page_size,
             "label": label,
         }
-        if_exists = "append" if append else "replace" if replace else "fail"
-        writing.update(if_exists=if_exists, key=_rows.optional_names(key))
+        if_exists = "append" if append or evolve else "replace" if replace else "fail"
+        writing.update(if_exists=if_exists, evolve=bool(evolve), key=_rows.optional_names(key))
         return self[_files.import_file(self, path, name, options, writing, upsert=bool(upsert))]
 
     def export_file(

@@ -17,7 +17,7 @@ from typing import Any
 import pyarrow as pa
 
 import boundlib
-from boundlib._errors import ExistsError, SchemaError
+from boundlib._errors import ExistsError
 
 _MEMBER = "part"
 _PARTITION_BYTES = 128 << 20
@@ -58,14 +58,15 @@ class PartsWriter:
         self._options = {key: value for key, value in options.items() if value is not None}
         # Only the whole table can tell whether a key repeats, so the parts go without one.
         self._key = self._options.pop("key", None)
+        evolve = self._options.pop("evolve", False)
         self._directory = f"{os.path.abspath(library.path)}.parts-{uuid.uuid4().hex}"
-        if if_exists == "append" and name in library:
+        if if_exists == "append" and name in library and not evolve:
             # Parts shaped like the table can join it page by page.
             table = library[name]
             info = table.info()
             layout = info["layout"] if info["layout"] in ("rows", "columns") else info["groups"]
             self._options = {"schema": table.schema, "layout": layout, "compression": info["compression"]}
-        self._options.setdefault("schema", schema)
+        self._options.setdefault("schema", None if evolve else schema)
         os.mkdir(self._directory)
 
     def write_part(self, data: Any) -> str:
@@ -78,23 +79,16 @@ class PartsWriter:
     def commit(self, library: boundlib.Library, parts: Sequence[str]) -> None:
         """On the driver: make these parts the table's rows, in order, all or none."""
         with library.transaction():
-            options = {**self._options, "schema": self._schema(parts), "key": self._key}
-            library.write(self._name, [], if_exists=self._if_exists, **options)
+            schema = self._options["schema"]
+            options = {**self._options, "schema": schema or self._schema_of(parts[0]), "key": self._key}
+            library.write(self._name, [], if_exists=self._if_exists, evolve=schema is None, **options)
             for part in parts:
                 with boundlib.open(os.path.join(self._directory, part)) as source:
-                    library.append(self._name, source[_MEMBER])
+                    library.append(self._name, source[_MEMBER], evolve=schema is None)
 
-    def _schema(self, parts: Sequence[str]) -> pa.Schema:
-        if self._options["schema"] is not None:
-            return self._options["schema"]
-        schemas = []
-        for part in parts:
-            with boundlib.open(os.path.join(self._directory, part)) as source:
-                schemas.append(source[_MEMBER].schema)
-        try:
-            return pa.unify_schemas(schemas, promote_options="permissive")
-        except pa.ArrowException as error:
-            raise SchemaError(f"the partitions disagree on a type ({error}); give schema=") from None
+    def _schema_of(self, part: str) -> pa.Schema:
+        with boundlib.open(os.path.join(self._directory, part)) as source:
+            return source[_MEMBER].schema
 
     def clean_up(self) -> None:
         # Moved away first, so that a task still running after a failure can't add to it.

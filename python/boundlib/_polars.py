@@ -12,6 +12,7 @@ from boundlib import _native
 from boundlib._errors import NoColumnError, SchemaError
 from boundlib._optional import require
 from boundlib._stream import Stream
+from boundlib._values import UNTYPED
 
 if TYPE_CHECKING:
     import polars as pl
@@ -35,6 +36,10 @@ def to_arrow(frame: pl.DataFrame | pl.Series) -> pa.Table:
         # Polars 1 exports a slice of structs with its offset counted twice. A copy has no offset.
         table = pa.RecordBatchReader.from_stream(frame[np.arange(len(frame))]).read_all()
         table.validate()
+    for position, (field, column) in enumerate(zip(table.schema, frame.iter_columns(), strict=True)):
+        # Polars reads a file's empty column as text, whatever it is meant for.
+        if column.dtype == pl.String and column.null_count() == len(column) > 0:
+            table = table.set_column(position, field.with_metadata(UNTYPED), table.column(position))
     return table
 
 

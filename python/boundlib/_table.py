@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from boundlib import _changes, _display, _keys, _native, _pandas, _rows, _sources, _where
+from boundlib import _changes, _display, _keys, _native, _pandas, _rows, _sources, _values, _where
 from boundlib._errors import InvalidTypeError
 from boundlib._optional import require
 from boundlib._pandas import metadata as pandas_metadata
@@ -222,6 +222,19 @@ class Table(_native.Table):
             self._add_columns(stream.reporting(progress, self.name))
             self._set_pandas_metadata(pandas_metadata.after_adding(self.schema, stream.schema))
 
+    def cast_columns(self, types: Mapping[str, pa.DataType | str]) -> None:
+        """Give columns other types, as `{name: type}`. It fails if a value would change.
+
+        Only those columns are written.
+        """
+        try:
+            schema = _sources.checked(pa.schema(list(types.items())))
+        except (AttributeError, TypeError, ValueError) as error:
+            raise InvalidTypeError(f'give types by name, as in {{"qty": pa.float64()}}: {error}') from None
+        with self.library.transaction():
+            self._cast_columns(schema)
+            self._set_pandas_metadata(pandas_metadata.after_casting(self.schema, schema.names))
+
     def drop_columns(self, columns: str | Iterable[str]) -> None:
         """Remove columns."""
         names = _rows.names(columns)
@@ -295,14 +308,15 @@ class Table(_native.Table):
         part = _where.scan(snapshot, None, None, span, None).to_table()
         return pandas_metadata.with_numbers(part, span, len(snapshot))
 
-    def _append(self, data: Any, progress: Progress) -> None:
+    def _append(self, data: Any, evolve: bool, progress: Progress) -> None:
         """`append` for whatever the extension did not convert itself."""
-        stream = _sources.as_stream(data, self.schema).reporting(progress, self.name)
-        with self._describing(stream.schema):
-            self._append_stream(stream)
+        target = _values.open_to_change(self.schema) if evolve else self.schema
+        stream = _sources.as_stream(data, target).reporting(progress, self.name)
+        with self._describing(stream.schema, evolve):
+            self._append_stream(stream, evolve)
 
     @contextlib.contextmanager
-    def _describing(self, appended: pa.Schema, *, evolve: bool = False) -> Iterator[None]:
+    def _describing(self, appended: pa.Schema, evolve: bool) -> Iterator[None]:
         """Around an append, keeps the "pandas" metadata true. Most appends leave it as it is."""
 
         def changed() -> str | None:

@@ -22,6 +22,8 @@ from boundlib._optional import is_instance
 CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 TORCH_DTYPE = b"torch_dtype"
 """The metadata of a float32 column that came from tensors of a narrower dtype has its name under this key."""
+UNTYPED = {b"boundlib:untyped": b"true"}
+"""The metadata by which the core knows a type that was chosen with no value to go by."""
 _FINER_UNITS = {"Y": "D", "M": "D", "W": "D", "h": "s", "m": "s"}
 _ZONED_TIMES = "times with a zone"
 _SORTS: list[tuple[Any, str]] = [
@@ -70,10 +72,35 @@ def from_rows(rows: Sequence[Any], target: pa.Schema | None, *, whole: bool) -> 
 
 
 def type_in(schema: pa.Schema | None, name: str) -> pa.DataType | None:
-    """The column's type, unless there is none yet: a null type takes that of its first values."""
+    """The column's type, unless there is none yet."""
     index = -1 if schema is None else schema.get_field_index(name)
-    kind = None if schema is None or index < 0 else schema.field(index).type
-    return None if kind is not None and pa.types.is_null(kind) else kind
+    return (
+        None if schema is None or index < 0 or is_untyped(schema.field(index)) else schema.field(index).type
+    )
+
+
+def is_untyped(field: pa.Field) -> bool:
+    """Whether the column will take the type of its first values."""
+    return pa.types.is_null(field.type) or UNTYPED.keys() <= (field.metadata or {}).keys()
+
+
+def open_to_change(schema: pa.Schema) -> pa.Schema:
+    """The target for a table that may evolve. Nested values get the types that they show by themselves."""
+
+    def needs_telling(kind: pa.DataType) -> bool:
+        return (
+            pa.types.is_map(kind)
+            or isinstance(kind, pa.BaseExtensionType)
+            or kind in (pa.float16(), pa.float32())
+        )
+
+    fields = [
+        field.with_type(pa.null())
+        if field.type.num_fields and not _holds(field.type, needs_telling)
+        else field
+        for field in schema
+    ]
+    return pa.schema(fields, schema.metadata)
 
 
 def _holds(kind: pa.DataType, is_wanted: Callable[[pa.DataType], bool]) -> bool:
@@ -174,9 +201,10 @@ def from_numpy(values: Any, target: pa.DataType | None) -> pa.Array | pa.Chunked
         flat = pa.array(values.reshape(-1))
     if values.ndim == 1:
         return flat
-    if isinstance(target, pa.FixedShapeTensorType) or (values.ndim > 2 and target is None):
+    if values.ndim > 2 and (target is None or isinstance(target, pa.FixedShapeTensorType)):
+        names = target.dim_names if target is not None and len(target.shape) == values.ndim - 1 else None
         rows = pa.FixedSizeListArray.from_arrays(flat, math.prod(values.shape[1:]))
-        return pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(flat.type, values.shape[1:]), rows)
+        return pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(flat.type, values.shape[1:], names), rows)
     for size in reversed(values.shape[1:]):
         flat = pa.FixedSizeListArray.from_arrays(flat, size)
     return flat
@@ -256,6 +284,8 @@ def _converted(values: Any, target: pa.DataType | None) -> pa.Array | pa.Chunked
         if inferred.type == target or not (narrows or structured):
             return inferred
     if isinstance(target, pa.FixedShapeTensorType):
+        if odd := {np.shape(value) for value in values if np.ndim(value) > 1} - {tuple(target.shape)}:
+            raise ValueError(f"a value has the shape {odd.pop()}")
         values = [None if value is None else np.ravel(value) for value in values]
     array = pa.array(values, target)
     check_kept(values, array)

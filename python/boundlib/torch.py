@@ -100,7 +100,7 @@ class Dataset(torch.utils.data.Dataset[Batch]):
         batch = dict(
             zip(taken.column_names, map(self._convert, taken.column_names, taken.columns), strict=True)
         )
-        return batch | {name: batch[name].to(dtype) for name, dtype in self._dtypes.items() if name in batch}
+        return batch | {name: batch[name].to(dtype) for name, dtype in self._dtypes.items()}
 
     def _convert(self, name: str, column: pa.ChunkedArray) -> Any:
         values, shape = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks(), [len(column)]
@@ -138,7 +138,10 @@ class _Writable:
 def _dtype_of(field: pa.Field) -> Any:
     """The dtype of the tensors that this column was written from, if it is stored as a wider one."""
     dtype = vars(torch).get((field.metadata or {}).get(_values.TORCH_DTYPE, b"").decode())
-    return dtype if isinstance(dtype, torch.dtype) else None
+    kind = field.type
+    while hasattr(kind, "value_type"):
+        kind = kind.value_type
+    return dtype if isinstance(dtype, torch.dtype) and kind == pa.float32() else None
 
 
 class _Fetch:

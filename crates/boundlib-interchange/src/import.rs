@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use boundlib::arrow_array::{RecordBatchIterator, RecordBatchReader};
+use boundlib::arrow_schema::SchemaRef;
 use boundlib::{IfExists, IndexKind, Library, MemberKind, WriteOptions};
 use boundlib_formats::{ImportOptions, Source, Table, table_name};
 use serde::Serialize;
 
 use crate::own_files::refuse_own_file;
-use crate::{Error, Result, atomically};
+use crate::{Error, Result, atomically, text_types};
 
 /// How files are to come into a library.
 #[derive(Clone, Default)]
@@ -68,6 +69,7 @@ impl Import {
         refuse_own_file(library, path)?;
         let source = self.open(library, path)?;
         let (report, earlier) = (source.report(), imported.tables.len());
+        let is_text = source.format().is_text();
         source.read(|table| {
             let name = self.member_name(path, &table)?;
             match imported.tables.iter().rposition(|table| table.name == name) {
@@ -80,8 +82,11 @@ impl Import {
                 }
                 _ => {}
             }
+            let schema = table.schema();
+            let schema =
+                if is_text { text_types::with_guesses_marked(&schema, &self.reading) } else { schema };
             // A savepoint, since a table whose types were guessed wrong is offered again.
-            imported.tables.push(atomically(library, || self.store(library, name, table))?);
+            imported.tables.push(atomically(library, || self.store(library, name, schema, table))?);
             Ok(())
         })?;
         imported.notes.extend(report.notes().iter().map(|note| format!("{}: {note}", path.display())));
@@ -96,7 +101,8 @@ impl Import {
             && self.adds_rows()
             && matches!(library.kind(&name)?, Some(MemberKind::Table))
         {
-            options.like = Some(library.table(&name)?.schema()?);
+            options.like =
+                Some(text_types::to_read_like(&*library.table(&name)?.schema()?, self.writing.mismatch));
         }
         Ok(Source::open(path, &options)?)
     }
@@ -113,8 +119,14 @@ impl Import {
     }
 
     /// The one place where a file's rows enter the library.
-    fn store(&self, library: &Library, name: String, table: Table) -> Result<ImportedTable> {
-        let (schema, mut rows) = (table.schema(), 0);
+    fn store(
+        &self,
+        library: &Library,
+        name: String,
+        schema: SchemaRef,
+        table: Table,
+    ) -> Result<ImportedTable> {
+        let mut rows = 0;
         let columns = schema.fields().len();
         let batches =
             table.inspect(|batch| rows += batch.as_ref().map_or(0, |batch| batch.num_rows() as u64));

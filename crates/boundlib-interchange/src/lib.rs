@@ -10,6 +10,7 @@ mod export;
 mod import;
 mod own_files;
 pub mod polars;
+mod text_types;
 
 pub use error::{Error, Result, atomically};
 pub use export::{export_blob, export_rows};

@@ -6,12 +6,12 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use boundlib::TableSnapshot;
 use boundlib::arrow_array::cast::AsArray;
 use boundlib::arrow_array::{
     Array, ArrayRef, RecordBatch, RecordBatchIterator, RecordBatchReader, make_array,
 };
 use boundlib::arrow_schema::{ArrowError, DataType, Field, FieldRef, Metadata, Schema, SchemaRef};
+use boundlib::{CompactOptions, Compaction, Library, MemberKind, MetadataChange, TableSnapshot};
 
 /// Polars' keys begin with this. They describe a type, and not the column that has it.
 const PREFIX: &str = "_PL_";
@@ -113,4 +113,27 @@ pub fn without_types(schema: &Schema) -> SchemaRef {
         field.as_ref().clone().with_metadata(kept.collect::<Metadata>())
     });
     Arc::new(Schema::new_with_metadata(fields.collect::<Vec<_>>(), schema.metadata.clone()))
+}
+
+/// Empties the stored lists, which may name deleted values. The dictionaries still have every category.
+fn empty_lists(library: &Library) -> boundlib::Result<()> {
+    let mut change = MetadataChange::default();
+    change.wherever_set = vec![(ENUM.into(), Some(String::new()))];
+    for name in library.names()? {
+        if library.kind(&name)? == Some(MemberKind::Table) {
+            let table = library.table(&name)?;
+            if has_enum(&*table.schema()?) {
+                table.set_metadata(&change)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// [`Library::compact_with`], where an erase also reaches Polars' lists of categories.
+pub fn compact(library: &Library, options: &CompactOptions) -> boundlib::Result<Compaction> {
+    if options.erase {
+        empty_lists(library)?;
+    }
+    library.compact_with(options)
 }

@@ -176,7 +176,7 @@ impl Library {
         let compact = || {
             let mut options = boundlib::CompactOptions::default();
             (options.erase, options.compression) = (erase, compression.map(str::parse).transpose()?);
-            self.inner.compact_with(&options)
+            boundlib_interchange::polars::compact(&self.inner, &options)
         };
         report(py, &released(py, compact)?)
     }

@@ -64,6 +64,7 @@ pub fn write_options(keywords: &Bound<'_, PyDict>) -> PyResult<WriteOptions> {
                 let schemas = value.try_iter()?.map(|schema| Ok(without_types(&*import_schema(&schema?)?)));
                 options.metadata_from = schemas.collect::<PyResult<_>>()?;
             }
+            "evolve" => options.mismatch = mismatch(value.extract()?),
             "if_exists" => options.if_exists = if_exists(&value)?,
             other => {
                 return Err(raise(keywords.py(), "InvalidError", format!("there is no option {other:?}")));
@@ -71,6 +72,10 @@ pub fn write_options(keywords: &Bound<'_, PyDict>) -> PyResult<WriteOptions> {
         }
     }
     Ok(options)
+}
+
+pub fn mismatch(evolve: bool) -> boundlib::Mismatch {
+    if evolve { boundlib::Mismatch::Evolve } else { boundlib::Mismatch::Refuse }
 }
 
 pub fn mode(value: &Bound<'_, PyAny>) -> PyResult<Mode> {

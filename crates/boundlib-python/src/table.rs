@@ -87,15 +87,23 @@ impl Table {
     }
 
     /// Add rows to the end. Columns are matched by name, and cast where nothing is lost.
-    #[pyo3(signature = (data, *, progress = None))]
-    fn append(slf: &Bound<'_, Self>, data: &Bound<'_, PyAny>, progress: Option<Py<PyAny>>) -> PyResult<()> {
+    ///
+    /// With `evolve`, new columns are added, absent ones are null, and types widen to hold the values.
+    #[pyo3(signature = (data, *, evolve = false, progress = None))]
+    fn append(
+        slf: &Bound<'_, Self>,
+        data: &Bound<'_, PyAny>,
+        evolve: bool,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<()> {
         let (py, table) = (slf.py(), &slf.get().inner);
         if progress.is_none()
+            && !evolve
             && let Some(batch) = small_batch(data, &released(py, || table.schema())?)?
         {
             return released(py, move || table.append_batch(&batch).map(drop));
         }
-        slf.call_method1(intern!(py, "_append"), (data, progress)).map(drop)
+        slf.call_method1(intern!(py, "_append"), (data, evolve, progress)).map(drop)
     }
 
     fn _snapshot(&self, py: Python<'_>) -> PyResult<TableSnapshot> {
@@ -107,9 +115,9 @@ impl Table {
         Ok(TableSnapshot::new(self.askers.snapshot(py, &self.inner)?, self.name()))
     }
 
-    fn _append_stream(&self, stream: &Bound<'_, PyAny>) -> PyResult<u64> {
+    fn _append_stream(&self, stream: &Bound<'_, PyAny>, evolve: bool) -> PyResult<u64> {
         let source = Source::new(stream)?;
-        released(stream.py(), || self.inner.append(source))
+        released(stream.py(), || self.inner.append_with(source, options::mismatch(evolve)))
     }
 
     fn _update(&self, rows: &Bound<'_, PyAny>, values: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -166,6 +174,11 @@ impl Table {
     fn _add_columns(&self, stream: &Bound<'_, PyAny>) -> PyResult<()> {
         let source = Source::new(stream)?;
         released(stream.py(), || self.inner.add_columns(source))
+    }
+
+    fn _cast_columns(&self, types: &Bound<'_, PyAny>) -> PyResult<()> {
+        let schema = crate::arrow::import_schema(types)?;
+        released(types.py(), || self.inner.cast_columns(schema.fields()))
     }
 
     fn _drop_columns(&self, py: Python<'_>, names: Vec<String>) -> PyResult<()> {

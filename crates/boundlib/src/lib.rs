@@ -59,11 +59,12 @@ pub use library::{
 pub use library::{Problem, Remnant, Salvage, Transaction, Verification};
 pub use member::MemberKind;
 pub use member::definition::LayoutKind;
-pub use options::{Compression, IfExists, Layout, Mode, OpenOptions, WriteOptions, parse_size};
+pub use options::{Compression, IfExists, Layout, Mismatch, Mode, OpenOptions, WriteOptions, parse_size};
 pub use state::Snapshot;
 pub use store::{PoolStats, TierStats, Tiers};
 pub use table::{
-    ColumnStorage, MetadataChange, MetadataEdits, Missing, Row, Scan, TableSnapshot, UpdateCounts, Value,
+    ColumnStorage, MetadataChange, MetadataEdits, Missing, Row, Scan, TableSnapshot, UNTYPED_KEY,
+    UpdateCounts, Value,
 };
 pub use table::{IfMissing, IndexInfo, IndexKind, Progress};
 pub use {arrow_array, arrow_schema};

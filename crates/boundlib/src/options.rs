@@ -259,6 +259,20 @@ pub struct WriteOptions {
     /// Columns take the metadata that they lack from the first column of their name in these.
     pub metadata_from: Vec<SchemaRef>,
     pub if_exists: IfExists,
+    /// What to do with rows that don't fit the columns of the table, or of the stream's first batch.
+    pub mismatch: Mismatch,
+}
+
+/// What an append does with data that doesn't fit the table's columns.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mismatch {
+    /// The append fails.
+    #[default]
+    Refuse,
+    /// New columns are added, absent ones are null, and a type that can't hold the values widens, if that loses
+    /// nothing.
+    Evolve,
 }
 
 #[cfg(test)]

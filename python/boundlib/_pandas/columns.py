@@ -105,6 +105,8 @@ def _encode_objects(objects: Any) -> tuple[pa.Array | pa.ChunkedArray, Note]:
         note["missing"] = literals.name_of_missing(objects[is_missing.argmax()])
         objects = np.where(is_missing, None, objects)
     array = _values.natural(objects.tolist())
+    if not len(present):
+        return array, {**note, "is_blank": True}
     if not pa.types.is_nested(array.type):
         return array, note
     if all(isinstance(cell, np.ndarray) and cell.dtype == present[0].dtype != "object" for cell in present):
@@ -118,6 +120,8 @@ def needs_decoding(column: pa.ChunkedArray, note: Note) -> bool:
     """Whether pyarrow, given the column alone, would make something else of it."""
     kind = column.type
     match note.get("kind"):
+        case "object" if note.get("is_blank") and not pa.types.is_null(kind):
+            pass
         case "object" | "arrow" | "extension" | "period" | "interval":
             return True
         case "string":
@@ -139,7 +143,7 @@ def decode(column: pa.ChunkedArray, note: Note) -> Any:
     if not needs_decoding(column, note):
         return column.to_pandas().array
     match note.get("kind"):
-        case "object":
+        case "object" if not note.get("is_blank") or pa.types.is_null(column.type):
             return _decode_objects(column, note)
         case "arrow":
             is_view = "view" in note and column.type in (pa.string(), pa.binary())

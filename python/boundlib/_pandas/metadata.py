@@ -12,6 +12,8 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
+from boundlib._values import is_untyped
+
 Note: TypeAlias = dict[str, Any]
 NOTE = "boundlib"
 
@@ -102,6 +104,10 @@ def after_append(schema: pa.Schema, count: int, added: pa.Schema, *, evolve: boo
     new = [name for name in added.names if evolve and name not in schema.names]
     taken = [name for name in open_names if name in added.names and not is_untyped(added.field(name))]
     ours = _with_entries(ours, theirs, new + taken)
+    for name, entry in entries(ours).items():
+        if name in taken and pa.types.is_floating(schema.field(name).type):
+            # Whole numbers leave it a column of floats.
+            _loosen(entry, keep_kind=True)
     for name, entry in entries(theirs).items():
         if name not in known or name in taken or name not in schema.names or name not in added.names:
             continue
@@ -115,11 +121,6 @@ def after_append(schema: pa.Schema, count: int, added: pa.Schema, *, evolve: boo
             case [{"start": start, "stop": stop, "step": labels.step}] if start == labels[-1] + labels.step:
                 ours["index_columns"] = [range_entry(range(labels.start, stop, labels.step))]
     return json.dumps(ours) if ours and json.dumps(ours) != before else None
-
-
-def is_untyped(field: pa.Field) -> bool:
-    """Whether the column will take the type of its first values."""
-    return bool(pa.types.is_null(field.type))
 
 
 def after_adding(schema: pa.Schema, added: pa.Schema) -> str | None:

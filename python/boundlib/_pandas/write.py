@@ -15,7 +15,7 @@ from pyarrow.pandas_compat import get_logical_type
 from boundlib._errors import SchemaError
 from boundlib._pandas import columns, labels, literals, metadata
 from boundlib._pandas.metadata import NOTE, Note
-from boundlib._values import CONVERSION_ERRORS
+from boundlib._values import CONVERSION_ERRORS, UNTYPED, is_untyped
 
 _EXTENSION = b"ARROW:extension:name"
 
@@ -57,7 +57,7 @@ def to_arrow(data: Any, target: pa.Schema | None, whole: bool) -> pa.Table:
     }
     if target is None:
         _describe_whole(data, described)
-    fields = [pa.field(name, array.type) for name, array in zip([*names, *levels], arrays, strict=True)]
+    fields = [_field(entry, array) for entry, array in zip(entries, arrays, strict=True)]
     schema = pa.schema(fields, {"pandas": json.dumps(described)})
     if target is not None:
         _check_parameters(schema, arrays, entries, target)
@@ -124,6 +124,12 @@ def _entry(name: str, values: Any, kind: pa.DataType, dtype: Note) -> dict[str, 
     return {"name": name, "field_name": name, **standard, NOTE: {"dtype": dtype}}
 
 
+def _field(entry: dict[str, Any], array: pa.Array | pa.ChunkedArray) -> pa.Field:
+    """pandas makes floats of a column that has no values, whatever it is meant for."""
+    is_guess = entry["numpy_type"] == "float64" and array.null_count == len(array) > 0
+    return pa.field(entry["field_name"], array.type, metadata=UNTYPED if is_guess else None)
+
+
 def _column_indexes(index: pd.Index, note: Note) -> list[dict[str, Any]]:
     """The standard description of the labels, if pyarrow can parse them back from their text."""
     kinds = {"string": "unicode", "integer": "int64", "floating": "float64", "datetime64": "datetime"}
@@ -183,7 +189,7 @@ def _check_parameters(
         given = _parameters(entry[NOTE]["dtype"])
         wanted = _parameters(metadata.dtype_note(known.get(field.name, {})))
         is_extension = isinstance(stored.type, pa.BaseExtensionType) or _EXTENSION in (stored.metadata or {})
-        if given != wanted and (wanted or not is_extension) and not metadata.is_untyped(stored):
+        if given != wanted and (wanted or not is_extension) and not is_untyped(stored):
             raise SchemaError(
                 f'column "{field.name}" holds {wanted or stored.type}, and the frame has '
                 f"{given or field.type}; convert the frame's column first"

@@ -28,7 +28,7 @@ impl Compact {
         let spinner = progress::spinner("compacting");
         let mut options = CompactOptions::default();
         (options.erase, options.compression) = (self.erase, self.compression);
-        let done = library.compact_with(&options)?;
+        let done = boundlib_interchange::polars::compact(&library, &options)?;
         library.close()?;
         drop(spinner);
         if done.held_blocks > 0 {

@@ -2,7 +2,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use boundlib::{Compression, IfExists, Layout, Library, Mode};
+use boundlib::{Compression, IfExists, Layout, Library, Mismatch, Mode};
 use boundlib_formats::Watch;
 use boundlib_interchange::{Imported, atomically, is_own_file};
 use boundlib_usage::terminal::printable;
@@ -46,6 +46,9 @@ pub(crate) struct Import {
     /// The table's key: columns that no two rows may share, and that may not be null
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',', conflicts_with = "blob")]
     key: Vec<String>,
+    /// Append, adding the columns that the table lacks, making absent ones null, and widening types as needed
+    #[arg(long, conflicts_with_all = ["replace", "upsert", "blob"])]
+    evolve: bool,
     /// Replace a member of the same name
     #[arg(long)]
     replace: bool,
@@ -104,7 +107,7 @@ impl Import {
             self.fill_new()?
         };
         output::notes(&outcome.imported.notes);
-        let verb = if self.append { "appended" } else { "imported" };
+        let verb = if self.append || self.evolve { "appended" } else { "imported" };
         let tables = outcome.imported.tables.iter().map(|table| {
             if self.upsert {
                 let (updated, added) =
@@ -139,7 +142,7 @@ impl Import {
     }
 
     fn if_exists(&self) -> IfExists {
-        match (self.append || self.upsert, self.replace) {
+        match (self.append || self.evolve || self.upsert, self.replace) {
             (true, _) => IfExists::Append,
             (_, true) => IfExists::Replace,
             _ => IfExists::Fail,
@@ -207,6 +210,7 @@ impl Import {
         write.page_bytes = self.page_size.map(|bytes| bytes as usize);
         write.label.clone_from(&self.label);
         write.if_exists = self.if_exists();
+        write.mismatch = if self.evolve { Mismatch::Evolve } else { Mismatch::Refuse };
         let (bar, _signals) = (progress::bytes("", 0), Deferred::new());
         let shown = bar.downgrade();
         import.reading.watch = Some(Watch::new(move |report| {

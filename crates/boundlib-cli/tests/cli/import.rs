@@ -19,7 +19,7 @@ fn creates_the_library_and_names_the_member_after_the_file() {
 
     let report =
         shell.json("import s.blib orders.csv --name copy --layout columns --compression zstd --stats");
-    assert_eq!(report["tables"], json!([{"name": "copy", "rows": 3, "columns": 3}]));
+    assert_eq!(report["tables"], json!([{"name": "copy", "rows": 3, "updated": 0, "columns": 3}]));
     assert!(report["stats"].is_object());
     assert_eq!(shell.ok("show s.blib copy --format csv"), ORDERS);
 }

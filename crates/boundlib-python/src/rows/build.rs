@@ -28,6 +28,10 @@ type Cells<'a, 'py> = &'a [Option<Bound<'py, PyAny>>];
 /// A `pyarrow.RecordBatch` of the table's own types is taken too.
 pub fn small_batch(data: &Bound<'_, PyAny>, schema: &SchemaRef) -> PyResult<Option<RecordBatch>> {
     let Some(list) = data.cast::<PyList>().ok().filter(|list| (1..=ROWS_MAX).contains(&list.len())) else {
+        // pyarrow's comparison of schemas passes over the parameters of an extension type that it doesn't know.
+        if schema.fields().iter().any(|field| field.extension_type_name().is_some()) {
+            return Ok(None);
+        }
         return import_matching_batch(data, schema, &Plan::of(data.py(), schema)?.pyarrow_schema(data.py())?);
     };
     let Ok(rows) = list.iter().map(Bound::cast_into_exact::<PyDict>).collect::<Result<Vec<_>, _>>() else {

@@ -189,7 +189,7 @@ impl Library {
         self.edit_revealing(Reveals::Nothing, |edit| {
             if self.should_append(edit, name, options.if_exists)? {
                 let keyed = index::require_key(edit, name, &options.key);
-                let appended = keyed.and_then(|()| write::append(edit, name, rows));
+                let appended = keyed.and_then(|()| write::append_with(edit, name, rows, options.mismatch));
                 return appended.map(drop).map_err(|error| error.in_member(name));
             }
             let table = write::build(edit, name, rows, options)?;

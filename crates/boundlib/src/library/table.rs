@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
 use arrow_array::{RecordBatch, RecordBatchReader};
-use arrow_schema::SchemaRef;
+use arrow_schema::{FieldRef, SchemaRef};
 
 use super::Library;
 use super::writer::Reveals;
 use crate::error::Result;
 use crate::member::TableState;
+use crate::options::Mismatch;
 use crate::state::Edit;
-use crate::table::{IndexKind, Progress, Value, alter, change, index, reader_of, upsert, write};
+use crate::table::{IndexKind, Progress, Value, alter, change, index, reader_of, retype, upsert, write};
 use crate::table::{MetadataChange, Missing, Row, Scan, TableSnapshot, UpdateCounts};
 
 /// A table by name. It follows its library from commit to commit, and keeps it alive.
@@ -109,6 +110,11 @@ impl Table {
         self.edit_revealing(Reveals::Nothing, |edit, name| write::append(edit, name, &mut rows))
     }
 
+    /// The same, with a choice of what to do if the rows don't fit the table's columns.
+    pub fn append_with(&self, mut rows: impl RecordBatchReader, mismatch: Mismatch) -> Result<u64> {
+        self.edit(|edit, name| write::append_with(edit, name, &mut rows, mismatch))
+    }
+
     pub fn append_batch(&self, rows: &RecordBatch) -> Result<u64> {
         self.append(reader_of(rows))
     }
@@ -170,6 +176,12 @@ impl Table {
     /// Adds columns that have a value for every row. Nothing is rewritten.
     pub fn add_columns(&self, mut columns: impl RecordBatchReader) -> Result<()> {
         self.edit(|edit, name| alter::add_columns(edit, name, &mut columns))
+    }
+
+    /// Gives the column that each field names that field's type. It fails if a value would change. Only those
+    /// columns are written.
+    pub fn cast_columns(&self, fields: &[FieldRef]) -> Result<()> {
+        self.edit(|edit, name| retype::cast_columns(edit, name, fields))
     }
 
     /// Drops columns, and rewrites any group that keeps others.

@@ -22,6 +22,7 @@ fn definition() -> Result<Arc<Definition>> {
     Definition::new(Declaration {
         schema: Arc::new(Schema::new(vec![Field::new("", DataType::Binary, false); 2])),
         column_ids: vec![0, 1],
+        retired: Vec::new(),
         next_column_id: 2,
         groups: vec![vec![0], vec![1]],
         layout: LayoutKind::Groups,

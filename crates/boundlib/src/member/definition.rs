@@ -8,6 +8,7 @@ use boundlib_io::BLOCK_BYTES;
 use foldhash::HashMap;
 
 use super::Paging;
+use super::retired::{self, Retired};
 use crate::codec::{PageSchema, schema};
 use crate::error::{Error, Result};
 use crate::limits::{COLUMNS_MAX, PAGE_BYTES_MAX, SCHEMA_BYTES_MAX};
@@ -44,6 +45,8 @@ pub(crate) struct Declaration {
     pub next_column_id: u64,
     /// Each column is in exactly one.
     pub groups: Vec<Vec<usize>>,
+    /// In order of group and slot.
+    pub retired: Vec<Retired>,
     pub layout: LayoutKind,
     pub compression: Compression,
     pub page_bytes: Option<usize>,
@@ -52,8 +55,10 @@ pub(crate) struct Declaration {
 /// Columns that share pages.
 #[derive(Clone)]
 pub(crate) struct Group {
+    /// In the order of their slots, which are their positions here only if none is `retired`.
     pub columns: Vec<usize>,
-    /// Their ids, by which they find their books in the codebook.
+    pub retired: Vec<Retired>,
+    /// For each slot, the id by which its column finds its books in the codebook.
     pub column_ids: Vec<u64>,
     pub page_schema: Arc<PageSchema>,
     pub paging: Paging,
@@ -117,8 +122,10 @@ impl Definition {
                     Compression::None
                 };
                 let paging = Paging { compression, ..paging(true) };
-                dictionaries
-                    .push((values, Group { columns: vec![0], column_ids: vec![0], page_schema, paging }));
+                dictionaries.push((
+                    values,
+                    Group { columns: vec![0], retired: Vec::new(), column_ids: vec![0], page_schema, paging },
+                ));
             }
             let storage = types::storage(field.data_type());
             columns.push(Column { group: 0, slot: 0, storage, dictionaries: first..dictionaries.len() });
@@ -126,19 +133,19 @@ impl Definition {
         }
         let mut groups = Vec::with_capacity(declaration.groups.len());
         for (group, members) in declaration.groups.iter().enumerate() {
-            for (slot, &column) in members.iter().enumerate() {
+            let retired: Vec<_> =
+                declaration.retired.iter().filter(|each| each.group == group).cloned().collect();
+            let describe =
+                |&column: &usize| (declaration.column_ids[column], columns[column].storage.clone());
+            let mut slots: Vec<_> = members.iter().map(describe).collect();
+            retired.iter().for_each(|each| slots.insert(each.slot, (each.column_id, each.storage.clone())));
+            let is_column = slots.len() == 1 && declaration.layout != LayoutKind::Rows;
+            let (column_ids, storage): (Vec<_>, Vec<_>) = slots.into_iter().unzip();
+            let (page_schema, paging) = (Arc::new(PageSchema::new(storage)?), paging(is_column));
+            groups.push(Group { columns: members.clone(), retired, column_ids, page_schema, paging });
+            for (slot, column) in groups[group].slots() {
                 (columns[column].group, columns[column].slot) = (group, slot);
             }
-            let page_schema =
-                Arc::new(PageSchema::new(members.iter().map(|&column| columns[column].storage.clone()))?);
-            let is_column = members.len() == 1 && declaration.layout != LayoutKind::Rows;
-            let column_ids = members.iter().map(|&column| declaration.column_ids[column]).collect();
-            groups.push(Group {
-                columns: members.clone(),
-                column_ids,
-                page_schema,
-                paging: paging(is_column),
-            });
         }
         Ok(Arc::new(Definition {
             declaration,
@@ -200,12 +207,14 @@ impl Definition {
             groups.get_mut(reader.varint()? as usize).ok_or_else(|| reader.malformed())?.push(column);
         }
         reader.require(groups.iter().all(|group| !group.is_empty()))?;
+        let retired = retired::decode(&mut reader, &groups)?;
         let page_bytes = (page_blocks > 0).then_some(page_blocks * BLOCK_BYTES);
         Definition::new(Declaration {
             schema,
             column_ids,
             next_column_id,
             groups,
+            retired,
             layout,
             compression,
             page_bytes,
@@ -233,6 +242,7 @@ impl Declaration {
             out.put_varint(*id);
             out.put_varint(group);
         }
+        retired::encode(&self.retired, &mut out)?;
         Ok(out)
     }
 }

@@ -8,6 +8,7 @@ mod hidden;
 pub(crate) mod pages;
 mod paging;
 mod refill;
+mod retired;
 mod table;
 
 use std::sync::Arc;
@@ -19,6 +20,7 @@ pub(crate) use definition::{Declaration, Definition, Group};
 pub(crate) use dictionary::Dictionary;
 pub(crate) use hidden::{Hidden, HiddenKind};
 pub(crate) use paging::{PageSink, Paging};
+pub(crate) use retired::Retired;
 pub(crate) use table::{TableState, TreeRole};
 
 use crate::error::Result;
@@ -32,6 +34,7 @@ const TABLE: u8 = 0;
 const BLOB: u8 = 1;
 /// The feature that a release must know to read packed pages.
 const PACKED: u64 = 1;
+const KNOWN_READ_FEATURES: u64 = PACKED | retired::READ_FEATURE;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -132,7 +135,9 @@ impl Member {
     /// Only for a member with nothing fresh.
     pub fn encode(&self) -> Vec<u8> {
         let is_packed = |(_, group): &(&Tree, Option<&Group>)| group.is_some_and(Group::is_packed);
-        let read_features = if self.trees().iter().any(is_packed) { PACKED } else { 0 };
+        let has_retired = |(_, group): &(&Tree, Option<&Group>)| group.is_some_and(|g| !g.retired.is_empty());
+        let read_features = if self.trees().iter().any(is_packed) { PACKED } else { 0 }
+            | if self.trees().iter().any(has_retired) { retired::READ_FEATURE } else { 0 };
         let mut extensions = self.extensions.clone();
         let hidden = if let Body::Table(table) = &self.body { &table.hidden[..] } else { &[] };
         let mut out = Vec::with_capacity(self.entry_bytes() + 16);
@@ -160,8 +165,12 @@ impl Member {
     pub fn decode(bytes: &[u8], name: &str) -> Result<Member> {
         let mut reader = Reader::new(bytes, "a catalog entry");
         let (read_features, write_features) = (reader.varint()?, reader.varint()?);
-        if read_features & !PACKED != 0 {
-            return Err(unknown_features(&format!("member {name:?}"), "read", read_features & !PACKED));
+        if read_features & !KNOWN_READ_FEATURES != 0 {
+            return Err(unknown_features(
+                &format!("member {name:?}"),
+                "read",
+                read_features & !KNOWN_READ_FEATURES,
+            ));
         }
         let mut body = match reader.u8()? {
             BLOB => Body::Blob(Tree::decode(&mut reader)?),

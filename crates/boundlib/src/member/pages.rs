@@ -109,7 +109,8 @@ pub(crate) fn encode<'a>(
     grower: Option<&Grower>,
     sink: &mut PageSink,
 ) -> Result<Vec<u64>> {
-    Cutter::with(group, &Vec::from_iter(columns), grower, |cutter| cutter.cut(0..rows, None, sink))
+    let slots = group.with_retired(columns.into_iter().cloned(), rows);
+    Cutter::with(group, &Vec::from_iter(&slots), grower, |cutter| cutter.cut(0..rows, None, sink))
 }
 
 pub(crate) fn encode_fresh<'a>(

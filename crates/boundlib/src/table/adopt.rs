@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{apply, write};
+use super::{apply, extension, widen, write};
 use crate::error::Result;
 use crate::member::PageSink;
 use crate::member::{TableState, pages};
@@ -86,10 +86,15 @@ pub(crate) fn append(edit: &mut Edit, name: &str, from: &Snapshot, from_name: &s
     let mut fields = ours.schema().fields().iter().zip(theirs.schema().fields());
     let codebooks = (table.codebook(edit.pager())?, source.state.codebook(from.pager())?);
     let mut is_alike = ours.declaration.groups == theirs.declaration.groups
+        && ours.declaration.retired == theirs.declaration.retired
         && ours.declaration.compression == theirs.declaration.compression
         && (codebooks.0.includes(codebooks.1) || codebooks.1.includes(codebooks.0))
         && fields.all(|(a, b)| {
-            a.name() == b.name() && a.data_type() == b.data_type() && (a.is_nullable() || !b.is_nullable())
+            a.name() == b.name()
+                && a.data_type() == b.data_type()
+                && (a.is_nullable() || !b.is_nullable())
+                && !widen::is_untyped(a)
+                && extension::check_same(a, b).is_ok()
         });
     for index in 0..ours.dictionaries.len() {
         is_alike = is_alike

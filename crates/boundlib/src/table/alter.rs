@@ -14,6 +14,7 @@ use crate::member::{Declaration, Definition, Group, TableState};
 use crate::options::{Layout, WriteOptions};
 use crate::state::Edit;
 use crate::tree::Tree;
+use crate::types;
 
 /// Keys to set, or with `None` to remove.
 pub type MetadataEdits = Vec<(String, Option<String>)>;
@@ -24,6 +25,8 @@ pub type MetadataEdits = Vec<(String, Option<String>)>;
 pub struct MetadataChange {
     pub table: MetadataEdits,
     pub columns: Vec<(String, MetadataEdits)>,
+    /// Edits to every field, at any depth, that has the key already.
+    pub wherever_set: MetadataEdits,
 }
 
 fn fields_of(table: &TableState) -> Vec<Field> {
@@ -39,7 +42,7 @@ fn put_schema(edit: &mut Edit, name: &str, table: &TableState, schema: Schema) -
 }
 
 pub(crate) fn set_metadata(edit: &mut Edit, name: &str, change: &MetadataChange) -> Result<()> {
-    fn apply(metadata: &mut Metadata, edits: &MetadataEdits) {
+    fn apply(metadata: &mut Metadata, edits: &[(String, Option<String>)]) {
         for (key, value) in edits {
             match value {
                 Some(value) => metadata.insert(key, value),
@@ -47,8 +50,18 @@ pub(crate) fn set_metadata(edit: &mut Edit, name: &str, change: &MetadataChange)
             };
         }
     }
+    fn apply_within(field: &Field, edits: &MetadataEdits) -> Field {
+        let data_type = types::map_fields(field.data_type(), |child| Arc::new(apply_within(child, edits)));
+        let mut edited = field.clone().with_data_type(data_type);
+        for edit in edits.iter().filter(|(key, _)| field.metadata().contains_key(key)) {
+            apply(edited.metadata_mut(), std::slice::from_ref(edit));
+        }
+        edited
+    }
     let table = edit.table(name)?;
-    let (mut fields, mut metadata) = (fields_of(&table), table.definition.schema().metadata.clone());
+    let (schema, mut metadata) = (table.definition.schema(), table.definition.schema().metadata.clone());
+    let mut fields: Vec<_> =
+        schema.fields().iter().map(|field| apply_within(field, &change.wherever_set)).collect();
     apply(&mut metadata, &change.table);
     for (column, edits) in &change.columns {
         apply(fields[table.definition.column(name, column)?].metadata_mut(), edits);
@@ -84,6 +97,17 @@ pub(crate) fn rename_columns(edit: &mut Edit, name: &str, renames: &[(&str, &str
 /// New columns are new groups, so nothing is rewritten.
 pub(crate) fn add_columns(edit: &mut Edit, name: &str, reader: &mut dyn RecordBatchReader) -> Result<()> {
     let mut table = TableState::clone(&*edit.table(name)?);
+    extend(edit, name, &mut table, reader)?;
+    edit.put_table(name, table)
+}
+
+/// The same for a table that is in the middle of a change.
+pub(super) fn extend(
+    edit: &mut Edit,
+    name: &str,
+    table: &mut TableState,
+    reader: &mut dyn RecordBatchReader,
+) -> Result<()> {
     let mut declaration = table.definition.declaration.clone();
     if let Some(field) =
         reader.schema().fields().iter().find(|field| table.definition.has_column(field.name()))
@@ -97,7 +121,7 @@ pub(crate) fn add_columns(edit: &mut Edit, name: &str, reader: &mut dyn RecordBa
         page_bytes: declaration.page_bytes,
         ..WriteOptions::default()
     };
-    let extra = write::build_beside(edit, name, reader, &options, Some(&table))?;
+    let extra = write::build_beside(edit, name, reader, &options, Some(table))?;
     if extra.rows != table.rows {
         return Err(Error::Invalid(format!(
             "table {name:?} has {} rows, and the new columns have {}. Give a value for every row.",
@@ -117,7 +141,7 @@ pub(crate) fn add_columns(edit: &mut Edit, name: &str, reader: &mut dyn RecordBa
     table.trees.extend(extra.trees);
     table.dictionaries.extend(extra.dictionaries);
     edit.require_checkpoint();
-    edit.put_table(name, table)
+    Ok(())
 }
 
 /// A group that keeps some of its columns is rewritten, so that the space comes back.
@@ -138,6 +162,14 @@ pub(crate) fn drop_columns(edit: &mut Edit, name: &str, columns: &[&str]) -> Res
         |group: &Vec<usize>| group.iter().filter_map(|column| kept.binary_search(column).ok()).collect();
     declaration.groups =
         declaration.groups.iter().map(renumbered).filter(|group: &Vec<usize>| !group.is_empty()).collect();
+    // Only a group that loses no column keeps its pages, and so its retired slots.
+    declaration.retired.retain_mut(|retired| {
+        let groups = &old.definition.declaration.groups;
+        let is_untouched = groups[retired.group].iter().all(|&column| is_kept[column]);
+        let is_left = |group: &&Vec<usize>| group.iter().any(|&column| is_kept[column]);
+        retired.group = groups[..retired.group].iter().filter(is_left).count();
+        is_untouched
+    });
     let definition = Definition::new(declaration)?;
 
     let view = edit.view(name, old.clone());

@@ -203,10 +203,28 @@ fn lower_values(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (Some(a), Some(b)) if a == b => {}
         _ => return refuse("they are different kinds of value".into()),
     }
-    let cast = strict_cast(array, to)?;
-    if matches!(family(to), Some(1 | 2)) {
-        return Ok(cast);
+    if matches!(family(to), Some(1 | 2)) { strict_cast(array, to) } else { exactly(array, to) }
+}
+
+/// For a cast that was asked for by name: values to text, text to the values that print as it, and Booleans to
+/// and from numbers. Any other array is left to `lower`.
+pub(super) fn across_kinds(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let (from, to) = (array.data_type(), &types::unpacked(to));
+    let is_value = |data_type: &DataType| data_type.is_primitive() || data_type == &DataType::Boolean;
+    match (from, to) {
+        _ if array.logical_null_count() == array.len() => Ok(array.clone()),
+        _ if is_value(from) && to.is_string() => strict_cast(array, to),
+        _ if from.is_string() && is_value(to) => exactly(array, to),
+        (DataType::Boolean, number) | (number, DataType::Boolean) if number.is_numeric() => {
+            exactly(array, to)
+        }
+        _ => Ok(array.clone()),
     }
+}
+
+/// Fails unless every value survives the trip back.
+fn exactly(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let (from, cast) = (array.data_type(), strict_cast(array, to)?);
     let back = cast_with_options(&cast, from, &CastOptions::default()).map_err(lossy)?;
     if back.to_data() == array.to_data() {
         return Ok(cast);

@@ -1,24 +1,17 @@
 //! Adding categories to a table's dictionaries, and dropping those that are not used.
 
-use std::sync::Arc;
-
 use arrow_array::cast::AsArray;
 use arrow_array::types::UInt64Type;
 use arrow_array::{Array, ArrayRef, BooleanArray, UInt64Array, make_array};
-use arrow_schema::{DataType, FieldRef, Schema};
-use foldhash::HashSet;
+use arrow_schema::DataType;
 
 use super::alter::reload;
 use super::cast::strict_cast;
 use crate::error::{Error, Result};
-use crate::member::{Declaration, Definition, Dictionary, TableState, pages};
+use crate::member::{Dictionary, TableState, pages};
 use crate::state::Edit;
 use crate::tree::Tree;
 use crate::types::{self, child_fields};
-
-/// Polars lists an enum's categories under this key of its field, each as its length, `;` and its text, and
-/// reads a value that is not listed as null.
-const POLARS_ENUM: &str = "_PL_ENUM_VALUES2";
 
 /// Appends to one of the table's dictionaries. The log has no record for that.
 pub(super) fn add(edit: &mut Edit, table: &mut TableState, index: usize, added: &ArrayRef) -> Result<()> {
@@ -29,44 +22,6 @@ pub(super) fn add(edit: &mut Edit, table: &mut TableState, index: usize, added: 
     )?;
     table.dictionaries[index] = Dictionary::new(tree);
     edit.require_checkpoint();
-    relist(table, index, added, |mut listed, added| {
-        let mut known: HashSet<&str> = listed.iter().copied().collect();
-        listed.extend(added.into_iter().filter(|category| known.insert(category)));
-        listed
-    })
-}
-
-/// If Polars has a list of dictionary `index`, replaces it with what `merge` makes of it and of `values`.
-fn relist(
-    table: &mut TableState,
-    index: usize,
-    values: &ArrayRef,
-    merge: for<'a> fn(Vec<&'a str>, Vec<&'a str>) -> Vec<&'a str>,
-) -> Result<()> {
-    let (schema, mut positions, mut is_changed) = (table.definition.schema(), 0.., false);
-    let mut convert = |field: &FieldRef| {
-        let is_wanted = positions.next() == Some(index);
-        let mut rest = field.metadata().get(POLARS_ENUM).filter(|_| is_wanted)?.as_str();
-        let listed = std::iter::from_fn(|| {
-            let (length, after) = rest.split_once(';')?;
-            let category;
-            (category, rest) = after.split_at_checked(length.parse().ok()?)?;
-            Some(category)
-        });
-        let values = arrow_cast::cast(values, &DataType::LargeUtf8).ok()?;
-        let merged = merge(listed.collect(), values.as_string::<i64>().iter().flatten().collect());
-        let text: String = merged.iter().map(|category| format!("{};{category}", category.len())).collect();
-        let mut field = field.as_ref().clone();
-        field.metadata_mut().insert(POLARS_ENUM, text);
-        is_changed = true;
-        Some(Arc::new(field))
-    };
-    let fields: Vec<_> =
-        schema.fields().iter().map(|field| types::map_dictionaries(field, &mut convert)).collect();
-    if is_changed {
-        let schema = Arc::new(Schema::new_with_metadata(fields, schema.metadata.clone()));
-        table.definition = Definition::new(Declaration { schema, ..table.definition.declaration.clone() })?;
-    }
     Ok(())
 }
 
@@ -111,17 +66,16 @@ pub(crate) fn drop_unused_categories(edit: &mut Edit, name: &str) -> Result<()> 
             edit.append_fresh(&mut tree, pages::encode_fresh(&kind.1, [&values], values.len())?)?;
             edit.free_tree(&old.dictionaries[index].tree)?;
             table.dictionaries[index] = Dictionary::new(tree);
-            relist(&mut table, index, &values, |_, kept| kept)?;
         }
         let group = &old.definition.groups[place.group];
+        let position = group.columns.partition_point(|&member| member < column);
         reload(
             edit,
             (&view, group.columns.clone()),
             (&mut table, place.group),
             usize::MAX,
             &mut |mut chunk| {
-                chunk.columns[place.slot] =
-                    rekey(&chunk.columns[place.slot], declared, &mut new_keys.iter())?;
+                chunk.columns[position] = rekey(&chunk.columns[position], declared, &mut new_keys.iter())?;
                 Ok(chunk)
             },
         )?;

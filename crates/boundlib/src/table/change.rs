@@ -5,7 +5,7 @@ use std::ops::Range;
 use arrow_array::{RecordBatch, UInt64Array};
 use arrow_select::take::take_arrays;
 
-use super::conform::{Chunk, Conformer};
+use super::conform::{Chunk, Conformer, Purpose};
 use super::rewrite::Update;
 use super::{apply, out_of_range};
 use crate::error::{Error, Result};
@@ -32,7 +32,7 @@ pub(super) fn update_from(
     values: &RecordBatch,
 ) -> Result<()> {
     let mut table = TableState::clone(&*edit.table(name)?);
-    let mut conformer = Conformer::new(edit.pager(), name, &table, values.schema_ref(), false)?;
+    let mut conformer = Conformer::new(edit.pager(), name, &table, values.schema_ref(), Purpose::Update)?;
     let (columns, mut lowered) = (conformer.columns(), conformer.lower(values)?);
     pairs.sort_unstable_by_key(|&(row, source)| (row, std::cmp::Reverse(source)));
     pairs.dedup_by_key(|pair| pair.0);
@@ -45,7 +45,7 @@ pub(super) fn update_from(
         if let Some(values) = lowered {
             break values;
         }
-        conformer.widen(edit, &mut table, values)?;
+        conformer.widen(edit, &mut table)?;
         lowered = conformer.lower(values)?;
     };
     let (rows, sources): (Vec<u64>, Vec<u64>) = pairs.into_iter().unzip();

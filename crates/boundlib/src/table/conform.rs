@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, RecordBatch};
-use arrow_schema::{DataType, FieldRef, Schema};
+use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
+use arrow_schema::{DataType, Field, FieldRef, Schema};
 
-use super::{cast, categories, widen};
+use super::{cast, categories, evolve, extension, widen};
 use crate::error::{Error, Result, listing};
 use crate::member::dictionary::Unifier;
 use crate::member::{Definition, TableState};
+use crate::options::Mismatch;
 use crate::state::Edit;
 use crate::store::Pager;
 
@@ -66,29 +67,69 @@ pub(super) fn used_bytes(array: &dyn Array) -> usize {
     }
 }
 
+/// What the data is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// It must have every column, unless the table evolves.
+    Append(Mismatch),
+    /// It may have any of the columns.
+    Update,
+}
+
+const EVOLVE: &str = "append with evolve=True (--evolve)";
+
 pub(super) struct Conformer<'a> {
     name: &'a str,
     definition: Arc<Definition>,
     /// The table's columns that the data has, ascending, each with its position in the data.
     pairs: Vec<(usize, usize)>,
-    incoming_columns: usize,
+    purpose: Purpose,
+    /// The columns that the data lacks and gets nulls for. Their positions follow those of its own.
+    absent: Vec<FieldRef>,
+    /// The new fields that the last batch needs.
+    needed: Vec<(usize, FieldRef)>,
     /// For each pair, those of its column's dictionaries.
     unifiers: Vec<Vec<Unifier>>,
 }
 
 impl<'a> Conformer<'a> {
-    /// Data for an append must have `every_column`; an update's may have any.
     pub fn new(
         pager: &Pager,
         name: &'a str,
         table: &TableState,
         incoming: &Schema,
-        every_column: bool,
+        purpose: Purpose,
     ) -> Result<Self> {
         let definition = table.definition.clone();
-        let pairs = pair_columns(name, &definition, incoming, every_column)?;
+        let mut pairs = pair_columns(name, &definition, incoming, purpose)?;
+        let mut absent = Vec::new();
+        if purpose != Purpose::Update && pairs.len() < definition.columns.len() {
+            let is_absent = |column: &usize| pairs.binary_search_by_key(column, |pair| pair.0).is_err();
+            let columns: Vec<usize> = (0..definition.columns.len()).filter(is_absent).collect();
+            let names = columns.iter().map(|&column| definition.schema().field(column).name());
+            if purpose == Purpose::Append(Mismatch::Refuse) {
+                let names = listing(names);
+                return Err(Error::Schema(format!(
+                    "table {name:?}: the data lacks columns {names}. Add them, or to make them null {EVOLVE}."
+                )));
+            }
+            absent.extend(names.map(|name| Arc::new(Field::new(name, DataType::Null, true))));
+            pairs.extend(columns.into_iter().zip(incoming.fields().len()..));
+            pairs.sort_unstable();
+        }
         let unifiers = unifiers(pager, table, &pairs)?;
-        Ok(Conformer { name, definition, pairs, incoming_columns: incoming.fields().len(), unifiers })
+        Ok(Conformer { name, definition, pairs, purpose, absent, needed: Vec::new(), unifiers })
+    }
+
+    /// The batch as the other methods take it, with nulls for the columns that it may lack.
+    pub fn with_absent(&self, batch: RecordBatch) -> Result<RecordBatch> {
+        if self.absent.is_empty() {
+            return Ok(batch);
+        }
+        let (schema, mut columns, rows) = batch.into_parts();
+        columns.extend(self.absent.iter().map(|field| new_null_array(field.data_type(), rows)));
+        let fields: Vec<_> = schema.fields().iter().chain(&self.absent).cloned().collect();
+        Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?)
     }
 
     /// The table's columns that `lower` gives, in order.
@@ -106,57 +147,61 @@ impl<'a> Conformer<'a> {
 
     /// `None` if the batch needs a column's type to change. Then `widen`, and ask again.
     pub fn lower(&mut self, batch: &RecordBatch) -> Result<Option<Chunk>> {
-        let name = self.name;
-        if batch.num_columns() != self.incoming_columns {
-            let (have, want) = (batch.num_columns(), self.incoming_columns);
-            return Err(Error::Schema(format!(
-                "table {name:?}: a batch has {have} columns in a stream of {want}"
-            )));
-        }
-        if !self.settled(batch).is_empty() {
+        self.needed = self.settled(batch);
+        if !self.needed.is_empty() {
             return Ok(None);
         }
-        let columns = self.pairs.iter().zip(&mut self.unifiers).map(|(&(column, position), unifiers)| {
-            let (array, field) = (batch.column(position), self.definition.schema().field(column));
-            let lowered = cast::lower(array, field, unifiers).map_err(|error| match error {
-                Error::Schema(cause) => Error::Schema(format!(
-                    "table {name:?}, column {:?}: {} can't be stored as {}: {cause}. Cast the data, or write the \
-                     table again with a type that holds it.",
-                    field.name(),
-                    array.data_type(),
-                    field.data_type(),
-                )),
-                other => other,
-            })?;
-            if !field.is_nullable() && lowered.null_count() > 0 {
-                return Err(Error::Schema(format!(
-                    "table {name:?}, column {:?} is not nullable, and the data has nulls. Fill them, or write the \
-                     table again with a nullable column.",
-                    field.name()
-                )));
-            }
-            Ok(lowered)
-        });
-        let chunk = Chunk { columns: columns.collect::<Result<_>>()?, rows: batch.num_rows() };
-        Ok(Some(chunk).filter(|_| !self.unifiers.iter().flatten().any(|unifier| unifier.is_outgrown)))
+        let evolves = self.purpose == Purpose::Append(Mismatch::Evolve);
+        let mut columns = Vec::with_capacity(self.pairs.len());
+        for (&(column, position), unifiers) in self.pairs.iter().zip(&mut self.unifiers) {
+            let (field, incoming) =
+                (&self.definition.schema().fields()[column], &batch.schema_ref().fields()[position]);
+            let array = batch.column(position).clone();
+            let array = if evolves { evolve::with_fields_of(&array, field.data_type())? } else { array };
+            let checked =
+                if Arc::ptr_eq(field, incoming) { Ok(()) } else { extension::check_same(field, incoming) };
+            let cause = match checked.and_then(|()| cast::lower(&array, field, unifiers)) {
+                Ok(lowered) if field.is_nullable() || lowered.null_count() == 0 => {
+                    columns.push(lowered);
+                    continue;
+                }
+                Ok(_) => "it is not nullable, and the data has nulls".into(),
+                Err(Error::Schema(cause)) => {
+                    format!("{} can't be stored as {}: {cause}", incoming.data_type(), field.data_type())
+                }
+                Err(other) => return Err(other),
+            };
+            let way_out = match (evolve::to_hold(field, incoming, &array), self.purpose) {
+                (Some(wider), _) if evolves => {
+                    self.needed.push((column, wider));
+                    continue;
+                }
+                (Some(_), Purpose::Append(_)) => format!("Change the data, or to widen the column {EVOLVE}"),
+                _ => "Change the data, or give the column a type that holds it, with cast_columns".into(),
+            };
+            return Err(Error::Schema(format!(
+                "table {:?}, column {:?}: {cause}. {way_out}.",
+                self.name,
+                field.name()
+            )));
+        }
+        let is_outgrown = self.unifiers.iter().flatten().any(|unifier| unifier.is_outgrown);
+        Ok((self.needed.is_empty() && !is_outgrown).then_some(Chunk { columns, rows: batch.num_rows() }))
     }
 
-    /// The new fields of the columns whose null types the batch has values for.
+    /// The new fields of the columns that have waited for values, which the batch has.
     fn settled(&self, batch: &RecordBatch) -> Vec<(usize, FieldRef)> {
         let settle = |&(column, position): &(usize, usize)| {
-            let (field, array) = (&self.definition.schema().fields()[column], batch.column(position));
-            (widen::is_unsettled(field.data_type()) && array.logical_null_count() < array.len())
-                .then(|| (column, widen::settled(field, batch.schema_ref().field(position))))
-                .filter(|(_, settled)| settled.data_type() != field.data_type())
+            let field = &self.definition.schema().fields()[column];
+            Some((column, widen::settled(field, batch.schema_ref().field(position), batch.column(position))?))
         };
         self.pairs.iter().filter_map(settle).collect()
     }
 
-    /// Gives the table the types that `batch` needs.
-    pub fn widen(&mut self, edit: &mut Edit, table: &mut TableState, batch: &RecordBatch) -> Result<()> {
+    /// Gives the table the types that the last batch needs.
+    pub fn widen(&mut self, edit: &mut Edit, table: &mut TableState) -> Result<()> {
         self.add_categories(edit, table)?;
-        self.definition = table.definition.clone();
-        widen::widen(edit, self.name, table, &self.settled(batch))?;
+        widen::widen(edit, self.name, table, &self.needed)?;
         self.unifiers = unifiers(edit.pager(), table, &self.pairs)?;
         self.definition = table.definition.clone();
         Ok(())
@@ -191,22 +236,27 @@ fn unifiers(pager: &Pager, table: &TableState, pairs: &[(usize, usize)]) -> Resu
         .collect()
 }
 
+pub(super) fn have_same_names(a: &Schema, b: &Schema) -> bool {
+    a.fields().iter().map(|field| field.name()).eq(b.fields().iter().map(|field| field.name()))
+}
+
 fn pair_columns(
     name: &str,
     definition: &Definition,
     incoming: &Schema,
-    every_column: bool,
+    purpose: Purpose,
 ) -> Result<Vec<(usize, usize)>> {
     let (have, want) = (incoming.fields(), definition.schema().fields());
-    if have.len() == want.len() && have.iter().zip(want).all(|(a, b)| a.name() == b.name()) {
+    if have_same_names(incoming, definition.schema()) {
         return Ok((0..want.len()).map(|column| (column, column)).collect());
     }
     let mut pairs = Vec::with_capacity(have.len());
     for (position, field) in have.iter().enumerate() {
         pairs.push(match definition.column(name, field.name()) {
             Err(Error::NoColumn(cause)) => {
+                let way_out = if purpose == Purpose::Update { "use add_columns" } else { EVOLVE };
                 return Err(Error::Schema(format!(
-                    "{cause} Leave it out of the data, or add it with add_columns."
+                    "{cause} Leave it out of the data, or to add it {way_out}."
                 )));
             }
             column => (column?, position),
@@ -217,14 +267,6 @@ fn pair_columns(
         let column = want[pair[0].0].name();
         return Err(Error::Schema(format!(
             "table {name:?}: the data has column {column:?} twice. Drop one."
-        )));
-    }
-    if every_column && pairs.len() < want.len() {
-        let missing =
-            (0..want.len()).filter(|column| pairs.binary_search_by_key(column, |pair| pair.0).is_err());
-        let missing = listing(missing.map(|column| want[column].name()));
-        return Err(Error::Schema(format!(
-            "table {name:?}: the data lacks columns {missing}. Add them, as nulls if need be."
         )));
     }
     Ok(pairs)

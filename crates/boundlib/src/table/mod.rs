@@ -7,12 +7,15 @@ mod cast;
 pub(crate) mod categories;
 pub(crate) mod change;
 mod conform;
+mod evolve;
+mod extension;
 mod find;
 pub(crate) mod index;
 mod loader;
 mod projection;
 pub(crate) mod record;
 pub(crate) mod repack;
+pub(crate) mod retype;
 mod rewrite;
 mod row;
 mod scan;
@@ -33,6 +36,7 @@ pub use scan::Scan;
 pub use snapshot::TableSnapshot;
 pub use storage::ColumnStorage;
 pub use upsert::{Missing, UpdateCounts};
+pub use widen::UNTYPED_KEY;
 
 use crate::error::Error;
 

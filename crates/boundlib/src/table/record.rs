@@ -25,7 +25,7 @@ fn with_page_schema<T>(
     work: impl FnOnce(&PageSchema) -> Result<T>,
 ) -> Result<T> {
     match &table.definition.groups[..] {
-        [group] if group.columns == columns => work(&group.page_schema),
+        [group] if group.columns == columns && group.retired.is_empty() => work(&group.page_schema),
         _ => work(&PageSchema::new(
             columns.iter().map(|&column| table.definition.columns[column].storage.clone()),
         )?),

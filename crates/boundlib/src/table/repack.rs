@@ -3,6 +3,7 @@
 use boundlib_io::BLOCK_BYTES;
 
 use super::alter::reload;
+use super::retype::rejoin;
 use crate::error::Result;
 use crate::member::{Body, Declaration, Definition, Group, TableState};
 use crate::options::Compression;
@@ -15,6 +16,7 @@ const FILL_MIN: f64 = 0.85;
 
 /// Rewrites the groups that deletes and updates have left with part-empty pages.
 pub(crate) fn refill(edit: &mut Edit, name: &str) -> Result<()> {
+    rejoin(edit, name)?;
     let Body::Table(table) = &edit.member(name)?.body.clone() else { return Ok(()) };
     let mut sparse = Vec::new();
     for (index, (tree, group)) in table.trees.iter().zip(table.definition.groups.iter()).enumerate() {
@@ -40,6 +42,8 @@ pub(crate) fn convert(edit: &mut Edit, name: &str, compression: Compression) -> 
 /// Packs a packed table anew. Its codebook, and the base of a page's offsets, may be all that is left of a
 /// deleted value.
 pub(crate) fn erase(edit: &mut Edit, name: &str) -> Result<()> {
+    // A retired slot has values that updates have since replaced.
+    rejoin(edit, name)?;
     let table = edit.table(name)?;
     if table.definition.declaration.compression != Compression::Packed {
         return Ok(());

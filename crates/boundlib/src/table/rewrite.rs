@@ -44,8 +44,8 @@ impl Update {
 
     /// The new values of `group`'s columns, each with its slot in the group.
     fn values_of(&self, group: &Group) -> impl Iterator<Item = (usize, &ArrayRef)> {
-        group.columns.iter().enumerate().filter_map(|(slot, column)| {
-            self.columns.binary_search(column).ok().map(|position| (slot, &self.values.columns[position]))
+        group.slots().filter_map(|(slot, column)| {
+            self.columns.binary_search(&column).ok().map(|position| (slot, &self.values.columns[position]))
         })
     }
 }

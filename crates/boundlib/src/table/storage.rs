@@ -40,7 +40,7 @@ impl TableSnapshot {
             (0..self.len()).step_by(self.len().div_ceil(SAMPLE_PAGES).max(1) as usize).collect();
         for (tree, group) in self.state.trees.iter().zip(self.state.definition.groups.iter()) {
             let list = tree.locate_all(self.pager(), &rows)?;
-            let mut found = vec![(BTreeMap::<Form, u64>::new(), 0); group.columns.len()];
+            let mut found = vec![(BTreeMap::<Form, u64>::new(), 0); group.column_ids.len()];
             for (located, page) in list.iter().zip(tree::load_pages(self.pager(), &list)?) {
                 let view = PageView::new(&group.page_schema, &page, located.row_count())?;
                 for (slot, (rows_by_form, size_bytes)) in found.iter_mut().enumerate() {
@@ -52,7 +52,8 @@ impl TableSnapshot {
             let group_bytes = tree.blocks as f64 * boundlib_io::BLOCK_BYTES as f64
                 + pages::plain_bytes(&tree.fresh_pages()) as f64;
             let sampled_bytes = found.iter().map(|(_, size_bytes)| size_bytes).sum::<usize>().max(1);
-            for (&column, (rows_by_form, size_bytes)) in group.columns.iter().zip(found) {
+            for (slot, column) in group.slots() {
+                let (rows_by_form, size_bytes) = std::mem::take(&mut found[slot]);
                 columns[column].form = rows_by_form
                     .into_iter()
                     .max_by_key(|(_, rows)| *rows)

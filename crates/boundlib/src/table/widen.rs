@@ -1,20 +1,29 @@
-//! The two ways in which a column's type follows its data: a dictionary gets wider keys when its categories
-//! outgrow them, and a column of the null type takes the type of its first values.
+//! The two ways in which a column's type follows its data unasked: a dictionary gets wider keys when its
+//! categories outgrow them, and a column that has had only nulls takes the type of its first values.
 
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, FieldRef, Metadata, Schema};
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::{DataType, Field, FieldRef, Metadata};
 
-use super::alter::reload;
-use super::conform::Chunk;
-use super::{cast, index};
+use super::{cast, retype};
 use crate::error::Result;
-use crate::member::{Declaration, Definition, TableState};
+use crate::member::TableState;
 use crate::state::Edit;
 use crate::types::{self, child_fields};
 
-/// Nulls that took no room may now take much, so old rows are converted a few at a time.
-const PIECE_ROWS: usize = 4096;
+/// A key of a field's metadata, for a type that was chosen without any value to go by, as pandas chooses floats
+/// for an empty column. Like the null type, it gives way to the column's first values, which remove the key.
+pub const UNTYPED_KEY: &str = "boundlib:untyped";
+
+/// Whether this key of a field's metadata goes with its type, and not with the column that has that type.
+pub(super) fn describes_type(key: &str) -> bool {
+    key.starts_with("ARROW:") || key == UNTYPED_KEY
+}
+
+pub(super) fn is_untyped(field: &Field) -> bool {
+    field.data_type().is_null() || field.metadata().contains_key(UNTYPED_KEY)
+}
 
 /// Whether keys of this type can number `count` categories.
 pub(super) fn can_number(keys: &DataType, count: u64) -> bool {
@@ -31,18 +40,30 @@ fn with_wider_keys(field: &FieldRef, count: u64) -> Option<FieldRef> {
     Some(types::retyped(field, Dictionary(Box::new(keys), values.clone())))
 }
 
-pub(super) fn is_unsettled(data_type: &DataType) -> bool {
-    data_type.is_null() || child_fields(data_type).iter().any(|field| is_unsettled(field.data_type()))
+fn holds_null_type(data_type: &DataType) -> bool {
+    data_type.is_null() || child_fields(data_type).iter().any(|field| holds_null_type(field.data_type()))
 }
 
-/// `field` with the types of `incoming` in place of its null types.
-pub(super) fn settled(field: &FieldRef, incoming: &Field) -> FieldRef {
-    if !field.data_type().is_null() {
-        return types::retyped(field, settled_within(field.data_type(), incoming.data_type()));
+/// What `field` becomes, if it has waited for a type that these values can give it.
+pub(super) fn settled(field: &FieldRef, incoming: &Field, values: &ArrayRef) -> Option<FieldRef> {
+    if !(is_untyped(field) || holds_null_type(field.data_type()))
+        || values.logical_null_count() == values.len()
+    {
+        return None;
     }
-    let metadata: Metadata = incoming.metadata().iter().chain(field.metadata()).collect();
-    let settled = incoming.clone().with_data_type(types::declared(incoming.data_type()));
-    Arc::new(settled.with_name(field.name()).with_nullable(true).with_metadata(metadata))
+    if !is_untyped(field) {
+        let settled = types::retyped(field, settled_within(field.data_type(), incoming.data_type()));
+        return (settled.data_type() != field.data_type()).then_some(settled);
+    }
+    // Floats stay floats for whole numbers, as they would have in one frame with the nulls.
+    let are_numbers = field.data_type().is_floating() && incoming.data_type().is_integer();
+    let is_kept = are_numbers
+        && incoming.extension_type_name().is_none()
+        && cast::lower(values, field, &mut []).is_ok();
+    let data_type = types::declared(if is_kept { field.data_type() } else { incoming.data_type() });
+    let metadata = incoming.metadata().iter().chain(field.metadata()).filter(|(key, _)| *key != UNTYPED_KEY);
+    let settled = incoming.clone().with_data_type(data_type).with_metadata(metadata.collect::<Metadata>());
+    Some(Arc::new(settled.with_name(field.name()).with_nullable(true)))
 }
 
 /// This adds no dictionary, so those that the column has keep their order.
@@ -65,47 +86,18 @@ fn settled_within(have: &DataType, incoming: &DataType) -> DataType {
     }
 }
 
-/// Widens the keys that are outgrown, gives each column of `settled` its new field, and rewrites the groups
-/// whose stored types that changes.
+/// Gives each column of `needed` its new field, and widens the keys that are outgrown.
 pub(super) fn widen(
     edit: &mut Edit,
     name: &str,
     table: &mut TableState,
-    settled: &[(usize, FieldRef)],
+    needed: &[(usize, FieldRef)],
 ) -> Result<()> {
-    let old = Arc::new(table.clone());
-    let mut fields = old.definition.schema().fields().to_vec();
-    settled.iter().for_each(|(column, field)| fields[*column] = field.clone());
-    table.dictionaries.clear();
-    for (field, column) in fields.iter_mut().zip(&old.definition.columns) {
-        let mut dictionaries = old.dictionaries[column.dictionaries.clone()].iter().cloned();
-        *field = types::map_dictionaries(field, &mut |field| {
-            let dictionary = dictionaries.next().unwrap_or_default();
-            let count = dictionary.tree.rows;
-            table.dictionaries.push(dictionary);
-            with_wider_keys(field, count)
-        });
+    let mut fields = table.definition.schema().fields().to_vec();
+    needed.iter().for_each(|(column, field)| fields[*column] = field.clone());
+    for (field, column) in fields.iter_mut().zip(&table.definition.columns) {
+        let mut counts = table.dictionaries[column.dictionaries.clone()].iter().map(|each| each.tree.rows);
+        *field = types::map_dictionaries(field, &mut |field| with_wider_keys(field, counts.next()?));
     }
-    let schema = Arc::new(Schema::new_with_metadata(fields, old.definition.schema().metadata.clone()));
-    table.definition = Definition::new(Declaration { schema, ..old.definition.declaration.clone() })?;
-
-    let view = edit.view(name, old.clone());
-    let definition = table.definition.clone();
-    for (index, group) in definition.groups.iter().enumerate() {
-        let storage = |column: usize| &definition.columns[column].storage;
-        if group.columns.iter().all(|&column| storage(column) == &old.definition.columns[column].storage) {
-            continue;
-        }
-        let targets: Vec<_> =
-            group.columns.iter().map(|&column| Field::new("", storage(column).clone(), true)).collect();
-        let mut lower = |chunk: Chunk| {
-            let columns =
-                chunk.columns.iter().zip(&targets).map(|(array, to)| cast::lower(array, to, &mut []));
-            Ok(Chunk { columns: columns.collect::<Result<_>>()?, rows: chunk.rows })
-        };
-        reload(edit, (&view, group.columns.clone()), (table, index), PIECE_ROWS, &mut lower)?;
-        edit.free_tree(&old.trees[index])?;
-    }
-    edit.require_checkpoint();
-    index::follow_columns(edit, name, &old, table)
+    retype::retype(edit, name, table, fields)
 }

@@ -8,14 +8,15 @@ use boundlib_io::BLOCK_BYTES;
 use foldhash::HashMap;
 
 use super::apply::Append;
-use super::conform::{Conformer, used_bytes};
+use super::conform::{Conformer, Purpose, have_same_names, used_bytes};
 use super::index;
+use super::{evolve, widen};
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::limits::PAGE_BYTES_MAX;
 use crate::member::definition::{LayoutKind, check_schema};
 use crate::member::{Declaration, Definition, TableState};
-use crate::options::{Compression, Layout, WriteOptions};
+use crate::options::{Compression, Layout, Mismatch, WriteOptions};
 use crate::state::Edit;
 use crate::types;
 
@@ -68,8 +69,16 @@ pub(super) fn build_beside(
     let next_column_id = first_id + schema.fields().len() as u64;
     let (layout, groups) = group_columns(name, &schema, &options.layout, head.last())?;
     let column_ids = (first_id..next_column_id).collect();
-    let declaration =
-        Declaration { schema, column_ids, next_column_id, groups, layout, compression, page_bytes };
+    let declaration = Declaration {
+        schema,
+        column_ids,
+        next_column_id,
+        groups,
+        retired: Vec::new(),
+        layout,
+        compression,
+        page_bytes,
+    };
     // The log has no record for a new table.
     edit.require_checkpoint();
     let mut table = TableState::empty(Definition::new(declaration)?);
@@ -77,7 +86,7 @@ pub(super) fn build_beside(
         table.take_codebook(beside);
     }
     index::add_key(edit, name, &mut table, &options.key)?;
-    load(edit, name, &mut table, &incoming, &mut head.into_iter().map(Ok).chain(batches))?;
+    load(edit, name, &mut table, incoming, &mut head.into_iter().map(Ok).chain(batches), options.mismatch)?;
     Ok(table)
 }
 
@@ -92,9 +101,18 @@ pub(super) fn chosen(edit: &Edit, compression: Compression) -> Compression {
 
 /// Appends to a table in the catalog, and returns the number of rows added.
 pub(crate) fn append(edit: &mut Edit, name: &str, reader: &mut dyn RecordBatchReader) -> Result<u64> {
+    append_with(edit, name, reader, Mismatch::Refuse)
+}
+
+pub(crate) fn append_with(
+    edit: &mut Edit,
+    name: &str,
+    reader: &mut dyn RecordBatchReader,
+    mismatch: Mismatch,
+) -> Result<u64> {
     let before = edit.table(name)?;
     let mut table = TableState::clone(&before);
-    load(edit, name, &mut table, &reader.schema(), &mut batches(reader))?;
+    load(edit, name, &mut table, reader.schema(), &mut batches(reader), mismatch)?;
     let added = table.rows - before.rows;
     if added > 0 || edit.needs_checkpoint() {
         edit.put_table(name, table)?;
@@ -106,13 +124,28 @@ fn load(
     edit: &mut Edit,
     name: &str,
     table: &mut TableState,
-    incoming: &Schema,
+    mut incoming: SchemaRef,
     batches: &mut Batches,
+    mismatch: Mismatch,
 ) -> Result<()> {
-    let mut conformer = Conformer::new(edit.pager(), name, table, incoming, true)?;
+    let conformer_for = |edit: &mut Edit, table: &mut TableState, incoming: &Schema| {
+        if mismatch == Mismatch::Evolve {
+            evolve::add_new_columns(edit, name, table, incoming)?;
+        }
+        Conformer::new(edit.pager(), name, table, incoming, Purpose::Append(mismatch))
+    };
+    let mut conformer = conformer_for(edit, table, &incoming)?;
     let mut append = Append::new(edit, name, table);
     for batch in batches {
         let batch = batch?;
+        // A stream that was put together from pieces may order its columns anew, or change them.
+        if !have_same_names(batch.schema_ref(), &incoming) {
+            finish(append, &mut conformer)?;
+            incoming = batch.schema();
+            conformer = conformer_for(edit, table, &incoming)?;
+            append = Append::new(edit, name, table);
+        }
+        let batch = conformer.with_absent(batch)?;
         let rows = batch.num_rows();
         let size_bytes = if conformer.converts(&batch) {
             batch.columns().iter().map(|column| used_bytes(column)).sum()
@@ -129,7 +162,7 @@ fn load(
                     break chunk;
                 }
                 finish(append, &mut conformer)?;
-                conformer.widen(edit, table, piece)?;
+                conformer.widen(edit, table)?;
                 append = Append::new(edit, name, table);
             };
 
@@ -166,9 +199,7 @@ fn declared_schema(incoming: &SchemaRef, options: &WriteOptions) -> Result<Schem
     let fields = given.fields().iter().map(|field| {
         let field = types::retyped(field, types::declared(field.data_type()));
         let Some(donor) = by_name.get(field.name().as_str()) else { return field };
-        // An extension's name, or the list of a Polars enum, describes a type, not a column.
-        let carried =
-            donor.metadata().iter().filter(|(key, _)| !key.starts_with("ARROW:") && !key.starts_with("_PL_"));
+        let carried = donor.metadata().iter().filter(|(key, _)| !widen::describes_type(key));
         let metadata: Metadata = carried.chain(field.metadata()).collect();
         Arc::new(field.as_ref().clone().with_metadata(metadata))
     });

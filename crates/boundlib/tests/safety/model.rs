@@ -9,6 +9,7 @@ use boundlib::arrow_array::{
     ArrayRef, BinaryArray, DictionaryArray, Int64Array, RecordBatch, RecordBatchIterator, RecordBatchReader,
     StringArray,
 };
+use boundlib::arrow_schema::DataType;
 use boundlib::{Library, MemberKind, Result, Snapshot};
 
 /// A table's rows are given by their ids, from which the other values follow.
@@ -72,7 +73,9 @@ pub fn stream(batch: RecordBatch) -> impl RecordBatchReader {
 
 pub fn ids_of(batch: &RecordBatch) -> Vec<i64> {
     let mut ids = batch["id"].as_primitive::<Int64Type>().values().to_vec();
-    let payloads = batch.column_by_name("payload").map(|column| column.as_binary::<i32>());
+    let payloads =
+        batch.column_by_name("payload").map(|column| arrow_cast::cast(column, &DataType::Binary).unwrap());
+    let payloads = payloads.as_ref().map(|column| column.as_binary::<i32>());
     let tags = batch.column_by_name("tag").map(|column| column.as_dictionary::<Int32Type>());
     let notes = batch.column_by_name("note").map(|column| column.as_string::<i32>());
     for (row, id) in ids.iter_mut().enumerate() {

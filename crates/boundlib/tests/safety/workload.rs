@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use boundlib::arrow_schema::{DataType, Field};
 use boundlib::{Compression, Error, IfExists, Layout, Library, Result, WriteOptions};
 use fastrand::Rng;
 
@@ -14,6 +15,8 @@ pub enum Change {
     /// Gives these rows new ids, from the one given on.
     Update(String, Vec<u64>, i64),
     Delete(String, Range<u64>),
+    /// Gives the payloads the other kind of offsets.
+    Cast(String),
     Blob(String, u64, usize),
     Copy(String, String),
     Rename(String, String),
@@ -77,6 +80,7 @@ impl Workload {
             10 if depth == 0 => Change::Compact { erase: self.random.bool() },
             11..=13 if depth < 2 => Change::Transaction(self.several(model, depth + 1)),
             14 if depth < 2 => Change::RolledBack(self.several(model, depth + 1)),
+            15 => Change::Cast(name),
             _ => self.small(name, rows),
         }
     }
@@ -149,7 +153,7 @@ impl Change {
             }
             Change::Remove(name) => _ = model.remove(name),
             Change::Transaction(changes) => changes.iter().for_each(|change| change.predict(model)),
-            Change::Compact { .. } | Change::RolledBack(_) => {}
+            Change::Cast(_) | Change::Compact { .. } | Change::RolledBack(_) => {}
         }
     }
 
@@ -170,6 +174,12 @@ impl Change {
                 library.table(name)?.update(chosen, &rows(name, *first_id..first_id + chosen.len() as i64))
             }
             Change::Delete(name, chosen) => library.table(name)?.delete_range(chosen.clone()).map(drop),
+            Change::Cast(name) => {
+                let table = library.table(name)?;
+                let is_large = table.schema()?.field(1).data_type() == &DataType::LargeBinary;
+                let other = if is_large { DataType::Binary } else { DataType::LargeBinary };
+                table.cast_columns(&[Field::new("payload", other, false).into()])
+            }
             Change::Blob(name, seed, length) => library.write_blob(name, noise(*seed, *length)).map(drop),
             Change::Copy(from, to) => library.copy_member(to, &library.snapshot()?, from, IfExists::Replace),
             Change::Rename(from, to) => library.rename(from, to, true),

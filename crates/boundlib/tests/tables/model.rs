@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, RecordBatch, RecordBatchIterator, RecordBatchReader};
+use arrow_array::{Array, RecordBatch, RecordBatchIterator, RecordBatchReader, new_null_array};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
-use arrow_schema::{Field, FieldRef, Schema};
-use boundlib::{Compression, Error, IfExists, Layout, Library, Mode, Table, WriteOptions};
+use arrow_schema::{DataType, Field, FieldRef, Schema};
+use boundlib::{Compression, Error, IfExists, Layout, Library, Mismatch, Mode, Table, WriteOptions};
 use boundlib_io::sim::SimDisk;
 use fastrand::Rng;
 
@@ -25,6 +25,22 @@ fn print(array: &dyn Array) -> Vec<String> {
 
 fn new_field(random: &mut Rng) -> FieldRef {
     Arc::new(Field::new(format!("列{}", random.u32(..)), generate::data_type(random, 0), true))
+}
+
+/// A type in which the same values print the same.
+fn widened(field: &FieldRef) -> FieldRef {
+    use DataType::*;
+    let data_type = match field.data_type() {
+        Int8 | UInt16 => Int32,
+        Int32 => Int64,
+        Utf8 => Dictionary(Box::new(Int16), Box::new(Utf8)),
+        Dictionary(..) | RunEndEncoded(..) => Utf8,
+        FixedSizeBinary(_) => LargeBinary,
+        List(item) | FixedSizeList(item, _) => LargeList(widened(item)),
+        Struct(fields) => Struct(fields.iter().map(widened).collect()),
+        other => other.clone(),
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
 }
 
 fn batch(random: &mut Rng, fields: &[FieldRef], rows: usize) -> RecordBatch {
@@ -79,7 +95,7 @@ impl Model {
 
     fn edit(&mut self, random: &mut Rng, library: &Library) {
         let table = library.table("t").unwrap();
-        match random.u8(..16) {
+        match random.u8(..20) {
             0..5 => {
                 let rows = [0, 1, 1, 20, 700][random.usize(..5)];
                 let more = batch(random, &self.fields, rows);
@@ -128,6 +144,28 @@ impl Model {
                 let extra = batch(random, &self.fields[self.fields.len() - 1..], self.rows());
                 table.add_columns(stream(random, &extra)).unwrap();
                 self.columns.push(print(extra.column(0)));
+            }
+            15..18 => {
+                let column = random.usize(..self.fields.len());
+                self.fields[column] = widened(&self.fields[column]);
+                table.cast_columns(&self.fields[column..=column]).unwrap();
+            }
+            18 => {
+                // A union has no null of its own.
+                let is_union = |field: &FieldRef| matches!(field.data_type(), DataType::Union(..));
+                let absent = self.fields.iter().position(|field| !is_union(field));
+                let new = std::iter::repeat_with(|| new_field(random)).find(|field| !is_union(field));
+                self.fields.extend(new);
+                let data_type = self.fields[self.fields.len() - 1].data_type();
+                self.columns.push(print(&new_null_array(data_type, self.rows())));
+                let whole = batch(random, &self.fields, 20);
+                let mut more = whole.clone();
+                absent.map(|column| more.remove_column(column));
+                table.append_with(stream(random, &more), Mismatch::Evolve).unwrap();
+                for (column, model) in self.columns.iter_mut().enumerate() {
+                    let nulls = new_null_array(whole.column(column).data_type(), 20);
+                    model.extend(print(if Some(column) == absent { &nulls } else { whole.column(column) }));
+                }
             }
             _ => {
                 let mut doomed = self.clone();

@@ -64,6 +64,7 @@ pub(super) fn empty() -> Result<Arc<TableState>> {
         column_ids: vec![0],
         next_column_id: 1,
         groups: vec![vec![0]],
+        retired: Vec::new(),
         layout: LayoutKind::Rows,
         compression: Compression::None,
         page_bytes: Some(BLOCK_BYTES),
