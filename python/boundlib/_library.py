@@ -37,6 +37,7 @@ def open(
     request_size: int | str | None = None,
     spin: float | None = None,
     fast_path: bool | None = None,
+    single_host: bool | None = None,
     timeout: float | None = None,
     refresh: Literal["manual", "auto"] | None = None,
     volumes: Path | Iterable[Path] = (),
@@ -56,6 +57,7 @@ def open(
         request_size: The most that one request moves, from "4KiB" to the default of "1MiB".
         spin: Seconds to poll for a single read before sleeping.
         fast_path: False sends every read through the queue, even one that the kernel has cached.
+        single_host: States that one host alone writes, where other hosts would not see its locks.
         timeout: Seconds to wait for another writer before raising `LockedError`; 10 by default.
         refresh: "auto" has a reader move to the newest commit at each call, not only at `refresh()`.
         volumes: More files to stripe a new library over, or directories to hold them. For a library
@@ -71,6 +73,7 @@ def open(
         "request_size": request_size,
         "spin": spin,
         "fast_path": fast_path,
+        "single_host": single_host,
     }
     files = _volume_options(volumes, max_size, allocate)
     opened = _native.open(

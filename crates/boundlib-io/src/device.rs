@@ -13,7 +13,7 @@ use std::ops::{ControlFlow, Range};
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::{IoStats, SpillStats, VolumeInfo};
+use crate::{IoStats, Permissions, SpillStats, VolumeInfo};
 
 /// The unit of addressing.
 pub const BLOCK_BYTES: usize = 4096;
@@ -28,7 +28,9 @@ pub const STORE_HEADER_BLOCKS: u64 = 4;
 /// A run of blocks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Extent {
+    /// Its first block.
     pub start: u64,
+    /// How many blocks it has.
     pub blocks: u64,
 }
 
@@ -38,6 +40,7 @@ impl Extent {
         self.start.saturating_add(self.blocks)
     }
 
+    /// Its size, or the largest that can be told.
     pub fn size_bytes(self) -> usize {
         (self.blocks as usize).saturating_mul(BLOCK_BYTES)
     }
@@ -52,6 +55,8 @@ pub enum Purpose {
     Stream,
     /// Scattered pages that are not in memory and won't be wanted again: past the kernel's cache.
     Once,
+    /// Blocks that a writer changes in place, as roots and logs are: past a cache that may lag behind other hosts.
+    Latest,
     /// A second opinion after a bad checksum: past every cache.
     Recheck,
 }
@@ -61,6 +66,7 @@ pub enum Purpose {
 pub enum Tier {
     /// In memory, without sleeping.
     KernelCache,
+    /// On the disk, so that the read waited.
     Device,
 }
 
@@ -117,6 +123,7 @@ pub trait Device: Send + Sync {
     /// that a forked child can call it on the handle it inherited.
     fn reopen(&self) -> io::Result<Arc<dyn Device>>;
 
+    /// What this handle has done since it was opened.
     fn stats(&self) -> IoStats;
 
     /// The sizes and traffic of a device in memory that spills.
@@ -129,6 +136,11 @@ pub trait Device: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// Who may use its files, if it has any.
+    fn permissions(&self) -> io::Result<Option<Permissions>> {
+        Ok(None)
+    }
+
     /// Adds a volume, durably, to which the blocks extend when the others are full. `path` is a new
     /// file, or a directory to hold it.
     fn add_volume(&self, _path: &Path, _max_bytes: Option<u64>) -> io::Result<()> {
@@ -136,9 +148,12 @@ pub trait Device: Send + Sync {
     }
 }
 
+/// Whether other handles may lock the same bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockKind {
+    /// Others may hold shared locks too.
     Shared,
+    /// No other handle may hold any lock.
     Exclusive,
 }
 
@@ -148,8 +163,15 @@ pub trait Locks: Send + Sync {
     /// Takes the lock, or returns false at once if another handle is in the way.
     fn try_lock(&self, range: Range<u64>, kind: LockKind) -> io::Result<bool>;
 
+    /// Gives up whatever this handle holds in the range.
     fn unlock(&self, range: Range<u64>) -> io::Result<()>;
 
     /// Some lock of another handle, not necessarily the lowest, that would refuse this one.
     fn conflict(&self, range: Range<u64>, kind: LockKind) -> io::Result<Option<Range<u64>>>;
+
+    /// False on SMB, where `conflict` gives back the range that was asked about, and `unlock` frees only the
+    /// locks that lie wholly inside its range.
+    fn are_exact(&self) -> bool {
+        true
+    }
 }

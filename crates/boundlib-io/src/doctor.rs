@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
 use rustix::fs::{AtFlags, FallocateFlags, StatxFlags};
@@ -11,6 +11,7 @@ use rustix::io::{Errno, ReadWriteFlags};
 use serde::Serialize;
 
 use crate::disk::volume::Volume;
+use crate::file::mount::{Mount, check_shared_locks};
 use crate::file::{FileVolume, NewFile, sys};
 use crate::queue::uring;
 use crate::{BLOCK_BYTES, IoBuffer, IoOptions, LockKind};
@@ -19,17 +20,23 @@ use crate::{BLOCK_BYTES, IoBuffer, IoOptions, LockKind};
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Diagnosis {
+    /// The directory or file that was examined, without symbolic links.
     pub path: String,
+    /// The kernel's release.
     pub kernel: String,
+    /// The file system's type, as `mount` names it.
     pub file_system: Option<String>,
     /// What direct I/O needs of buffers and offsets, where the kernel says.
     pub direct_alignment_bytes: Option<u32>,
+    /// One for each fast path, and one for locks.
     pub checks: Vec<Check>,
 }
 
+/// The outcome of trying one thing.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Check {
+    /// What was tried.
     pub name: &'static str,
     /// `None` if it could not be tried.
     pub works: Option<bool>,
@@ -49,7 +56,7 @@ fn fails(name: &'static str, detail: String, remedy: &str) -> Check {
 
 /// Examines a directory, or the one that holds a file. It writes only to a nameless file of its own.
 /// Where it can't make one, it reads the file that it was given.
-pub fn diagnose(path: &Path) -> io::Result<Diagnosis> {
+pub fn diagnose(path: &Path, options: &IoOptions) -> io::Result<Diagnosis> {
     let is_file = path.metadata()?.is_file();
     let path = path.canonicalize()?;
     let directory = if is_file { path.parent().unwrap_or(&path) } else { &path };
@@ -67,7 +74,7 @@ pub fn diagnose(path: &Path) -> io::Result<Diagnosis> {
         }
     };
     let file = File::options().read(true).write(scratch.is_ok()).open(subject)?;
-    let file_system = file_system(&file);
+    let file_system = Mount::of(&file).map(|mount| mount.kind);
     let in_memory = file_system.as_deref() == Some("tmpfs");
     let direct_alignment_bytes = rustix::fs::statx(&file, "", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN)
         .ok()
@@ -78,22 +85,12 @@ pub fn diagnose(path: &Path) -> io::Result<Diagnosis> {
         check_direct(subject, in_memory, direct_alignment_bytes),
         check_nowait(&file, in_memory),
         check_cachestat(&file),
-        check_locks(subject, scratch.is_ok()),
+        check_locks(&file, subject, scratch.is_ok(), options),
         check_allocation(&file, scratch.as_ref().err()),
         check_huge_pages(),
     ];
     let kernel = rustix::system::uname().release().to_string_lossy().into_owned();
     Ok(Diagnosis { path: path.display().to_string(), kernel, file_system, direct_alignment_bytes, checks })
-}
-
-fn file_system(file: &File) -> Option<String> {
-    let device = file.metadata().ok()?.dev();
-    let device = format!("{}:{}", rustix::fs::major(device), rustix::fs::minor(device));
-    let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", file.as_raw_fd())).unwrap_or_default();
-    let mount = info.lines().find_map(|line| line.strip_prefix("mnt_id:")).map(str::trim);
-    let mounts = fs::read_to_string("/proc/self/mountinfo").ok()?;
-    let is_ours = |line: &&str| line.split(' ').next() == mount || line.split(' ').nth(2) == Some(&device);
-    Some(mounts.lines().find(is_ours)?.split_once(" - ")?.1.split(' ').next()?.into())
 }
 
 fn check_uring(file: &File) -> Check {
@@ -163,8 +160,14 @@ fn check_cachestat(file: &File) -> Check {
     }
 }
 
-fn check_locks(path: &Path, writable: bool) -> Check {
+fn check_locks(file: &File, path: &Path, writable: bool, options: &IoOptions) -> Check {
     const NAME: &str = "locks";
+    const REMEDY: &str =
+        "use a local file system, or mount with locking on (NFS: no `nolock`; Lustre: `flock`)";
+    // A trial on one host can't show this.
+    if let Some(refusal) = check_shared_locks(file).err().filter(|_| !options.single_host) {
+        return fails(NAME, refusal.to_string(), REMEDY);
+    }
     let trial = || {
         let [holder, rival] = [(); 2].map(|()| FileVolume::open(path, writable, &IoOptions::default()));
         // Far above the bytes that a library locks.
@@ -178,8 +181,7 @@ fn check_locks(path: &Path, writable: bool) -> Check {
         Ok(false) => "one handle's lock is not seen by another".to_string(),
         Err(error) => error.to_string(),
     };
-    let remedy = "use a local file system, or mount with locking on (NFS: no `nolock`; Lustre: `flock`)";
-    fails(NAME, format!("{cause}; libraries here cannot be written safely"), remedy)
+    fails(NAME, format!("{cause}; libraries here cannot be written safely"), REMEDY)
 }
 
 fn check_allocation(file: &File, no_scratch: Option<&io::Error>) -> Check {

@@ -172,6 +172,7 @@ enum Memory {
 pub struct SharedBytes(Memory);
 
 impl SharedBytes {
+    /// A copy of `bytes`, in a frame of the pool's.
     pub fn copy_of(bytes: &[u8]) -> SharedBytes {
         SharedBytes(Frame::copy_of(bytes).map_or_else(|| Memory::Heap(bytes.into()), Memory::Frame))
     }

@@ -1,5 +1,10 @@
 //! Block devices for Boundlib: files, volume sets, memory with spill, and a simulated disk.
 
+#![warn(missing_docs)]
+
+#[cfg(target_endian = "big")]
+compile_error!("Boundlib stores values as they lie in memory, and its files are little-endian");
+
 mod buffer;
 mod device;
 mod disk;
@@ -24,7 +29,7 @@ pub use device::{
 };
 pub use error::errno;
 pub(crate) use error::{invalid_input, reworded};
-pub use file::{create, create_set, open, open_set};
+pub use file::{Permissions, create, create_set, open, open_set};
 pub use fork::fork_generation;
 pub use frames::SharedBytes;
 pub use lock_table::{LockTable, MemoryLocks};

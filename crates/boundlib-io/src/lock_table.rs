@@ -23,6 +23,7 @@ struct Held {
 }
 
 impl LockTable {
+    /// A table in which nothing is locked.
     pub fn new() -> Self {
         Self::default()
     }

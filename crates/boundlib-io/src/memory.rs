@@ -18,16 +18,17 @@ pub fn free_memory_bytes() -> u64 {
 fn group_room(root: &Path, membership: &str) -> Option<u64> {
     let rooms = membership.lines().filter_map(|line| {
         let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
-        let (root, limit, usage, cache) = if controllers.is_empty() {
-            (root.to_path_buf(), "memory.max", "memory.current", "inactive_file")
+        // Past `memory.high` a process is not killed, but throttled almost to a halt.
+        let (root, limits, usage, cache): (_, &[&str], _, _) = if controllers.is_empty() {
+            (root.to_path_buf(), &["memory.max", "memory.high"], "memory.current", "inactive_file")
         } else if controllers.split(',').any(|controller| controller == "memory") {
-            (root.join("memory"), "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file")
+            (root.join("memory"), &["memory.limit_in_bytes"], "memory.usage_in_bytes", "total_inactive_file")
         } else {
             return None;
         };
         let room = |group: &Path| {
             let directory = root.join(group);
-            let limit = number(&directory.join(limit))?;
+            let limit = limits.iter().filter_map(|limit| number(&directory.join(limit))).min()?;
             let cache = field(&directory.join("memory.stat"), cache).unwrap_or(0);
             Some(limit.saturating_sub(number(&directory.join(usage))?.saturating_sub(cache)))
         };
@@ -66,6 +67,8 @@ mod tests {
         put("a/memory.current", "900\n");
         put("a/memory.stat", "anon 600\ninactive_file 300\n");
         assert_eq!(group_room(root.path(), "0::/a/b\n"), Some(400));
+        put("a/b/memory.high", "300\n");
+        assert_eq!(group_room(root.path(), "0::/a/b\n"), Some(290));
         put("memory/memory.limit_in_bytes", "500\n");
         put("memory/memory.usage_in_bytes", "450\n");
         assert_eq!(group_room(root.path(), "4:cpu,memory:/docker/1\n0::/a/b\n"), Some(50));

@@ -23,7 +23,9 @@ pub enum Backend {
     /// io_uring where a trial read works, else threads.
     #[default]
     Auto,
+    /// io_uring, or an error where it is denied.
     Uring,
+    /// A pool of threads that each make one call at a time.
     Threads,
 }
 
@@ -34,14 +36,18 @@ pub enum Access {
     /// Direct for bulk writes, log records and first scans; cached for the rest.
     #[default]
     Auto,
+    /// Always through the cache.
     Cached,
     /// Direct wherever the file system allows it.
     Direct,
 }
 
+/// How a device does its transfers.
 #[derive(Clone, Debug)]
 pub struct IoOptions {
+    /// What carries its request lists.
     pub backend: Backend,
+    /// Whether it goes through the kernel's cache.
     pub access: Access,
     /// Requests that one call keeps in flight, from 1 to 255.
     pub queue_depth: u32,
@@ -51,6 +57,9 @@ pub struct IoOptions {
     pub spin: Option<Duration>,
     /// Whether single reads are tried on the calling thread. If not, every read is queued.
     pub fast_path: bool,
+    /// The user's word that one host alone writes, without which a file system whose locks stay on each host
+    /// can't be written.
+    pub single_host: bool,
 }
 
 impl Default for IoOptions {
@@ -62,6 +71,7 @@ impl Default for IoOptions {
             request_bytes: REQUEST_BYTES_MAX,
             spin: None,
             fast_path: true,
+            single_host: false,
         }
     }
 }

@@ -6,11 +6,13 @@ use std::io;
 use boundlib_usage::terminal::printable;
 use serde::{Deserialize, Serialize};
 
+/// What the mover's calls return.
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// Keeps a batch's worth of messages within one frame.
 const MESSAGE_CHARS_MAX: usize = 1000;
 
+/// What went wrong, as far as a caller may want to act on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -19,6 +21,7 @@ pub enum ErrorKind {
     Usage,
     /// A configuration, file or request that can't be used.
     Invalid,
+    /// A source, a member or a share that isn't there.
     NotFound,
     /// The destination exists, and replacing it was not asked for.
     Exists,
@@ -34,16 +37,20 @@ pub enum ErrorKind {
     Checksum,
     /// A library's copy has commits of its own.
     Diverged,
+    /// A library's copy lacks pages that it was taken to have. The next attempt sends them all.
+    Lacking,
     /// A library is damaged.
     Corrupt,
     /// The other end broke the protocol.
     Protocol,
+    /// The caller asked for the copy to stop.
     Cancelled,
     /// A file system failed, or a newer peer sent a kind that this version doesn't know.
     #[serde(other)]
     Io,
 }
 
+/// A failure at either end of a copy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error {
     kind: ErrorKind,
@@ -56,6 +63,7 @@ pub struct Error {
 }
 
 impl Error {
+    /// What kind of failure it is.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }

@@ -14,6 +14,8 @@
 //! receiver at whichever end, `protocol` says what they exchange, `net` carries it, and `files` keeps
 //! every path inside the directory it was given.
 
+#![warn(missing_docs)]
+
 mod client;
 mod error;
 mod files;

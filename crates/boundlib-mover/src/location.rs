@@ -15,15 +15,20 @@ const SCHEME: &[u8] = b"boundlib://";
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Location {
+    /// A path on this host.
     Local(PathBuf),
     /// `[USER@]HOST:PATH`
     Ssh {
+        /// `[USER@]HOST`, as ssh takes it.
         host: String,
+        /// The path there, from the user's home unless it is absolute.
         path: OsString,
     },
     /// `boundlib://PEER/SHARE/PATH`, with the share as the first part of `path`.
     Peer {
+        /// Its name in the configuration.
         peer: String,
+        /// `SHARE/PATH`.
         path: OsString,
     },
 }

@@ -14,9 +14,12 @@ use crate::Access;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Compression {
+    /// As they are.
     #[default]
     None = 0,
+    /// An LZ4 block each: quick.
     Lz4 = 1,
+    /// A Zstandard frame each: smaller.
     Zstd = 2,
 }
 
@@ -33,6 +36,7 @@ impl FromStr for Compression {
     }
 }
 
+/// How to copy. The defaults replace nothing.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct CopyOptions {
@@ -44,6 +48,7 @@ pub struct CopyOptions {
     pub members: Vec<String>,
     /// Copy libraries byte for byte like other files. Only safe for libraries that nobody is writing.
     pub as_files: bool,
+    /// How chunks are compressed on their way.
     pub compression: Compression,
     /// The most bytes to move in a second.
     pub limit: Option<u64>,
@@ -57,7 +62,7 @@ pub struct CopyOptions {
     pub access: Access,
     /// How often to try again in a row without progress.
     pub retries: u32,
-    /// How long the other end may stay silent.
+    /// How long the other end may stay silent, or the destination busy.
     pub timeout: Duration,
     /// The configuration file; by default as `ConfigFile::new` finds it.
     pub config: Option<PathBuf>,

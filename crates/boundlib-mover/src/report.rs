@@ -9,12 +9,16 @@ use serde::Serialize;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Route {
+    /// From one path of this host to another.
     #[default]
     Local,
+    /// To or from a paired peer, encrypted.
     Tls,
+    /// Through the user's ssh.
     Ssh,
     /// Data unencrypted, control on TLS.
     Plain,
+    /// Through a directory that both ends see.
     Shared,
 }
 
@@ -34,6 +38,7 @@ impl fmt::Display for Route {
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Report {
+    /// The way that the data took.
     pub route: Route,
     /// Files, links and libraries that were copied or brought up to date.
     pub copied: u64,
@@ -49,7 +54,9 @@ pub struct Report {
     pub read_bytes: u64,
     /// Bytes that this end wrote to files.
     pub written_bytes: u64,
+    /// The attempts after the first.
     pub retries: u32,
+    /// The time from start to end.
     pub seconds: f64,
     /// CPU time at this end.
     pub cpu_seconds: f64,
@@ -61,9 +68,11 @@ pub struct Report {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Progress {
+    /// How much has got across, or was there already, in this attempt.
     pub done_bytes: u64,
     /// Grows as a directory is walked.
     pub total_bytes: u64,
+    /// The attempts after the first, so far.
     pub retries: u32,
     /// What led to the latest retry.
     pub interruption: Option<crate::Error>,

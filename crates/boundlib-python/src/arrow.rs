@@ -6,13 +6,14 @@ use std::sync::Arc;
 use boundlib::arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
 use boundlib::arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use boundlib::arrow_array::{Array, RecordBatch, RecordBatchOptions, RecordBatchReader, StructArray};
-use boundlib::arrow_schema::{DataType, Schema, SchemaRef};
+use boundlib::arrow_schema::{ArrowError, DataType, Schema, SchemaRef};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyCapsule, PyType};
 
 use crate::errors::{from_arrow, raise};
+use crate::validate::{check_column, check_parts};
 
 /// Arrow converts schemas by recursion. This bound protects the stack; the core has a lower one.
 const NESTING_MAX: usize = 128;
@@ -55,13 +56,30 @@ pub fn import_matching_batch(
 ///
 /// `array` must be a struct of the schema's columns.
 unsafe fn batch_of(py: Python<'_>, array: FFI_ArrowArray, schema: SchemaRef) -> PyResult<RecordBatch> {
+    let malformed = |what: &str, cause: ArrowError| {
+        raise(
+            py,
+            "InvalidError",
+            format!("{what} is not valid Arrow data ({cause}). Correct what produced it."),
+        )
+    };
+    let data_type = DataType::Struct(schema.fields().clone());
     // SAFETY: the caller has promised it.
-    let data = unsafe { from_ffi_and_data_type(array, DataType::Struct(schema.fields().clone())) };
-    data.and_then(|data| {
-        let options = RecordBatchOptions::new().with_row_count(Some(data.len()));
-        RecordBatch::try_new_with_options(schema, StructArray::from(data).into_parts().1, &options)
-    })
-    .map_err(|error| from_arrow(py, error))
+    let data =
+        check_parts(&array, &data_type).and_then(|()| unsafe { from_ffi_and_data_type(array, data_type) });
+    let data = data.map_err(|cause| malformed("a batch", cause))?;
+    for (column, field) in data.child_data().iter().zip(schema.fields()) {
+        let is_short = column.len() < data.offset() + data.len();
+        let checked = if is_short {
+            Err(ArrowError::CDataInterface("it is shorter than its batch".into()))
+        } else {
+            check_column(column)
+        };
+        checked.map_err(|cause| malformed(&format!("column {:?}", field.name()), cause))?;
+    }
+    let options = RecordBatchOptions::new().with_row_count(Some(data.len()));
+    RecordBatch::try_new_with_options(schema, StructArray::from(data).into_parts().1, &options)
+        .map_err(|error| from_arrow(py, error))
 }
 
 fn batch_class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {

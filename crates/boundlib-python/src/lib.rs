@@ -18,6 +18,7 @@ mod snapshot;
 mod source;
 mod table;
 mod transaction;
+mod validate;
 mod work;
 
 use pyo3::prelude::*;

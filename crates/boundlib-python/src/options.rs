@@ -32,6 +32,7 @@ pub fn open_options(keywords: &Bound<'_, PyDict>) -> PyResult<OpenOptions> {
             "request_size" => options.request_bytes = Some(parse_size(&value)?),
             "spin" => options.spin = Some(seconds("spin", &value)?),
             "fast_path" => options.fast_path = Some(value.is_truthy()?),
+            "single_host" => options.single_host = Some(value.is_truthy()?),
             "timeout" => options.timeout = Some(seconds("timeout", &value)?),
             "volumes" => options.volumes.paths = value.extract()?,
             "max_size" => {

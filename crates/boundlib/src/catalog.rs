@@ -15,7 +15,7 @@ use once_cell::race::OnceBox;
 use crate::error::{Damage, Error, Result};
 use crate::member::Member;
 use crate::store::root::unknown_features;
-use crate::store::{Batch, Mirrored, Pager, Parsed};
+use crate::store::{Batch, Charge, Mirrored, Pager, Parsed};
 use crate::wire::{Put, Reader};
 
 const KIND: u8 = b'C';
@@ -27,6 +27,8 @@ struct Slot {
     /// `None` once it has changed.
     stored: Option<Box<[u8]>>,
     member: OnceBox<Arc<Member>>,
+    /// For its parsed schema, once it is in a stored node.
+    charge: OnceBox<Charge>,
 }
 
 #[derive(Clone)]
@@ -57,15 +59,23 @@ fn malformed() -> Error {
 
 impl Slot {
     fn item(stored: Option<Box<[u8]>>, member: Arc<Member>) -> Item {
-        Item::Member(Arc::new(Slot { stored, member: OnceBox::with_value(Box::new(member)) }))
+        Item::Member(Arc::new(Slot {
+            stored,
+            member: OnceBox::with_value(Box::new(member)),
+            charge: OnceBox::new(),
+        }))
     }
 
-    fn member(&self, name: &str) -> Result<Arc<Member>> {
+    fn member(&self, pager: &Pager, name: &str) -> Result<Arc<Member>> {
         let parse = || {
             Member::decode(self.stored.as_deref().unwrap_or(&[]), name)
                 .map(|member| Box::new(Arc::new(member)))
         };
-        self.member.get_or_try_init(parse).cloned().map_err(|error| error.in_member(name))
+        let member = self.member.get_or_try_init(parse).map_err(|error| error.in_member(name))?;
+        if self.stored.is_some() {
+            self.charge.get_or_init(|| Box::new(pager.charge(member.memory_bytes())));
+        }
+        Ok(member.clone())
     }
 }
 
@@ -136,7 +146,9 @@ impl Catalog {
         let mut node = root.node(pager, u8::MAX)?;
         loop {
             node = match &node.entries[node.position(name)] {
-                (key, Item::Member(slot)) => return (**key == *name).then(|| slot.member(name)).transpose(),
+                (key, Item::Member(slot)) => {
+                    return (**key == *name).then(|| slot.member(pager, name)).transpose();
+                }
                 (_, item) => item.node(pager, node.height)?,
             };
         }
@@ -258,6 +270,7 @@ fn set_below(
     }
     if let Item::Stored(mirrored) = parent_item {
         freed.extend(mirrored.extents());
+        pager.forget(&mirrored.first);
     }
     Ok((split(entries, node.height), node.height))
 }
@@ -280,7 +293,7 @@ fn persist_item(
 ) -> Result<()> {
     match item {
         Item::Member(slot) if slot.stored.is_none() => {
-            let member = slot.member(name)?;
+            let member = slot.member(pager, name)?;
             // Only a replay can have changed such a member, and it kept none of those features up to date.
             if member.write_features != 0 {
                 let thing = format!("member {name:?}, which has changes in the log,");
@@ -323,6 +336,7 @@ impl Parsed for CatalogNode {
                 0 => Item::Member(Arc::new(Slot {
                     stored: Some(reader.bytes()?.into()),
                     member: OnceBox::new(),
+                    charge: OnceBox::new(),
                 })),
                 _ => Item::Stored(Mirrored::decode(&mut reader)?),
             };
@@ -332,8 +346,9 @@ impl Parsed for CatalogNode {
         Ok(CatalogNode { height, entries })
     }
 
-    /// With room for its members to be parsed.
+    const HOLDS_CHARGES: bool = true;
+
     fn memory_bytes(&self) -> usize {
-        self.entries.iter().map(|entry| 128 + 8 * entry_bytes(entry)).sum()
+        self.entries.iter().map(|entry| 128 + entry_bytes(entry)).sum()
     }
 }

@@ -52,6 +52,9 @@ pub struct OpenOptions {
     pub spin: Option<Duration>,
     /// False sends single reads through the queue too (`BOUNDLIB_FAST_PATH`).
     pub fast_path: Option<bool>,
+    /// States that one host alone writes (`BOUNDLIB_SINGLE_HOST=1`), which allows writing on a file system whose
+    /// locks other hosts don't see.
+    pub single_host: Option<bool>,
     /// How long to wait for another writer (`BOUNDLIB_TIMEOUT`, in seconds): by default 10 s.
     pub timeout: Option<Duration>,
     /// Whether a reader moves to the newest commit at each call (`BOUNDLIB_REFRESH=auto`).
@@ -71,6 +74,12 @@ pub(crate) struct Settings {
 }
 
 impl OpenOptions {
+    /// What these options and the environment ask of a device. This is for the project's own crates.
+    #[doc(hidden)]
+    pub fn io_options(&self) -> Result<IoOptions> {
+        Ok(self.resolve()?.io)
+    }
+
     pub(crate) fn resolve(&self) -> Result<Settings> {
         let queue_depth = setting(self.queue_depth, "QUEUE_DEPTH", str::parse)?.unwrap_or(QUEUE_DEPTH_MAX);
         if !(1..=QUEUE_DEPTH_MAX).contains(&queue_depth) {
@@ -95,6 +104,8 @@ impl OpenOptions {
                 spin: setting(self.spin, "SPIN", parse_seconds)?,
                 fast_path: setting(self.fast_path, "FAST_PATH", |text| parse_switch(text, "1", "0"))?
                     .unwrap_or(true),
+                single_host: setting(self.single_host, "SINGLE_HOST", |text| parse_switch(text, "1", "0"))?
+                    .unwrap_or(false),
             },
             volumes: self.volumes.clone(),
             timeout: setting(self.timeout, "TIMEOUT", parse_seconds)?,

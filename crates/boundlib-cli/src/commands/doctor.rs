@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use boundlib::{Library, Mode, VolumeInfo};
+use boundlib::{Library, Mode, OpenOptions, VolumeInfo};
 use boundlib_io::doctor::{Diagnosis, diagnose};
 
 use crate::{Error, Result, output};
@@ -24,14 +24,15 @@ pub(crate) struct Doctor {
 
 impl Doctor {
     pub(crate) fn run(self) -> Result {
-        let mut places = vec![diagnose(&self.path).map_err(Error::at(&self.path))?];
+        let io = OpenOptions::default().io_options()?;
+        let mut places = vec![diagnose(&self.path, &io).map_err(Error::at(&self.path))?];
         let (volumes, refusal) = match self.volumes() {
             Ok(volumes) => (volumes, None),
             Err(error) => (Vec::new(), Some(error.to_string())),
         };
         for path in volumes.iter().skip(1).map(|volume| Path::new(&volume.path)) {
             if !places.iter().any(|place| Path::new(&place.path).parent() == path.parent()) {
-                places.push(diagnose(path).map_err(Error::at(path))?);
+                places.push(diagnose(path, &io).map_err(Error::at(path))?);
             }
         }
 

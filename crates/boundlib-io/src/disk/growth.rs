@@ -171,7 +171,7 @@ impl<V: Volume> Disk<V> {
 
     /// Turns an empty file into the first volume of a new, striped set.
     pub fn form_set(&self, options: &VolumeOptions) -> io::Result<()> {
-        if *options == VolumeOptions::default() {
+        if options.paths.is_empty() && options.max_bytes.is_empty() && options.allocate_bytes == 0 {
             return Ok(());
         }
         let caps = options.caps()?;

@@ -28,8 +28,8 @@ use self::transfer::is_aligned;
 use self::volume::Volume;
 use crate::queue::{Direction, Route};
 use crate::{
-    Access, Device, Extent, IoOptions, IoStats, Locks, Purpose, RESERVED_BLOCKS, STORE_HEADER_BLOCKS, Sink,
-    Tier, VolumeInfo, invalid_input, lock,
+    Access, Device, Extent, IoOptions, IoStats, Locks, Permissions, Purpose, RESERVED_BLOCKS,
+    STORE_HEADER_BLOCKS, Sink, Tier, VolumeInfo, invalid_input, lock,
 };
 
 /// Under `Access::Auto`, shorter writes stay in the kernel's cache, where readers will find them.
@@ -135,9 +135,10 @@ impl<V: Volume> Disk<V> {
                 }
                 Route::Direct
             }
+            (Purpose::Latest, _) if self.first.may_be_stale() && layout.has_direct() => Route::Direct,
             (_, Access::Direct) if layout.has_direct() => Route::Direct,
             (Purpose::Once, Access::Auto) if aligned && layout.has_direct() => Route::Direct,
-            (Purpose::Random | Purpose::Once, _) => Route::Cached,
+            (Purpose::Random | Purpose::Once | Purpose::Latest, _) => Route::Cached,
             (Purpose::Stream, Access::Auto) if aligned && layout.has_direct() => {
                 let repeated_bytes = lock(&self.history).note(extents);
                 if repeated_bytes.is_some_and(fits_easily) { Route::Sequential } else { Route::Direct }
@@ -307,6 +308,10 @@ impl<V: Volume> Device for Disk<V> {
     fn volumes(&self) -> io::Result<Vec<VolumeInfo>> {
         self.follow_label()?;
         self.layout.load().describe()
+    }
+
+    fn permissions(&self) -> io::Result<Option<Permissions>> {
+        self.first.permissions()
     }
 
     fn add_volume(&self, path: &Path, max_bytes: Option<u64>) -> io::Result<()> {

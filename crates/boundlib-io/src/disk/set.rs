@@ -131,6 +131,10 @@ impl<V: Volume> Disk<V> {
     /// Comes before every change. The first time, it mends what a crash or a move left behind.
     #[inline]
     pub(super) fn begin_writing(&self) -> io::Result<()> {
+        // The first volume refuses changes by itself once its locks are lost. The others have none to lose.
+        if self.layout.load().volumes.len() > 1 {
+            self.first.check_locks_held()?;
+        }
         if self.writing.load(Acquire) { Ok(()) } else { self.take_over() }
     }
 

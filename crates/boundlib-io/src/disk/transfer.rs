@@ -10,7 +10,7 @@ use super::layout::Layout;
 use super::volume::{Resident, Volume};
 use super::window::{self, Pace};
 use crate::queue::{Direction, Request, Route, Span};
-use crate::{BLOCK_BYTES, IoBuffer, Tier};
+use crate::{BLOCK_BYTES, Extent, IoBuffer, Tier};
 
 /// A blocking read that returns within this time did not wait for a device.
 const MEMORY_TIME_MAX: Duration = Duration::from_micros(15);
@@ -75,6 +75,9 @@ impl<V: Volume> Disk<V> {
     }
 
     pub(super) fn read_volume(&self, volume: &V, block: u64, buffer: &mut [u8]) -> io::Result<()> {
+        if volume.may_be_stale() {
+            volume.evict(Extent { start: block, blocks: (buffer.len() / BLOCK_BYTES) as u64 });
+        }
         // SAFETY: the buffer is borrowed until the transfer has ended.
         self.transfer_volume(
             volume,

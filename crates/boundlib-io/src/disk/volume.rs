@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::counters::VolumeCounters;
 use crate::queue::{Queue, Request};
-use crate::{Extent, IoStats, Locks};
+use crate::{Extent, IoStats, Locks, Permissions};
 
 /// The answer to a read that must not sleep.
 pub(crate) enum Resident {
@@ -29,6 +29,20 @@ pub(crate) trait Volume: Send + Sync + Sized + 'static {
 
     /// A hint that a long run is about to be read through the kernel's cache.
     fn precache(&self, _extent: Extent) {}
+
+    /// Whether this host's cache may hold blocks that another host has changed since.
+    fn may_be_stale(&self) -> bool {
+        false
+    }
+
+    /// Fails if a file server has taken this handle's locks away.
+    fn check_locks_held(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn permissions(&self) -> io::Result<Option<Permissions>> {
+        Ok(None)
+    }
 
     fn has_direct(&self) -> bool;
 
@@ -71,7 +85,7 @@ pub(crate) trait Volume: Send + Sync + Sized + 'static {
     /// Opens another file, with this one's options.
     fn open_other(&self, path: &Path, writable: bool) -> io::Result<Self>;
 
-    /// Makes an empty file that will appear at `path` when it is published.
+    /// Makes an empty file, with this one's permissions, that will appear at `path` when it is published.
     fn create_other(&self, path: &Path) -> io::Result<Self>;
 
     /// Gives a new file its name, durably, unless the name is taken.

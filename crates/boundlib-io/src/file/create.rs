@@ -2,12 +2,38 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 
 use super::sys::descriptor_path;
+
+/// Who may use a file: its mode and its group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Permissions {
+    mode: Mode,
+    group: u32,
+}
+
+/// Reading and writing, for the file's owner alone.
+const PRIVATE: Mode = Mode::RUSR.union(Mode::WUSR);
+
+impl Permissions {
+    pub(super) fn of(file: &File) -> io::Result<Self> {
+        let status = file.metadata()?;
+        Ok(Self { mode: Mode::from_raw_mode(status.mode() & 0o666), group: status.gid() })
+    }
+
+    /// Widens a private file. It stays private where the file system has no modes to set.
+    fn grant(self, file: &File) {
+        // The group's rights were given to that group, and must not pass to another.
+        let has_group = std::os::unix::fs::fchown(file, None, Some(self.group)).is_ok();
+        let mode = if has_group { self.mode } else { self.mode.difference(Mode::RWXG) };
+        let _ = rustix::fs::fchmod(file, mode | PRIVATE);
+    }
+}
 
 pub(crate) struct NewFile {
     file: File,
@@ -22,20 +48,23 @@ fn directory_of(path: &Path) -> &Path {
 }
 
 impl NewFile {
-    pub fn beside(target: &Path) -> io::Result<Self> {
+    pub fn beside(target: &Path, permissions: Option<Permissions>) -> io::Result<Self> {
         if target.symlink_metadata().is_ok() {
             return Err(Errno::EXIST.into());
         }
-        Self::unpublished(target)
+        let Some(permissions) = permissions else {
+            return Self::unpublished(target, Mode::from_raw_mode(0o666));
+        };
+        Self::unpublished(target, PRIVATE).inspect(|new| permissions.grant(&new.file))
     }
 
     /// A file that will never have a name.
     pub fn scratch(directory: &Path) -> io::Result<Self> {
-        Self::unpublished(&directory.join("(scratch)"))
+        Self::unpublished(&directory.join("(scratch)"), PRIVATE)
     }
 
-    fn unpublished(target: &Path) -> io::Result<Self> {
-        let (flags, mode) = (OFlags::RDWR | OFlags::CLOEXEC, Mode::from_raw_mode(0o666));
+    fn unpublished(target: &Path, mode: Mode) -> io::Result<Self> {
+        let flags = OFlags::RDWR | OFlags::CLOEXEC;
         if let Ok(file) =
             rustix::fs::open(directory_of(target), flags | OFlags::TMPFILE, mode).map(File::from)
             && let temporary = descriptor_path(&file)
@@ -43,13 +72,15 @@ impl NewFile {
         {
             return Ok(Self { file, temporary, is_named: false, target: target.into() });
         }
-        Self::named(target)
+        Self::named(target, mode)
     }
 
-    fn named(target: &Path) -> io::Result<Self> {
+    fn named(target: &Path, mode: Mode) -> io::Result<Self> {
         let salt = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
         let temporary = directory_of(target).join(format!(".boundlib-{salt:016x}.tmp"));
-        Ok(Self { file: File::create_new(&temporary)?, temporary, is_named: true, target: target.into() })
+        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let file = rustix::fs::open(&temporary, flags, mode)?.into();
+        Ok(Self { file, temporary, is_named: true, target: target.into() })
     }
 
     pub fn temporary_path(&self) -> &Path {
@@ -102,7 +133,8 @@ mod tests {
     fn a_named_temporary_replaces_nothing_and_leaves_nothing() {
         let directory = tempfile::tempdir().unwrap();
         let target = directory.path().join("a");
-        let (winner, loser) = (NewFile::named(&target).unwrap(), NewFile::named(&target).unwrap());
+        let (winner, loser) =
+            (NewFile::named(&target, PRIVATE).unwrap(), NewFile::named(&target, PRIVATE).unwrap());
         fs::write(winner.temporary_path(), "first").unwrap();
         winner.name().unwrap();
         assert_eq!(loser.name().unwrap_err().kind(), io::ErrorKind::AlreadyExists);

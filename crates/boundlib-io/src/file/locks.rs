@@ -6,6 +6,7 @@
 use std::io;
 use std::ops::Range;
 
+use super::mount::FileSystem;
 use super::sys::lock_command;
 use crate::fork::ParentOnlyFd;
 use crate::lock_table::check_range;
@@ -13,7 +14,7 @@ use crate::{LockKind, Locks};
 
 const EVERYTHING: Range<u64> = 0..i64::MAX as u64;
 
-pub(super) struct FileLocks(pub ParentOnlyFd);
+pub(super) struct FileLocks(pub ParentOnlyFd, pub FileSystem);
 
 impl FileLocks {
     fn command(&self, command: libc::c_int, kind: libc::c_int, range: Range<u64>) -> io::Result<libc::flock> {
@@ -59,6 +60,10 @@ impl Locks for FileLocks {
         let start = found.l_start as u64;
         let end = if found.l_len == 0 { EVERYTHING.end } else { start + found.l_len as u64 };
         Ok((libc::c_int::from(found.l_type) != libc::F_UNLCK).then_some(start..end))
+    }
+
+    fn are_exact(&self) -> bool {
+        self.1 != FileSystem::Smb
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod create;
 mod locks;
+pub(crate) mod mount;
 pub(crate) mod sys;
 mod volume;
 
@@ -10,6 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use self::create::NewFile;
+pub use self::create::Permissions;
 pub(crate) use self::volume::FileVolume;
 use crate::disk::Disk;
 use crate::{Device, IoOptions, VolumeOptions};
@@ -29,7 +31,9 @@ pub fn open_set(
     volumes: &VolumeOptions,
 ) -> io::Result<Arc<dyn Device>> {
     options.check()?;
-    Ok(Arc::new(Disk::open(FileVolume::open(path, writable, options)?, options, volumes)?))
+    let first = FileVolume::open(path, writable, options)?;
+    first.check_shared_locks()?;
+    Ok(Arc::new(Disk::open(first, options, volumes)?))
 }
 
 /// Makes a file that appears at `path` whole and durable, or not at all. `format` is given an empty
@@ -44,18 +48,20 @@ pub fn create(
 
 /// Like `create`, for a library with several volumes, size caps or space allocated ahead. No volume
 /// has a name until all are whole.
-pub fn create_set(
+pub fn create_set<T>(
     path: &Path,
     options: &IoOptions,
     volumes: &VolumeOptions,
-    format: impl FnOnce(Arc<dyn Device>) -> io::Result<()>,
-) -> io::Result<()> {
+    format: impl FnOnce(Arc<dyn Device>) -> io::Result<T>,
+) -> io::Result<T> {
     options.check()?;
-    let file = NewFile::beside(path)?;
-    let disk = Arc::new(Disk::new(FileVolume::open_new(&file, options)?, options));
+    let file = NewFile::beside(path, volumes.permissions)?;
+    let first = FileVolume::open_new(&file, options)?;
+    first.check_shared_locks()?;
+    let disk = Arc::new(Disk::new(first, options));
     disk.form_set(volumes)?;
-    format(disk.clone())?;
+    let value = format(disk.clone())?;
     disk.flush()?;
     disk.publish_set(|| file.name())?;
-    file.flush_name()
+    file.flush_name().map(|()| value)
 }

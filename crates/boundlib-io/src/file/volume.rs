@@ -13,8 +13,9 @@ use std::sync::{Arc, OnceLock};
 use rustix::fs::{Advice, FallocateFlags, Mode, OFlags, fadvise};
 use rustix::io::{Errno, ReadWriteFlags, retry_on_intr};
 
-use super::create::NewFile;
+use super::create::{NewFile, Permissions};
 use super::locks::FileLocks;
+use super::mount::{self, FileSystem};
 use super::sys;
 use crate::disk::counters::VolumeCounters;
 use crate::disk::volume::{Resident, Volume};
@@ -35,8 +36,7 @@ pub(crate) struct FileVolume {
     sequential: File,
     direct: Option<File>,
     locks: FileLocks,
-    /// The file system is itself memory.
-    in_memory: bool,
+    file_system: FileSystem,
     uring_refusal: OnceLock<String>,
     direct_refusal: OnceLock<String>,
     has_nowait: AtomicBool,
@@ -82,7 +82,7 @@ impl FileVolume {
         let file = open_file(path, mode | OFlags::NONBLOCK)?;
         check_regular(&file.metadata()?)?;
         rustix::fs::fcntl_setfl(&file, OFlags::empty())?;
-        Self::around(file, std::path::absolute(path)?, mode, options)
+        Self::around(FileSystem::of(&file), file, std::path::absolute(path)?, mode, options)
     }
 
     /// Opens a file that does not yet have its name.
@@ -93,10 +93,15 @@ impl FileVolume {
         })
     }
 
-    fn around(cached: File, path: PathBuf, mode: OFlags, options: &IoOptions) -> io::Result<Self> {
+    fn around(
+        file_system: FileSystem,
+        cached: File,
+        path: PathBuf,
+        mode: OFlags,
+        options: &IoOptions,
+    ) -> io::Result<Self> {
         let _ = fadvise(&cached, 0, None, Advice::Random);
-        let in_memory = rustix::fs::fstatfs(&cached).is_ok_and(|system| system.f_type == libc::TMPFS_MAGIC);
-        let direct = match in_memory {
+        let direct = match file_system == FileSystem::Memory {
             true => Err("the file system is in memory, so there is no cache to bypass".to_string()),
             false => open_again(&cached, &path, mode | OFlags::DIRECT)
                 .map_err(|error| format!("the file system refuses O_DIRECT: {error}")),
@@ -113,13 +118,17 @@ impl FileVolume {
                 },
             )?,
         };
+        // On NFS it carries the writes too, which must reach the server at once to be refused at once.
+        let locking =
+            if file_system == FileSystem::Nfs && direct.is_ok() { mode | OFlags::DIRECT } else { mode };
+        let locks = ParentOnlyFd::open(|| open_again(&cached, &path, locking).map(Into::into))?;
         Ok(Self {
             options: options.clone(),
             writable: mode == OFlags::RDWR,
             unpublished: None,
             sequential: open_again(&cached, &path, OFlags::RDONLY)?,
-            locks: FileLocks(ParentOnlyFd::open(|| open_again(&cached, &path, mode).map(Into::into))?),
-            in_memory,
+            locks: FileLocks(locks, file_system),
+            file_system,
             uring_refusal: uring_refusal.map_or_else(OnceLock::new, OnceLock::from),
             direct_refusal: direct.as_ref().err().cloned().map_or_else(OnceLock::new, OnceLock::from),
             direct: direct.ok(),
@@ -131,8 +140,37 @@ impl FileVolume {
         })
     }
 
-    fn descriptor(&self, route: Route) -> BorrowedFd<'_> {
-        match (route, &self.direct) {
+    /// For a library's first volume, which has its locks.
+    pub(super) fn check_shared_locks(&self) -> io::Result<()> {
+        if self.writable && !self.options.single_host {
+            mount::check_shared_locks(&self.cached)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The descriptor that all changes go through, if there is one. Once an NFSv4 lease has lapsed, another
+    /// host may hold the locks, and the kernel fails I/O with `EIO` only on the descriptor that lost them.
+    fn fenced(&self) -> Option<BorrowedFd<'_>> {
+        self.locks.0.get().filter(|_| self.writable && self.file_system == FileSystem::Nfs)
+    }
+
+    fn set_len(&self, size_bytes: u64) -> io::Result<()> {
+        Ok(retry_on_intr(|| rustix::fs::ftruncate(self.fenced().unwrap_or(self.cached.as_fd()), size_bytes))?)
+    }
+
+    /// One whose size the kernel checks with the server, where there is one.
+    fn current(&self) -> &File {
+        self.direct.as_ref().filter(|_| self.may_be_stale()).unwrap_or(&self.cached)
+    }
+
+    fn descriptor(&self, request: &Request) -> BorrowedFd<'_> {
+        if request.direction != Direction::Read
+            && let Some(fenced) = self.fenced()
+        {
+            return fenced;
+        }
+        match (request.route, &self.direct) {
             (Route::Direct, Some(direct)) => direct.as_fd(),
             (Route::Sequential, _) => self.sequential.as_fd(),
             _ => self.cached.as_fd(),
@@ -146,7 +184,7 @@ impl FileVolume {
 
 impl Volume for FileVolume {
     fn queue(volumes: &[Arc<Self>]) -> Box<dyn Queue + '_> {
-        let descriptor_of = move |request: &Request| volumes[request.volume].descriptor(request.route);
+        let descriptor_of = move |request: &Request| volumes[request.volume].descriptor(request);
         if volumes.iter().all(|volume| volume.uses_uring()) {
             match UringQueue::new(move |request: &Request| descriptor_of(request).as_raw_fd()) {
                 Ok(queue) => return Box::new(queue),
@@ -157,7 +195,7 @@ impl Volume for FileVolume {
     }
 
     fn transfer(&self, request: &Request) -> io::Result<usize> {
-        let descriptor = self.descriptor(request.route).as_raw_fd();
+        let descriptor = self.descriptor(request).as_raw_fd();
         if request.direction != Direction::DurableWrite {
             return request.attempt(descriptor, 0);
         }
@@ -171,7 +209,7 @@ impl Volume for FileVolume {
     }
 
     fn read_resident(&self, request: &Request) -> Resident {
-        let flags = match self.in_memory {
+        let flags = match self.file_system == FileSystem::Memory {
             true => 0,
             false if self.has_nowait.load(Relaxed) => libc::RWF_NOWAIT,
             false => return Resident::Unknown,
@@ -188,12 +226,14 @@ impl Volume for FileVolume {
     }
 
     fn is_cached(&self, extent: Extent) -> bool {
-        if self.in_memory || extent.blocks == 0 {
+        if self.file_system == FileSystem::Memory || extent.blocks == 0 {
             return true;
         }
         if self.has_cachestat.load(Relaxed) {
             let size_bytes = extent.blocks * BLOCK;
-            match sys::cached_bytes(self.cached.as_fd(), extent.start * BLOCK, size_bytes) {
+            let count =
+                if self.file_system == FileSystem::Overlay { sys::mapped_bytes } else { sys::cached_bytes };
+            match count(self.cached.as_fd(), extent.start * BLOCK, size_bytes) {
                 Ok(cached_bytes) => return cached_bytes >= size_bytes - size_bytes / 8,
                 Err(_) => self.has_cachestat.store(false, Relaxed),
             }
@@ -208,13 +248,30 @@ impl Volume for FileVolume {
     }
 
     fn precache(&self, extent: Extent) {
-        if !self.in_memory {
+        let release = rustix::system::uname().release().to_string_lossy().into_owned();
+        if self.file_system != FileSystem::Memory
+            && sys::reads_huge_folios(&release, rustix::param::page_size())
+        {
             let _ = sys::cache_in_huge_folios(
                 self.sequential.as_fd(),
                 extent.start * BLOCK,
                 extent.blocks * BLOCK,
             );
         }
+    }
+
+    fn may_be_stale(&self) -> bool {
+        self.file_system.may_be_stale()
+    }
+
+    fn check_locks_held(&self) -> io::Result<()> {
+        let Some(fenced) = self.fenced() else { return Ok(()) };
+        let mut block = crate::IoBuffer::for_io(BLOCK_BYTES)?;
+        Ok(retry_on_intr(|| rustix::io::pread(fenced, &mut block[..], 0)).map(drop)?)
+    }
+
+    fn permissions(&self) -> io::Result<Option<Permissions>> {
+        Permissions::of(&self.cached).map(Some)
     }
 
     fn has_direct(&self) -> bool {
@@ -269,13 +326,13 @@ impl Volume for FileVolume {
     fn size_blocks(&self) -> io::Result<u64> {
         // Unlike `fstat`, this does not make the kernel record the time of the next write exactly,
         // which would add a journal entry to a small commit.
-        Ok(rustix::fs::seek(&self.cached, rustix::fs::SeekFrom::End(0))? / BLOCK)
+        Ok(rustix::fs::seek(self.current(), rustix::fs::SeekFrom::End(0))? / BLOCK)
     }
 
     fn resize(&self, blocks: u64) -> io::Result<()> {
         let (old, new) = (self.cached.metadata()?.len(), blocks * BLOCK);
         if new <= old {
-            return if new == old { Ok(()) } else { self.cached.set_len(new) };
+            return if new == old { Ok(()) } else { self.set_len(new) };
         }
         // A `fallocate` that can't succeed takes all the free space first, from other programs too.
         let is_hopeless = |space: rustix::fs::StatVfs| {
@@ -287,9 +344,9 @@ impl Volume for FileVolume {
         match retry_on_intr(|| rustix::fs::fallocate(&self.cached, FallocateFlags::empty(), old, new - old)) {
             Ok(()) => Ok(()),
             // Such a file system can't promise space, so a later write may find it full.
-            Err(Errno::OPNOTSUPP | Errno::NOSYS) => self.cached.set_len(new),
+            Err(Errno::OPNOTSUPP | Errno::NOSYS) => self.set_len(new),
             Err(error) => {
-                let _ = self.cached.set_len(old);
+                let _ = self.set_len(old);
                 Err(error.into())
             }
         }
@@ -301,7 +358,7 @@ impl Volume for FileVolume {
 
     fn reopen(&self) -> io::Result<Self> {
         let file = open_again(&self.cached, &self.path, OFlags::RDONLY)?;
-        Self::around(file, self.path.clone(), OFlags::RDONLY, &self.options)
+        Self::around(self.file_system, file, self.path.clone(), OFlags::RDONLY, &self.options)
     }
 
     fn path(&self) -> &Path {
@@ -335,7 +392,7 @@ impl Volume for FileVolume {
     }
 
     fn create_other(&self, path: &Path) -> io::Result<Self> {
-        let file = NewFile::beside(path)?;
+        let file = NewFile::beside(path, self.permissions()?)?;
         let volume = Self::open_new(&file, &self.options)?;
         Ok(Self { unpublished: Some(file), ..volume })
     }
@@ -362,5 +419,57 @@ impl Volume for FileVolume {
             stats.direct_fallback_reason =
                 self.direct_refusal.get().cloned().or(stats.direct_fallback_reason.take());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::disk::Disk;
+    use crate::{Device, IoBuffer, Purpose};
+
+    /// A local file, treated as if it were on `file_system`.
+    fn posing_as(file_system: FileSystem) -> (tempfile::TempDir, FileVolume) {
+        let directory = tempfile::tempdir_in(env!("CARGO_MANIFEST_DIR")).unwrap();
+        let path = directory.path().join("a");
+        std::fs::write(&path, [7; 32 * BLOCK_BYTES]).unwrap();
+        let file = open_file(&path, OFlags::RDWR).unwrap();
+        (directory, FileVolume::around(file_system, file, path, OFlags::RDWR, &IoOptions::default()).unwrap())
+    }
+
+    #[test]
+    fn on_nfs_nothing_is_changed_once_the_descriptor_with_the_locks_fails() {
+        let (directory, mut volume) = posing_as(FileSystem::Nfs);
+        let refusing = || open_file(&volume.path, OFlags::PATH).map(Into::into);
+        volume.locks.0 = ParentOnlyFd::open(refusing).unwrap();
+        assert!(volume.check_locks_held().is_err());
+        let (disk, block) =
+            (Disk::new(volume, &IoOptions::default()), IoBuffer::for_io(BLOCK_BYTES).unwrap());
+        assert!(disk.write(&[(0, &block)]).is_err());
+        assert!(disk.write_durable(20, &block).is_err());
+        assert!(disk.resize(16).is_err());
+        assert_eq!(std::fs::read(directory.path().join("a")).unwrap(), [7; 32 * BLOCK_BYTES]);
+    }
+
+    #[test]
+    fn blocks_that_change_in_place_are_read_past_a_cache_that_may_be_stale() {
+        for (file_system, blocks) in [(FileSystem::Local, 0), (FileSystem::Nfs, 1), (FileSystem::Smb, 1)] {
+            let (_directory, volume) = posing_as(file_system);
+            let blocks = blocks * u64::from(volume.has_direct());
+            let disk = Disk::new(volume, &IoOptions::default());
+            for purpose in [Purpose::Random, Purpose::Latest] {
+                disk.read(20, &mut [0; BLOCK_BYTES], purpose).unwrap();
+            }
+            assert_eq!(disk.stats().direct_blocks, blocks, "{file_system:?}");
+        }
+    }
+
+    #[test]
+    fn on_an_overlay_the_cache_is_found_through_a_mapping() {
+        let (_directory, volume) = posing_as(FileSystem::Overlay);
+        assert!(volume.is_cached(Extent { start: 1, blocks: 30 }));
+        volume.set_len(4096 * BLOCK).unwrap();
+        assert!(!volume.is_cached(Extent { start: 2048, blocks: 30 }));
+        assert!(volume.has_cachestat.load(Relaxed));
     }
 }

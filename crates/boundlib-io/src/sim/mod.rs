@@ -32,13 +32,17 @@ use crate::{BLOCK_BYTES, Device, Extent, IoOptions, LockTable, lock};
 /// A kind of operation. Reads and writes are counted as requests, after merging and splitting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
+    /// One transfer from the disk.
     Read,
+    /// One transfer to it.
     Write,
     /// A flush, or the second half of a durable write.
     Flush,
+    /// Growth or shrinking.
     Resize,
 }
 
+/// How an operation goes wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     /// `EIO`. A failed write may have changed some of its blocks. After a failed flush, the writes
@@ -66,7 +70,9 @@ pub enum Event {
 /// A limit on speed in real time. Requests share the bandwidth, and their latencies overlap.
 #[derive(Clone, Copy, Debug)]
 pub struct Throttle {
+    /// The time that each transfer takes before it moves anything.
     pub latency: Duration,
+    /// The disk's bandwidth.
     pub bytes_per_second: u64,
 }
 
@@ -97,6 +103,7 @@ pub struct SimDisk {
 }
 
 impl SimDisk {
+    /// An empty disk with no limit on its size.
     pub fn new() -> Self {
         Self::default()
     }
@@ -124,6 +131,7 @@ impl SimDisk {
         self.handle_with(&IoOptions::default())
     }
 
+    /// A new handle, with locks of its own, that uses these options.
     pub fn handle_with(&self, options: &IoOptions) -> Arc<dyn Device> {
         let options = IoOptions {
             queue_depth: options.queue_depth.clamp(1, crate::QUEUE_DEPTH_MAX),
@@ -161,6 +169,7 @@ impl SimDisk {
         self.state().hook = Some(Arc::new(hook));
     }
 
+    /// Stops calling the hook.
     pub fn clear_hook(&self) {
         let hook = self.state().hook.take();
         drop(hook);
@@ -183,6 +192,7 @@ impl SimDisk {
         self.state().faults.push((operation, at..u64::MAX, fault));
     }
 
+    /// Forgets the faults that were injected and have not struck yet.
     pub fn clear_faults(&self) {
         self.state().faults.clear();
     }
@@ -197,6 +207,7 @@ impl SimDisk {
         self.state().capacity_blocks = blocks;
     }
 
+    /// Slows the disk down, in real time, or with `None` lets it run at the speed of memory.
     pub fn set_throttle(&self, throttle: Option<Throttle>) {
         self.state().throttle = throttle;
     }
@@ -225,6 +236,7 @@ impl SimDisk {
         state.unflushed.clear();
     }
 
+    /// Its size now, whether or not that is durable.
     pub fn size_blocks(&self) -> u64 {
         self.state().visible.size_blocks
     }

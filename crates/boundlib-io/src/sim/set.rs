@@ -22,7 +22,7 @@ impl SimVolumes {
         let set = Self::default();
         lock(&set.disks).insert(Self::path(0), SimDisk::new());
         let paths = (1..count).map(Self::path).collect();
-        let options = VolumeOptions { paths, max_bytes: max_bytes.to_vec(), allocate_bytes: 0 };
+        let options = VolumeOptions { paths, max_bytes: max_bytes.to_vec(), ..VolumeOptions::default() };
         let disk = Disk::new(set.open(&Self::path(0), true)?, &IoOptions::default());
         disk.form_set(&options)?;
         disk.publish_set(|| Ok(()))?;

@@ -43,6 +43,7 @@ const BLOCK: u64 = BLOCK_BYTES as u64;
 /// `read_each` gathers this much at a time: a full queue of small pages, and little enough to stay cached.
 const GATHER_BYTES: usize = 1 << 20;
 
+/// How much a [`SpillDevice`] keeps in memory, and where the rest goes.
 #[derive(Clone, Debug, Default)]
 pub struct SpillOptions {
     /// None follows the memory that is available.
@@ -73,6 +74,7 @@ pub fn spill_directory() -> PathBuf {
 }
 
 impl SpillDevice {
+    /// An empty device.
     pub fn new(options: &SpillOptions) -> io::Result<SpillDevice> {
         SpillDevice::with_gauge(options, budget::system_gauge())
     }

@@ -13,29 +13,43 @@ const TELLING_BYTES_MIN: u64 = 64 << 20;
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct SpillStats {
+    /// The most that it keeps in memory.
     pub budget_bytes: u64,
     /// In memory and on disk together.
     pub size_bytes: u64,
+    /// The most that it has held, in memory and on disk together.
     pub peak_size_bytes: u64,
     /// Memory taken, in steps of 2 MiB.
     pub resident_bytes: u64,
+    /// The most that it has held in memory.
     pub peak_resident_bytes: u64,
     /// What is on disk only.
     pub spilled_bytes: u64,
+    /// All that was written to the device.
     pub written_bytes: u64,
+    /// All that was read from it.
     pub read_bytes: u64,
+    /// The speed of those writes.
     pub write_bytes_per_second: f64,
+    /// The speed of those reads.
     pub read_bytes_per_second: f64,
+    /// What went from memory to the spill files.
     pub spill_written_bytes: u64,
+    /// What came back from them.
     pub spill_read_bytes: u64,
+    /// The speed of the writes to the spill files.
     pub spill_write_bytes_per_second: f64,
+    /// The speed of the reads from them.
     pub spill_read_bytes_per_second: f64,
     /// Time during which a read or write was waiting for a spill file.
     pub spill_wait_seconds: f64,
+    /// Whether it is keeping less than its budget, because the machine is short of memory.
     pub under_pressure: bool,
     /// What went straight to disk because the system was short of memory.
     pub pressure_bytes: u64,
+    /// Where the spill files go.
     pub directories: Vec<String>,
+    /// What didn't go as asked, such as a directory that could not be used.
     pub warnings: Vec<String>,
 }
 

@@ -25,6 +25,7 @@ const NEAR_BEST: f64 = 0.95;
 const CLEAR_GAIN: f64 = 1.25;
 const SCRATCH_BYTES_MIN: u64 = 2 << 20;
 
+/// How long to measure, and with how much room.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct TuneOptions {
@@ -44,41 +45,61 @@ impl Default for TuneOptions {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Sweep {
+    /// The size of each request.
     RequestSize,
+    /// The number of requests in flight.
     QueueDepth,
+    /// io_uring against threads.
     Backend,
+    /// The number of directories that share the work.
     Stripes,
 }
 
+/// One measurement, with the settings that it was made under.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Point {
+    /// The setting that it varies.
     pub sweep: Sweep,
+    /// What was timed.
     pub work: Work,
+    /// `uring` or `threads`.
     pub backend: String,
+    /// The number of directories that shared the work.
     pub stripes: usize,
+    /// The size of each request.
     pub request_bytes: u64,
+    /// The number of requests in flight.
     pub queue_depth: u32,
+    /// The median speed of its trials.
     pub bytes_per_second: f64,
     /// The buffers that one call holds while its requests are in flight.
     pub memory_bytes: u64,
 }
 
+/// A setting that the measurements favour.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Advice {
+    /// The setting's name.
     pub setting: &'static str,
+    /// What to set it to.
     pub value: String,
+    /// What was measured that speaks for it.
     pub reason: String,
 }
 
+/// All that was measured, and what follows from it.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Tuning {
+    /// Where it was measured.
     pub directories: Vec<String>,
     /// Why the figures may be those of memory and not of a device.
     pub direct_fallback_reason: Option<String>,
+    /// In the order of their sweeps.
     pub points: Vec<Point>,
+    /// The settings to use.
     pub advice: Vec<Advice>,
 }
 

@@ -12,10 +12,13 @@ use crate::{BLOCK_BYTES, Device, Extent, IoBuffer, Purpose, invalid_input};
 /// Blocks in each call of sequential work: 16 MiB, the most that a scan asks for at once.
 const CALL_BLOCKS: u64 = 4096;
 
+/// What a trial does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Work {
+    /// Reads at scattered places.
     RandomRead,
+    /// Reads from start to end.
     SequentialRead,
     /// Overwrites, flushed at the end.
     SequentialWrite,
@@ -24,10 +27,13 @@ pub enum Work {
 /// Work from one thread. `SequentialWrite` destroys what `blocks` held.
 #[derive(Clone, Debug)]
 pub struct Trial {
+    /// What to time.
     pub work: Work,
     /// The size of a random read.
     pub request_blocks: u64,
+    /// The blocks to use.
     pub blocks: Range<u64>,
+    /// How long to keep at it.
     pub duration: Duration,
 }
 

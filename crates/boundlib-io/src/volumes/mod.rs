@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::{BLOCK_BYTES, invalid_input};
+use crate::{BLOCK_BYTES, Permissions, invalid_input};
 
 /// The most files that one library can span.
 pub const VOLUMES_MAX: usize = 64;
@@ -26,15 +26,21 @@ pub struct VolumeOptions {
     pub max_bytes: Vec<u64>,
     /// For a new library, space to allocate at once and never give back, over all volumes.
     pub allocate_bytes: u64,
+    /// For a new library, who may use its files. By default the process's umask decides.
+    pub permissions: Option<Permissions>,
 }
 
 /// One file of a library.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct VolumeInfo {
+    /// Its position, where the library's own file is 0.
     pub index: usize,
+    /// Where it was found.
     pub path: String,
+    /// Its size now.
     pub size_bytes: u64,
+    /// The size that it may not pass, if it has one.
     pub max_bytes: Option<u64>,
     /// Whether the library's next blocks would go here.
     pub growing: bool,

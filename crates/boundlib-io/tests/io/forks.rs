@@ -111,7 +111,7 @@ fn denied_fast_paths_fall_back_with_a_reason() {
             device.read(9, &mut block, boundlib_io::Purpose::Random).unwrap();
             assert!(*block == *pattern(9, 1));
             assert_eq!(device.stats().backend, "threads");
-            let checks = boundlib_io::doctor::diagnose(&path).unwrap().checks;
+            let checks = boundlib_io::doctor::diagnose(&path, &Default::default()).unwrap().checks;
             let has_remedy = |name| checks.iter().any(|check| check.name == name && check.remedy.is_some());
             assert!(has_remedy("io_uring") && has_remedy("cache queries"));
             assert!(device.stats().fallback_reason.unwrap().contains("io_uring is"));

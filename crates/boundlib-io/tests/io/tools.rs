@@ -13,14 +13,14 @@ fn the_doctor_agrees_with_a_device_and_leaves_nothing() {
     let path = directory.path().join("a");
     let stats = new_file(&path, 300, &Default::default()).stats();
     for subject in [directory.path(), &path] {
-        let checks = diagnose(subject).unwrap().checks;
+        let checks = diagnose(subject, &Default::default()).unwrap().checks;
         let works = |name| checks.iter().find(|check| check.name == name).unwrap().works.unwrap();
         assert_eq!(works("io_uring"), stats.fallback_reason.is_none());
         assert_eq!(works("direct I/O"), stats.direct_fallback_reason.is_none());
         assert!(works("locks"));
     }
     assert_eq!(std::fs::read_dir(directory.path()).unwrap().count(), 1);
-    assert!(diagnose(&directory.path().join("absent")).is_err());
+    assert!(diagnose(&directory.path().join("absent"), &Default::default()).is_err());
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod connect;
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use boundlib_usage::{Role, UsageLog};
 use connect::Remote;
@@ -146,6 +146,7 @@ impl Copy<'_> {
             settings: Settings {
                 replace: options.replace,
                 resend: options.resend,
+                whole_libraries: false,
                 as_files: options.as_files,
                 members: options.members.clone(),
                 compression: options.compression,
@@ -205,6 +206,7 @@ impl Copy<'_> {
         mut transfer: impl FnMut(&mut [crate::net::Link], Job<'_>) -> Result<()>,
     ) -> Result<()> {
         let (mut fruitless, mut second_chances, mut has_reached) = (0, SECOND_CHANCES, false);
+        let mut busy_since = None;
         loop {
             let advance = self.account.advance();
             let terms = Terms {
@@ -225,13 +227,14 @@ impl Copy<'_> {
             open.into = into;
             let Err(error) = attempt else { return Ok(()) };
             fruitless = if self.account.advance() > advance { 1 } else { fruitless + 1 };
+            // Each attempt at a busy destination sends something again, so it would never count as fruitless.
+            busy_since = (error.kind() == ErrorKind::Busy).then(|| busy_since.unwrap_or_else(Instant::now));
+            let patience = busy_since
+                .map_or(Duration::MAX, |since| self.options.timeout.saturating_sub(since.elapsed()));
             match error.kind() {
                 ErrorKind::Link if has_reached => {}
-                ErrorKind::Busy => {}
-                // The copy lacked pages that it was taken to have.
-                ErrorKind::Diverged if open.settings.replace && !open.settings.resend => {
-                    open.settings.resend = true
-                }
+                ErrorKind::Busy if !patience.is_zero() => {}
+                ErrorKind::Lacking if !open.settings.whole_libraries => open.settings.whole_libraries = true,
                 ErrorKind::Changed | ErrorKind::Checksum if second_chances > 0 => second_chances -= 1,
                 _ => return Err(error),
             }
@@ -241,7 +244,7 @@ impl Copy<'_> {
             self.account.count_retry(error);
             let backoff = BACKOFF_FIRST.saturating_mul(1 << (fruitless - 1).min(16)).min(BACKOFF_MAX);
             // Clients that were turned away together should not come back together.
-            self.halt.sleep(backoff.mul_f64(0.75 + fastrand::f64() / 2.0))?;
+            self.halt.sleep(backoff.mul_f64(0.75 + fastrand::f64() / 2.0).min(patience))?;
         }
     }
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use boundlib_io::BLOCK_BYTES;
-use rustix::fs::{Advice, OFlags};
+use rustix::fs::{Advice, FallocateFlags, OFlags, SeekFrom};
 use rustix::io::{Errno, ReadWriteFlags};
 
 use crate::error::Context;
@@ -14,6 +14,8 @@ use crate::protocol::CHUNK_BYTES;
 use crate::{Access, Error, ErrorKind, Result};
 
 const DIRECT_BYTES_MIN: u64 = 4 << 20;
+/// The unit of `st_blocks`, from stat(2).
+pub(super) const STAT_BLOCK_BYTES: u64 = 512;
 const CACHE_SAMPLES: u64 = 4;
 /// NFS, SMB and Ceph, whose servers copy a file without sending it here and back.
 const COPYING_SERVERS: [u32; 4] = [0x6969, 0xfe53_4d42, 0xff53_4d42, 0x00c3_6400];
@@ -50,6 +52,12 @@ impl Stamp {
     }
 }
 
+/// Space that was allocated and never written looks like a hole too, but takes room.
+pub(crate) fn has_hole(file: &File, size_bytes: u64) -> bool {
+    file.metadata().is_ok_and(|status| status.blocks() * STAT_BLOCK_BYTES < size_bytes)
+        && rustix::fs::seek(file, SeekFrom::Hole(0)).is_ok_and(|hole| hole < size_bytes)
+}
+
 fn changed() -> Error {
     Error::new(ErrorKind::Changed, "it changed while it was being read; copy it when nothing is writing it")
 }
@@ -58,6 +66,8 @@ fn changed() -> Error {
 #[derive(Debug)]
 pub(crate) struct Disk {
     pub file: File,
+    /// Whether blocks of zeros are written as holes.
+    pub is_sparse: bool,
     direct: AtomicBool,
 }
 
@@ -82,7 +92,7 @@ impl Disk {
     }
 
     fn new(file: File, direct: bool) -> Disk {
-        let disk = Disk { file, direct: false.into() };
+        let disk = Disk { file, is_sparse: false, direct: false.into() };
         if direct {
             disk.bypass_cache();
         }
@@ -139,9 +149,41 @@ impl Disk {
     pub fn write(&self, offset: u64, buffer: &mut [u8], length: usize) -> Result<()> {
         self.attempt(length, |wanted| {
             buffer[length..wanted].fill(0);
-            self.file.write_all_at(&buffer[..wanted], offset)
+            if self.is_sparse {
+                self.write_around_zeros(offset, &buffer[..wanted])
+            } else {
+                self.file.write_all_at(&buffer[..wanted], offset)
+            }
         })
         .context("can't write it")
+    }
+
+    fn write_around_zeros(&self, mut offset: u64, mut bytes: &[u8]) -> io::Result<()> {
+        let is_zeros = |block: &[u8]| block == &[0; BLOCK_BYTES][..block.len()];
+        while let Some(kind) = bytes.chunks(BLOCK_BYTES).next().map(is_zeros) {
+            let length =
+                bytes.chunks(BLOCK_BYTES).take_while(|block| is_zeros(block) == kind).map(<[u8]>::len).sum();
+            if !(kind && self.make_hole(offset, length)) {
+                self.file.write_all_at(&bytes[..length], offset)?;
+            }
+            (offset, bytes) = (offset + length as u64, &bytes[length..]);
+        }
+        Ok(())
+    }
+
+    /// False too where the file system can't tell.
+    pub fn is_hole(&self, offset: u64, length: usize) -> bool {
+        match rustix::fs::seek(&self.file, SeekFrom::Data(offset)) {
+            Ok(data) => data >= offset + length as u64,
+            Err(cause) => cause == Errno::NXIO,
+        }
+    }
+
+    /// Takes out whatever an earlier attempt wrote there. False if zeros must be written instead.
+    pub fn make_hole(&self, offset: u64, length: usize) -> bool {
+        let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        self.is_hole(offset, length)
+            || rustix::fs::fallocate(&self.file, punch, offset, length as u64).is_ok()
     }
 
     /// Starts writing a whole chunk out of the kernel's cache, so that the last flush finds little to do.
@@ -171,7 +213,7 @@ impl Disk {
             let (mut from, mut to) = (offset, offset);
             rustix::fs::copy_file_range(&source.file, Some(&mut from), &self.file, Some(&mut to), length)
         };
-        (!self.is_direct() || self.is_remote()) && copy() == Ok(length)
+        !self.is_sparse && (!self.is_direct() || self.is_remote()) && copy() == Ok(length)
     }
 
     pub fn flush(&self) -> Result<()> {

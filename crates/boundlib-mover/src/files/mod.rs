@@ -15,7 +15,7 @@ mod tree;
 mod walk;
 
 pub(crate) use directory::{Directory, exists, path_of};
-pub(crate) use disk::{Disk, Stamp};
+pub(crate) use disk::{Disk, Stamp, has_hole};
 pub(crate) use part::{Part, is_part_name};
 pub(crate) use scope::{Destination, Scope, Source, source_name};
 pub(crate) use shared::SharedStorage;

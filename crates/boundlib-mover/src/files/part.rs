@@ -14,10 +14,11 @@ use std::time::{Duration, Instant};
 use rustix::fs::{AtFlags, FallocateFlags, Mode, OFlags, SeekFrom, Timespec, Timestamps};
 use rustix::io::Errno;
 
+use super::disk::STAT_BLOCK_BYTES;
 use super::{Directory, Disk};
 use crate::error::Context;
 use crate::net::Halt;
-use crate::protocol::{CHUNK_BYTES, checksum};
+use crate::protocol::{CHUNK_BYTES, FileEntry, checksum};
 use crate::{Access, Error, ErrorKind, Result};
 
 const PREFIX: &str = ".boundlib-";
@@ -78,11 +79,11 @@ pub(crate) struct Part {
 }
 
 impl Part {
-    /// Opens or creates the part for `name`, with room for all of it.
+    /// Opens or creates the part for `name`, with room for all of it unless it is sparse.
     pub fn open(
         directory: &Arc<Directory>,
         name: &OsStr,
-        size_bytes: u64,
+        &FileEntry { size: size_bytes, sparse, .. }: &FileEntry,
         access: Access,
         halt: &Halt,
     ) -> Result<Part> {
@@ -106,7 +107,7 @@ impl Part {
             }
         };
         let earlier = file.metadata().context("can't look it up")?;
-        let part = Part {
+        let mut part = Part {
             disk: Disk::for_writing(file, size_bytes, access),
             directory: directory.clone(),
             name,
@@ -114,14 +115,15 @@ impl Part {
             earlier_bytes: earlier.len().min(size_bytes),
             keep: (earlier.len() > CHUNK_BYTES as u64).into(),
         };
-        part.reserve(size_bytes.saturating_sub(earlier.blocks() * 512))?;
+        part.disk.is_sparse = sparse;
+        part.reserve(size_bytes.saturating_sub(earlier.blocks() * STAT_BLOCK_BYTES))?;
         Ok(part)
     }
 
     /// A disk that is too small fails now, not at the end. Allocated space also takes parallel direct writes.
     fn reserve(&self, missing_bytes: u64) -> Result<()> {
         let file = &self.disk.file;
-        if self.size_bytes > CHUNK_BYTES as u64 {
+        if self.size_bytes > CHUNK_BYTES as u64 && !self.disk.is_sparse {
             let no_room = format!("no room for its {} bytes", self.size_bytes);
             if rustix::fs::fstatvfs(file).is_ok_and(|system| {
                 system.f_blocks > 0 && system.f_bavail.saturating_mul(system.f_frsize) < missing_bytes

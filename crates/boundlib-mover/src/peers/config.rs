@@ -16,25 +16,32 @@ use crate::{Error, PublicKey, Result};
 
 pub(crate) const DEFAULT_PORT: u16 = 7447;
 
+/// The mover's configuration file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Config {
     /// This host's private key. Like every path here, it is relative to the file's directory.
     pub identity: PathBuf,
+    /// The address that a server listens on.
     pub listen: String,
     /// Where to serve Prometheus metrics, if anywhere.
     pub metrics: Option<String>,
     /// Where the server's usage records go, in place of `$BOUNDLIB_USAGE_LOG`.
     pub usage_log: Option<PathBuf>,
+    /// The most connections that a server keeps open.
     pub max_connections: usize,
     /// From one IPv4 address or one IPv6 network of 64 bits.
     pub max_connections_per_address: usize,
+    /// The most transfers that it runs at once. Further clients are told to wait.
     pub max_transfers: usize,
+    /// How long a client may stay silent.
     pub idle_seconds: u64,
     /// How long what a failed copy left in a share is kept for it to resume from; 0 is for ever.
     pub keep_parts_seconds: u64,
+    /// The hosts that this one knows, by name.
     pub peers: BTreeMap<String, Peer>,
+    /// The directories that it serves, by name.
     pub shares: BTreeMap<String, Share>,
 }
 
@@ -56,10 +63,12 @@ impl Default for Config {
     }
 }
 
+/// A host that this one has been paired with.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Peer {
+    /// The key that it must present.
     pub key: PublicKey,
     /// `HOST[:PORT]`, for a peer that this host connects to.
     pub address: Option<String>,
@@ -67,13 +76,17 @@ pub struct Peer {
     pub invited_until: Option<u64>,
 }
 
+/// A directory that peers can copy to or from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Share {
+    /// The directory.
     pub path: PathBuf,
+    /// The peers that may copy from it.
     #[serde(default)]
     pub read: Vec<String>,
+    /// The peers that may copy to it.
     #[serde(default)]
     pub write: Vec<String>,
     /// Whether clients may ask for unencrypted data streams.
@@ -176,6 +189,7 @@ impl ConfigFile {
         Ok(ConfigFile { path: std::path::absolute(&path).context(path.display())? })
     }
 
+    /// Where the file is, or would be.
     pub fn path(&self) -> &Path {
         &self.path
     }

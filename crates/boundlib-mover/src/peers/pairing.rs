@@ -22,6 +22,7 @@ const JOIN_TIMEOUT: Duration = Duration::from_secs(30);
 /// A peer's right to a share.
 #[derive(Clone, Debug)]
 pub struct Grant {
+    /// The share's name.
     pub share: String,
     /// The share's directory, if the share is new.
     pub path: Option<PathBuf>,

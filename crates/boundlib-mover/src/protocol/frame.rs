@@ -17,9 +17,12 @@ pub(crate) enum Carrier {
     Shared,
     /// With the receiver, from an earlier attempt.
     Held,
+    /// Nowhere: the chunk is all hole, and has no checksum.
+    Hole,
 }
 
-const CARRIERS: [Carrier; 4] = [Carrier::Inline, Carrier::Side, Carrier::Shared, Carrier::Held];
+const CARRIERS: [Carrier; 5] =
+    [Carrier::Inline, Carrier::Side, Carrier::Shared, Carrier::Held, Carrier::Hole];
 const COMPRESSIONS: [Compression; 3] = [Compression::None, Compression::Lz4, Compression::Zstd];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,9 +101,11 @@ impl Frame {
         };
         let length = length as usize;
         let within_bounds = match frame {
-            Frame::Chunk(Chunk { carrier: Carrier::Shared | Carrier::Held, compression, .. }) => {
-                length == 0 && compression == Compression::None
-            }
+            Frame::Chunk(Chunk {
+                carrier: Carrier::Shared | Carrier::Held | Carrier::Hole,
+                compression,
+                ..
+            }) => length == 0 && compression == Compression::None,
             Frame::Chunk(_) => length <= CHUNK_BYTES,
             Frame::Held { .. } => length <= MESSAGE_BYTES_MAX && length.is_multiple_of(CHECKSUM_BYTES),
             _ => length <= MESSAGE_BYTES_MAX,

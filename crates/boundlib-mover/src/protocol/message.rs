@@ -34,6 +34,9 @@ pub(crate) enum Message {
     },
     Plan {
         steps: Vec<Step>,
+        /// Whether the receiver knows `Carrier::Hole`.
+        #[serde(default)]
+        takes_holes: bool,
     },
     /// Follows a batch's chunks, and names the entries that the sender could not read unchanged.
     Seal {
@@ -89,6 +92,8 @@ pub(crate) struct Accept {
 pub(crate) struct Settings {
     pub replace: bool,
     pub resend: bool,
+    /// Libraries that need anything are sent whole, as an earlier attempt found a copy to lack what it was taken to have.
+    pub whole_libraries: bool,
     pub as_files: bool,
     pub members: Vec<String>,
     pub compression: Compression,
@@ -149,6 +154,9 @@ pub(crate) struct FileEntry {
     pub modified: Option<(i64, u32)>,
     /// Where the file lies in shared storage, if it does.
     pub shared: Option<RelativePath>,
+    /// Whether it has holes, so that its blocks of zeros are to take no room.
+    #[serde(default)]
+    pub sparse: bool,
 }
 
 /// What the receiver wants done about an entry.

@@ -36,15 +36,40 @@ const SWEEPS_PER_LIFE: u32 = 7;
 pub enum Event<'a> {
     /// A connection that never became a transfer.
     #[non_exhaustive]
-    Refused { from: SocketAddr, error: &'a Error },
+    Refused {
+        /// Where it came from.
+        from: SocketAddr,
+        /// Why.
+        error: &'a Error,
+    },
     #[non_exhaustive]
-    Joined { peer: &'a str },
+    /// A host has accepted an invitation.
+    Joined {
+        /// Its name.
+        peer: &'a str,
+    },
     /// What an abandoned copy left was removed, or with `error` could not be removed or searched for.
     #[non_exhaustive]
-    Swept { path: &'a str, error: Option<&'a Error> },
+    Swept {
+        /// The part.
+        path: &'a str,
+        /// Why it could not be removed, if so.
+        error: Option<&'a Error>,
+    },
     /// A transfer has ended, with `error` if it failed.
     #[non_exhaustive]
-    Transfer { peer: &'a str, is_push: bool, path: &'a str, report: &'a Report, error: Option<&'a Error> },
+    Transfer {
+        /// The client's name.
+        peer: &'a str,
+        /// Whether the client was the sender.
+        is_push: bool,
+        /// What it asked for.
+        path: &'a str,
+        /// What was moved.
+        report: &'a Report,
+        /// Why it failed, if it did.
+        error: Option<&'a Error>,
+    },
 }
 
 /// Stops a server from another thread or a signal handler.
@@ -52,6 +77,7 @@ pub enum Event<'a> {
 pub struct Stopper(Halt);
 
 impl Stopper {
+    /// Has the server end its transfers and return.
     pub fn stop(&self) {
         self.0.raise();
     }
@@ -62,6 +88,7 @@ impl Stopper {
     }
 }
 
+/// Serves the configured shares to paired peers, over TLS.
 pub struct Server {
     file: ConfigFile,
     /// As at the start. Peers and shares are read again for each connection.
@@ -113,14 +140,17 @@ impl Server {
         })
     }
 
+    /// Where it listens, with the port that the system chose if that was left to it.
     pub fn address(&self) -> Result<SocketAddr> {
         self.listener.local_addr().context("asking for the server's address")
     }
 
+    /// Where it serves metrics, if it does.
     pub fn metrics_address(&self) -> Option<SocketAddr> {
         self.metrics.as_ref()?.local_addr().ok()
     }
 
+    /// A way to stop it from another thread.
     pub fn stopper(&self) -> Stopper {
         Stopper(self.halt.clone())
     }

@@ -124,7 +124,11 @@ impl Account {
 
     pub fn count_chunk(&self, carrier: Carrier, length: usize) {
         self.done_bytes.add(length);
-        (if carrier == Carrier::Held { &self.resumed_bytes } else { &self.moved_bytes }).add(length);
+        match carrier {
+            Carrier::Held => self.resumed_bytes.add(length),
+            Carrier::Hole => {}
+            _ => self.moved_bytes.add(length),
+        }
         if carrier == Carrier::Shared {
             self.shared_bytes.add(length);
         }

@@ -16,6 +16,8 @@ use crate::protocol::{
 use crate::{Access, Compression, Error, ErrorKind, Result};
 
 const HELD_RUN_CHUNKS_MAX: usize = 4096;
+/// Chunks are sent in order, and overtake each other only by what the streams have in flight.
+const ARRIVAL_GAPS_MAX: usize = 1 << 20;
 
 /// Where chunks that come by shared storage are found.
 enum Depot {
@@ -47,9 +49,25 @@ pub(super) struct Incoming {
 
 #[derive(Default)]
 struct Arrivals {
-    /// A bit for each chunk. Its size follows the disk space that was reserved, so the null sink has none.
-    seen: Vec<u64>,
+    /// The runs of chunks that have come, as each one's end by its start. A sparse file's size costs its sender
+    /// nothing, so it must not decide the memory taken here.
+    seen: BTreeMap<u32, u32>,
     count: u32,
+}
+
+impl Arrivals {
+    /// False if the chunk has come before.
+    fn add(&mut self, index: u32) -> bool {
+        let before = self.seen.range(..=index).next_back().map(|(&start, &end)| start..end);
+        if before.as_ref().is_some_and(|run| run.contains(&index)) {
+            return false;
+        }
+        let start = before.filter(|run| run.end == index).map_or(index, |run| run.start);
+        let end = self.seen.remove(&(index + 1)).unwrap_or(index + 1);
+        self.seen.insert(start, end);
+        self.count += 1;
+        true
+    }
 }
 
 /// Where `fetch` left a chunk.
@@ -90,10 +108,8 @@ impl Incoming {
     }
 
     pub fn open(job: &Job<'_>, entry: &FileEntry, target: Target) -> Result<Incoming> {
-        let part =
-            Part::open(&target.directory, &target.name, entry.size, job.settings.access, &job.terms.halt)?;
+        let part = Part::open(&target.directory, &target.name, entry, job.settings.access, &job.terms.halt)?;
         let mut incoming = Incoming::discarding(entry);
-        lock(&incoming.arrivals).seen = vec![0; chunk_count(entry.size).div_ceil(64) as usize];
         incoming.checksum_earlier_chunks(job, &part)?;
         match incoming.choose_depot(job, &part) {
             Ok(chosen) => (incoming.depot, incoming.step) = chosen,
@@ -143,7 +159,7 @@ impl Incoming {
         let scratch = Part::open(
             &shared.directory,
             random_token()?.as_ref(),
-            size_bytes,
+            &self.entry,
             Access::Direct,
             &job.terms.halt,
         )
@@ -182,17 +198,16 @@ impl Incoming {
     pub fn fetch(&self, tools: &mut Tools<'_>, link: &mut Link, chunk: Chunk) -> Result<Fetched> {
         let (offset, length) = self.span(chunk)?;
         let mut arrivals = lock(&self.arrivals);
-        if let Some(word) = arrivals.seen.get_mut(chunk.index as usize / 64) {
-            let bit = 1 << (chunk.index % 64);
-            if std::mem::replace(word, *word | bit) & bit != 0 {
-                return Err(Error::protocol("a chunk came twice"));
-            }
+        if !arrivals.add(chunk.index) {
+            return Err(Error::protocol("a chunk came twice"));
         }
-        arrivals.count = arrivals.count.saturating_add(1);
+        if arrivals.seen.len() > ARRIVAL_GAPS_MAX {
+            return Err(Error::protocol("its chunks are too far out of order"));
+        }
         drop(arrivals);
 
         let (bytes, fetched) = match (chunk.carrier, chunk.compression) {
-            (Carrier::Held | Carrier::Shared, _) => return Ok(Fetched::Elsewhere),
+            (Carrier::Held | Carrier::Shared | Carrier::Hole, _) => return Ok(Fetched::Elsewhere),
             (_, Compression::None) if chunk.length as usize == length => {
                 (&mut tools.buffer[..length], Fetched::Buffer)
             }
@@ -205,7 +220,9 @@ impl Incoming {
         match (chunk.carrier, &link.side, self.part()) {
             (Carrier::Inline, ..) => link.read_exact(bytes)?,
             (_, None, _) => return Err(Error::protocol("a chunk came unencrypted")),
-            (_, Some(side), Some(part)) if matches!(fetched, Fetched::Buffer) && !part.disk.is_direct() => {
+            (_, Some(side), Some(part))
+                if matches!(fetched, Fetched::Buffer) && !part.disk.is_direct() && !part.disk.is_sparse =>
+            {
                 let pipe = tools.pipe.take().map_or_else(Pipe::new, Ok)?;
                 side.splice_into(tools.pipe.insert(pipe), &part.disk.file, offset, length)?;
                 return Ok(Fetched::Part);
@@ -223,6 +240,14 @@ impl Incoming {
             disk.read(offset, buffer, length)
         };
         let buffer = &mut *tools.buffer;
+        if chunk.carrier == Carrier::Hole {
+            if let Some(part) = self.part().filter(|part| !part.disk.make_hole(offset, length)) {
+                buffer[..length].fill(0);
+                part.disk.write(offset, buffer, length)?;
+            }
+            job.account.count_chunk(chunk.carrier, length);
+            return Ok(());
+        }
         let is_in_part = match (fetched, self.part(), &self.depot) {
             (Fetched::Buffer, ..) => false,
             (Fetched::Packed, ..) => {

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
 use boundlib::replica::{self, Plan, Refusal, Request};
 use boundlib::{Library, Mode, OpenOptions};
@@ -19,6 +20,8 @@ use crate::{Error, ErrorKind, Result};
 const HEADER_BYTES: usize = RESERVED_BLOCKS as usize * BLOCK_BYTES;
 /// Nothing is read twice, so a pool would only hold memory.
 const CACHE_BYTES: u64 = 1 << 20;
+/// How long one attempt waits for a writer of the destination. The client tries again until its own timeout.
+const WRITER_TIMEOUT: Duration = Duration::from_secs(1);
 
 impl From<boundlib::Error> for Error {
     fn from(error: boundlib::Error) -> Error {
@@ -51,13 +54,19 @@ impl From<Refusal> for Error {
             Refusal::Exists(_) => ErrorKind::Exists,
             Refusal::Diverged(_) => ErrorKind::Diverged,
             Refusal::Changed => ErrorKind::Changed,
+            Refusal::Lacking => ErrorKind::Lacking,
         };
         Error::new(kind, refusal)
     }
 }
 
 fn request<'a>(job: &Job<'a>) -> Request<'a> {
-    Request { members: &job.settings.members, replace: job.settings.replace, resend: job.settings.resend }
+    Request {
+        members: &job.settings.members,
+        replace: job.settings.replace,
+        resend: job.settings.resend,
+        sends_whole: job.settings.whole_libraries,
+    }
 }
 
 pub(super) fn is_library(file: &File) -> bool {
@@ -71,15 +80,17 @@ pub(super) fn is_library(file: &File) -> bool {
 fn device(file: &File, writable: bool) -> Result<std::sync::Arc<dyn Device>> {
     let path = path_of(file);
     File::options().read(true).write(writable).open(&path).context("can't open it")?;
-    // A peer may have written the volume label, and must not learn what lies at the paths in it.
-    boundlib_io::open(&path, writable, &IoOptions::default()).map_err(|cause| {
-        Error::invalid(cause).concealed("its volumes can't be opened; `boundlib info` on it says why")
+    let io = IoOptions { single_host: options().io_options()?.single_host, ..IoOptions::default() };
+    boundlib_io::open(&path, writable, &io).map_err(|cause| match cause.kind() {
+        io::ErrorKind::Unsupported => Error::invalid(cause),
+        // A peer may have written the volume label, and must not learn what lies at the paths in it.
+        _ => Error::invalid(cause).concealed("its volumes can't be opened; `boundlib info` on it says why"),
     })
 }
 
 fn options() -> OpenOptions {
     let mut options = OpenOptions::default();
-    options.cache_bytes = Some(CACHE_BYTES);
+    (options.cache_bytes, options.timeout) = (Some(CACHE_BYTES), Some(WRITER_TIMEOUT));
     options
 }
 

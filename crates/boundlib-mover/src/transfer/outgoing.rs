@@ -10,7 +10,7 @@ use rustix::fs::OFlags;
 
 use super::Job;
 use super::workers::lock;
-use crate::files::{Disk, Found, Stamp, is_part_name};
+use crate::files::{Disk, Found, Stamp, has_hole, is_part_name};
 use crate::net::Link;
 use crate::protocol::{
     Carrier, Chunk, Compressor, EntryKind, FILE_BYTES_MAX, FileEntry, Frame, Step, checksum, chunk_count,
@@ -43,6 +43,8 @@ enum Way {
 
 pub(super) struct Outgoing {
     pub size_bytes: u64,
+    /// Whether a chunk that is all hole is only announced.
+    pub skips_holes: bool,
     content: Content,
     way: Way,
     held: HashMap<u32, u128>,
@@ -65,7 +67,14 @@ impl<'a> Tools<'a> {
 
 impl Outgoing {
     fn new(size_bytes: u64, content: Content) -> Outgoing {
-        Outgoing { size_bytes, content, way: Way::Network, held: HashMap::new(), failure: OnceLock::new() }
+        Outgoing {
+            size_bytes,
+            skips_holes: false,
+            content,
+            way: Way::Network,
+            held: HashMap::new(),
+            failure: OnceLock::new(),
+        }
     }
 
     pub fn of_delta(delta: Delta) -> Outgoing {
@@ -89,11 +98,12 @@ impl Outgoing {
                     mode: stamp.mode,
                     modified: Some(stamp.modified),
                     shared: job.shared.as_ref().and_then(|shared| shared.locate(&file)),
+                    sparse: has_hole(&file, stamp.size_bytes),
                 };
                 (entry, Content::Offered(file, stamp))
             }
         };
-        let outgoing = Outgoing::new(entry.size, content);
+        let outgoing = Outgoing { skips_holes: entry.sparse, ..Outgoing::new(entry.size, content) };
         Ok((EntryKind::File(entry), Some(outgoing)))
     }
 
@@ -128,7 +138,8 @@ impl Outgoing {
                 match shared.open_file(&path, OFlags::WRONLY, self.size_bytes) {
                     Ok(file) => {
                         // Another host's cache would hide the chunks from the receiver.
-                        let part = Disk::for_writing(file, self.size_bytes, Access::Direct);
+                        let mut part = Disk::for_writing(file, self.size_bytes, Access::Direct);
+                        part.is_sparse = self.skips_holes;
                         let is_clone =
                             matches!(&self.content, Content::File(disk, _) if part.clone_from(disk));
                         self.way = Way::Placed { part, is_clone };
@@ -181,6 +192,10 @@ impl Outgoing {
         offset: u64,
         length: usize,
     ) -> Result<(Carrier, u128)> {
+        if self.skips_holes && matches!(&self.content, Content::File(disk, _) if disk.is_hole(offset, length))
+        {
+            return Ok((Carrier::Hole, 0));
+        }
         self.read(job, tools, offset, length)?;
         let checksum = checksum(index, &tools.buffer[..length]);
         let carrier = match &self.way {

@@ -96,7 +96,7 @@ impl Receiver<'_> {
             Slot::Awaited(file) => file.step.clone(),
             Slot::Settled(_) => Step::Nothing,
         };
-        links[0].send(&Message::Plan { steps: slots.iter().map(step).collect() })?;
+        links[0].send(&Message::Plan { steps: slots.iter().map(step).collect(), takes_holes: true })?;
 
         if files(&slots).next().is_some() {
             pump(links, &self.job, &slots)?;

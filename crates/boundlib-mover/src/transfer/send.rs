@@ -101,7 +101,7 @@ impl Batch {
 
     /// Takes in the receiver's plan, and before it the checksums of what it holds.
     fn read_plan(&mut self, link: &mut Link, job: &Job<'_>) -> Result<()> {
-        let steps = loop {
+        let (steps, takes_holes) = loop {
             match link.read_frame()? {
                 frame @ Frame::Held { entry, first, .. } => {
                     let content = self.contents.get_mut(entry as usize).and_then(Option::as_mut);
@@ -109,7 +109,9 @@ impl Batch {
                     content.note_held(decode_held(first, &link.read_payload(frame)?))?;
                 }
                 frame => match link.read_message(frame)? {
-                    Message::Plan { steps } if steps.len() == self.entries.len() => break steps,
+                    Message::Plan { steps, takes_holes } if steps.len() == self.entries.len() => {
+                        break (steps, takes_holes);
+                    }
                     other => return Err(other.unexpected()),
                 },
             }
@@ -117,7 +119,10 @@ impl Batch {
         for (content, step) in self.contents.iter_mut().zip(steps) {
             match (content.as_mut(), step) {
                 (_, Step::Nothing) => *content = None,
-                (Some(content), step) => content.prepare(job, step)?,
+                (Some(content), step) => {
+                    content.skips_holes &= takes_holes;
+                    content.prepare(job, step)?
+                }
                 (None, _) => return Err(Error::protocol("it asked for the data of something that has none")),
             }
         }

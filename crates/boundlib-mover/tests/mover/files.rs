@@ -240,3 +240,25 @@ fn many_clients_at_once_all_finish_and_are_counted() {
         text.lines().any(|line| line.contains("peer=\"client\"") && line.ends_with(&total))
     });
 }
+
+#[test]
+fn holes_stay_holes_by_every_route() {
+    use std::os::unix::fs::{FileExt, MetadataExt};
+    let hosts = Hosts::new();
+    hosts.write("here/disk.img", "x");
+    let file = std::fs::File::options().write(true).open(hosts.path("here/disk.img")).unwrap();
+    file.write_all_at(&noise(5000), 9 * MIB as u64 - 100).unwrap();
+    file.set_len(24 * MIB as u64 + 7).unwrap();
+    let bytes = std::fs::read(hosts.path("here/disk.img")).unwrap();
+
+    assert!(hosts.copy("here/disk.img", "@box/tls").unwrap().network_bytes < 4 * MIB as u64);
+    hosts.copy("here/disk.img", "box/local").unwrap();
+    hosts.copy_with("here/disk.img", "@box/plain", |options| options.unencrypted = true).unwrap();
+    hosts
+        .copy_with("here/disk.img", "@box/shared", |options| options.shared = Some(hosts.path("san")))
+        .unwrap();
+    for name in ["box/tls", "box/local", "box/plain", "box/shared"] {
+        hosts.assert_holds(name, &bytes);
+        assert!(hosts.path(name).metadata().unwrap().blocks() * 512 < 100_000, "{name}");
+    }
+}

@@ -341,3 +341,86 @@ fn damage_in_the_source_is_not_passed_on() {
     assert_eq!(hosts.names("box"), ["a.blib"]);
     assert!(!hosts.open("box/a.blib", Mode::Read).contains("rotten").unwrap());
 }
+
+#[test]
+fn a_copy_follows_deletes_of_whole_pages_without_a_second_attempt() {
+    let hosts = Hosts::new();
+    let source = hosts.open("here/a.blib", Mode::Create);
+    let mut options = WriteOptions::default();
+    options.compression = boundlib::Compression::None;
+    // 511 of these fill a page, and 224 pages a node.
+    let ids =
+        RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from_iter_values(0..400_000)) as ArrayRef)])
+            .unwrap();
+    let table =
+        source.write("t", RecordBatchIterator::new([Ok(ids.clone())], ids.schema()), &options).unwrap();
+    hosts.sync(&source);
+    for pages in [224..448, 1..2, 5..9] {
+        table.delete_range(pages.start * 511..pages.end * 511).unwrap();
+        assert!(hosts.sync(&source) < 20_000);
+    }
+}
+
+#[test]
+fn a_copy_whose_pages_compaction_rewrote_still_follows_and_still_notices_writes() {
+    let hosts = Hosts::new();
+    let source = hosts.library();
+    source.table("rows").unwrap().delete(&Vec::from_iter((0..ROWS as u64).step_by(2))).unwrap();
+    hosts.sync(&source);
+    let mut options = boundlib::CompactOptions::default();
+    (options.erase, options.compression) = (true, Some(boundlib::Compression::Lz4));
+    let compact = || hosts.open("box/a.blib", Mode::Append).compact_with(&options).unwrap();
+    compact();
+    compact();
+    assert_eq!(hosts.copy("here/a.blib", "@box/").unwrap().unchanged, 1);
+    source.table("rows").unwrap().append_batch(&rows(0..1)).unwrap();
+    hosts.sync(&source);
+
+    compact();
+    hosts.open("box/a.blib", Mode::Append).table("rows").unwrap().update(&[9], &value("zero", 9)).unwrap();
+    compact();
+    assert_fails(hosts.copy("here/a.blib", "@box/"), ErrorKind::Diverged, "written to since");
+}
+
+#[test]
+fn a_restored_source_is_noticed_though_it_has_replaced_every_page_since() {
+    let hosts = Hosts::new();
+    let write = |byte| _ = hosts.open("here/a.blib", Mode::Append).write_blob("b", &[byte][..]).unwrap();
+    write(0);
+    std::fs::copy(hosts.path("here/a.blib"), hosts.path("here/backup")).unwrap();
+    write(1);
+    hosts.copy("here/a.blib", "@box/").unwrap();
+    std::fs::copy(hosts.path("here/backup"), hosts.path("here/a.blib")).unwrap();
+    (7..10).for_each(write);
+    assert_fails(hosts.copy("here/a.blib", "@box/"), ErrorKind::Diverged, "no longer has the history");
+    assert_eq!(hosts.open("box/a.blib", Mode::Read).read_blob("b").unwrap(), [1]);
+}
+
+#[test]
+fn rows_that_are_only_in_the_log_take_no_block_each() {
+    let hosts = Hosts::new();
+    let source = hosts.open("here/a.blib", Mode::Create);
+    let table = source.write_batch("t", &value("n", 0)).unwrap();
+    source.transaction(|| (1..10).try_for_each(|n| table.append_batch(&value("n", n)).map(drop))).unwrap();
+    (10..24).for_each(|n| _ = table.append_batch(&value("n", n)).unwrap());
+    hosts.copy("here/a.blib", "@box/").unwrap();
+    source.copy_to(hosts.path("box/b.blib"), &OpenOptions::default()).unwrap();
+    for name in ["box/a.blib", "box/b.blib"] {
+        let copy = hosts.open(name, Mode::Read);
+        assert_same(&source, &copy);
+        assert_eq!(copy.member_info("t").unwrap().blocks, 1);
+    }
+}
+
+#[test]
+fn a_busy_destination_is_given_up_on_after_the_timeout() {
+    let hosts = Hosts::new();
+    let source = hosts.library();
+    hosts.sync(&source);
+    source.write_blob("new", &b"x"[..]).unwrap();
+    let writer = hosts.open("box/a.blib", Mode::Append);
+    let hurry = |options: &mut CopyOptions| options.timeout = std::time::Duration::from_secs(1);
+    let copied =
+        writer.transaction(|| writer.remove("blob").map(|()| hosts.copy_with("here/a.blib", "@box/", hurry)));
+    assert_eq!(copied.unwrap().unwrap_err().kind(), ErrorKind::Busy);
+}

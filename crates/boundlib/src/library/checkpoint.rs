@@ -15,7 +15,7 @@ use crate::state::{Effects, RECORD_BYTES_MAX};
 use crate::state::{POSITION_UNKNOWN, Snapshot, State};
 use crate::store::locks::{self, Pin, PinWatch};
 use crate::store::root::{ROOT_A, ROOT_B, Root};
-use crate::store::{Batch, Pager, Space, blocks_for, random};
+use crate::store::{Batch, History, Pager, Space, blocks_for, now_micros, random};
 use crate::sync::lock;
 
 const LOG_BLOCKS_MIN: u64 = 16;
@@ -106,6 +106,9 @@ impl Store {
     pub fn checkpoint(&mut self, mut state: State, effects: Effects, log_blocks: u64) -> Result<()> {
         self.committer.wait(self.head.commit_number())?;
         let (commit, is_durable) = (self.head.commit_number() + 1, !self.is_temporary());
+        if is_durable && self.root.writer_id != self.writer_id {
+            History::begin_session(&mut state.extensions, commit, now_micros())?;
+        }
         let mut freed = effects.freed;
         freed.extend(self.freed.iter().chain(&self.root.log));
         let mut batch = self.batch();

@@ -4,6 +4,8 @@
 //! where the library will end, and then back in order. Without room for that, or while readers hold the
 //! old pages, those above only move down into holes.
 
+use std::sync::Arc;
+
 use boundlib_io::{Extent, RESERVED_BLOCKS};
 
 use super::Library;
@@ -11,14 +13,14 @@ use super::checkpoint::Store;
 use super::writer::Writer;
 use crate::error::{Error, Result};
 use crate::interrupt;
-
+use crate::member::listing::ORIGIN;
 use crate::options::Compression;
 use crate::state::Edit;
 use crate::state::Effects;
 use crate::store::{Placement, locks};
 use crate::sync::lock;
 use crate::table::adopt::copy_pages;
-use crate::table::{categories, index, repack};
+use crate::table::{categories, index, repack, under_nulls};
 use crate::tree::{Cursor, Located, Replacement, Tree};
 
 const STEP_BYTES: usize = 16 << 20;
@@ -69,6 +71,29 @@ fn move_pages(edit: &mut Edit, tree: &Tree, should_move: &dyn Fn(Extent) -> bool
         edit.splice(&mut moved, replacements.collect())?;
         interrupt::check()?;
     }
+}
+
+/// Lets `change` put a member's rows in other pages, which doesn't make the mover's copy differ from its source.
+pub(super) fn rewriting(
+    edit: &mut Edit,
+    name: &str,
+    change: impl FnOnce(&mut Edit) -> Result<()>,
+) -> Result<()> {
+    let rewrite = |edit: &mut Edit| {
+        let before = edit.member(name)?;
+        change(edit)?;
+        let after = edit.member(name)?;
+        if Arc::ptr_eq(&before, &after) || !before.extensions.contains_key(&ORIGIN) {
+            return Ok(());
+        }
+        // Its pages are final only once they are stored.
+        let (pager, mut batch) = (edit.pager().clone(), edit.batch(0)?);
+        let mut stored = after.persist(&pager, &mut batch, &mut edit.effects.freed)?;
+        batch.finish()?;
+        stored.note_rewritten(&pager, before)?;
+        edit.set(name, Some(stored))
+    };
+    rewrite(edit).map_err(|error| error.in_member(name))
 }
 
 /// Makes one change with its blocks placed from `from` upwards, and frees what it leaves.
@@ -148,30 +173,28 @@ impl Library {
         };
         if let Some(compression) = options.compression {
             for name in self.names()? {
-                writer.edit(|edit| {
-                    repack::convert(edit, &name, compression).map_err(|error| error.in_member(&name))
-                })?;
+                writer
+                    .edit(|edit| rewriting(edit, &name, |edit| repack::convert(edit, &name, compression)))?;
             }
         }
         for name in if is_held { Vec::new() } else { self.names()? } {
             if erase && self.kind(&name)? == Some(crate::member::MemberKind::Table) {
                 writer.edit(|edit| {
-                    categories::drop_unused_categories(edit, &name)
-                        .and_then(|()| repack::erase(edit, &name))
-                        .map_err(|error| error.in_member(&name))
+                    rewriting(edit, &name, |edit| {
+                        under_nulls::erase(edit, &name)?;
+                        categories::drop_unused_categories(edit, &name)?;
+                        repack::erase(edit, &name)
+                    })
                 })?;
             }
             // Fences may be all that is left of deleted keys, so erasing can't do without this.
-            let rebuilt =
-                writer.edit(|edit| index::rebuild(edit, &name).map_err(|error| error.in_member(&name)));
+            let rebuilt = writer.edit(|edit| rewriting(edit, &name, |edit| index::rebuild(edit, &name)));
             if erase {
                 rebuilt?
             } else {
                 _ = unless_full(rebuilt)?
             }
-            unless_full(
-                writer.edit(|edit| repack::refill(edit, &name).map_err(|error| error.in_member(&name))),
-            )?;
+            unless_full(writer.edit(|edit| rewriting(edit, &name, |edit| repack::refill(edit, &name))))?;
         }
 
         let info = self.info()?;

@@ -8,17 +8,14 @@ use std::sync::Arc;
 use boundlib_io::Extent;
 use serde::Serialize;
 
+use super::checker::Checker;
 use crate::error::{Damage, Error, Result};
 use crate::member::{Body, Member, TreeRole};
 use crate::state::Edit;
-use crate::state::State;
+use crate::state::{Snapshot, State};
+use crate::store::Mirrored;
 use crate::store::log::LogReader;
-use crate::store::{Mirrored, Pager, Pointer, push_extent};
 use crate::table::record;
-use crate::tree::{Located, Tree};
-use crate::workers::Pipeline;
-
-const JOB_BYTES: usize = 8 << 20;
 
 /// One stretch of damage.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -149,11 +146,10 @@ impl DamageScan {
         };
         scan.replay(last)?;
         scan.list_members()?;
-        let mut checker = Checker::new(scan.state.pager.clone());
+        let (mut checker, snapshot) =
+            (Checker::new(scan.state.pager.clone()), Snapshot::new(scan.state.clone()));
         for (index, checked) in scan.members.iter().enumerate() {
-            for (position, (tree, _)) in checked.member.trees().into_iter().enumerate() {
-                checker.add_tree((index, position), tree, &mut scan.extents)?;
-            }
+            checker.add_member(index, &snapshot, checked, &mut scan.extents)?;
         }
         let mut found;
         (found, scan.checked_bytes) = checker.finish()?;
@@ -245,79 +241,5 @@ impl DamageScan {
             }
         }
         Ok(())
-    }
-}
-
-/// A member's position in the damage scan, and a tree's in the member.
-type Place = (usize, usize);
-
-/// Checks pages and nodes in long request lists, on the worker threads.
-struct Checker {
-    pager: Arc<Pager>,
-    pending: Vec<(Place, Range<u64>, Pointer)>,
-    pending_bytes: usize,
-    pipeline: Pipeline<Vec<(Place, Hole)>>,
-    found: Vec<(Place, Hole)>,
-    checked_bytes: u64,
-}
-
-impl Checker {
-    fn new(pager: Arc<Pager>) -> Checker {
-        let (pending, found) = Default::default();
-        Checker { pager, pending, pending_bytes: 0, pipeline: Pipeline::new(), found, checked_bytes: 0 }
-    }
-
-    fn add_tree(&mut self, place: Place, tree: &Tree, extents: &mut Vec<Extent>) -> Result<()> {
-        let (pager, mut outcome, mut unreadable) = (self.pager.clone(), Ok(()), Vec::new());
-        let mut visit = |located: &Located, _| {
-            if let Some(pointer) = located.child.pointer().filter(|_| outcome.is_ok()) {
-                push_extent(extents, pointer.extent());
-                self.pending.push((place, located.rows.clone(), *pointer));
-                self.pending_bytes += pointer.extent().size_bytes();
-                if self.pending_bytes >= JOB_BYTES {
-                    outcome = self.submit();
-                }
-            }
-        };
-        tree.walk(&pager, &mut visit, &mut |located, error| {
-            cause_of(error).map(|cause| unreadable.push((place, (located.rows.clone(), cause))))
-        })?;
-        self.found.extend(unreadable);
-        outcome
-    }
-
-    fn submit(&mut self) -> Result<()> {
-        while self.pipeline.is_full() {
-            self.found.extend(self.pipeline.next()?.unwrap_or_default());
-        }
-        let (pager, list) = (self.pager.clone(), std::mem::take(&mut self.pending));
-        self.checked_bytes += self.pending_bytes as u64;
-        self.pipeline.submit(std::mem::take(&mut self.pending_bytes), move || check(&pager, &list));
-        Ok(())
-    }
-
-    fn finish(mut self) -> Result<(Vec<(Place, Hole)>, u64)> {
-        self.found.extend(check(&self.pager, &self.pending)?);
-        while let Some(holes) = self.pipeline.next()? {
-            self.found.extend(holes);
-        }
-        Ok((self.found, self.checked_bytes + self.pending_bytes as u64))
-    }
-}
-
-fn check(pager: &Pager, list: &[(Place, Range<u64>, Pointer)]) -> Result<Vec<(Place, Hole)>> {
-    let pointers: Vec<Pointer> = list.iter().map(|item| item.2).collect();
-    let hole =
-        |index: usize, error| cause_of(error).map(|cause| (list[index].0, (list[index].1.clone(), cause)));
-    match pager.fetch_from_device(&pointers) {
-        Ok(fetched) => {
-            (0..list.len()).filter_map(|index| Some(hole(index, fetched.stored(index).err()?))).collect()
-        }
-        Err(error) if list.len() == 1 => Ok(vec![hole(0, error)?]),
-        Err(error) => {
-            cause_of(error)?;
-            let halves = list.chunks(list.len().div_ceil(2).max(1)).map(|half| check(pager, half));
-            Ok(halves.collect::<Result<Vec<_>>>()?.concat())
-        }
     }
 }

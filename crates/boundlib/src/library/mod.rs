@@ -1,6 +1,7 @@
 //! An open library: its members, transactions and snapshots.
 
 mod blob;
+mod checker;
 mod checkpoint;
 mod committer;
 mod compact;

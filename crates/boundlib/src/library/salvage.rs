@@ -47,7 +47,7 @@ pub struct Remnant {
 
 impl Library {
     /// Copies all that is intact in the library at `from`, which need not open, to a new one at `to`, and lists
-    /// what was lost. `from` is only read.
+    /// what was lost. `from` is only read, and `to` appears whole or not at all.
     pub fn salvage(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<Salvage> {
         Library::salvage_with(from, to, &OpenOptions::default())
     }
@@ -61,13 +61,12 @@ impl Library {
         let (from, to, settings) = (from.as_ref(), to.as_ref(), options.resolve()?);
         let device = open::open_device(from, Mode::Read, &settings)?;
         let pager = Pager::new(device, &from.display().to_string(), settings.cache_bytes);
-        let target = Library::open(to, Mode::Create)?;
-        let result = target.salvage_from(&pager).and_then(|salvage| target.close().map(|()| salvage));
-        if result.is_err() {
-            // An empty library must not pass for a rescued one.
-            let _ = std::fs::remove_file(to);
-        }
-        result
+        Library::create_from(
+            &pager,
+            to,
+            &OpenOptions { volumes: Default::default(), ..options.clone() },
+            |target| target.salvage_from(&pager),
+        )
     }
 
     pub(crate) fn salvage_from(&self, pager: &Arc<Pager>) -> Result<Salvage> {

@@ -9,6 +9,7 @@ use super::Library;
 use crate::error::{Error, Result};
 use crate::options::{IfExists, Mode, OpenOptions};
 use crate::state::Snapshot;
+use crate::store::Pager;
 
 impl Library {
     /// The files that hold the library, its own first.
@@ -30,14 +31,29 @@ impl Library {
     /// Copies one snapshot to a new library with the volumes that `options` names, verifying pages but
     /// not decoding them. The copy appears whole or not at all.
     pub fn copy_to(&self, path: impl AsRef<Path>, options: &OpenOptions) -> Result<()> {
-        let (path, snapshot) = (path.as_ref(), self.snapshot()?);
-        let name = path.display().to_string();
-        let made = boundlib_io::create_set(path, &options.resolve()?.io, &options.volumes, |device| {
-            super::open::format(&*device)?;
-            let copy = Library::on_device(device, &name, Mode::Append, options)?;
-            Ok(copy.copy_all(&snapshot).and_then(|()| copy.close())?)
-        });
-        made.map_err(|error: io::Error| {
+        let snapshot = self.snapshot()?;
+        Library::create_from(snapshot.pager(), path.as_ref(), options, |copy| copy.copy_all(&snapshot))
+    }
+
+    /// Makes a library for data from `source`. No more users can read it than can read that, and it gets its name
+    /// only once `fill` has succeeded.
+    pub(super) fn create_from<T>(
+        source: &Pager,
+        path: &Path,
+        options: &OpenOptions,
+        fill: impl FnOnce(&Library) -> Result<T>,
+    ) -> Result<T> {
+        let (name, mut volumes, io) =
+            (path.display().to_string(), options.volumes.clone(), options.resolve()?.io);
+        let create = || {
+            volumes.permissions = source.device().permissions()?;
+            boundlib_io::create_set(path, &io, &volumes, |device| {
+                super::open::format(&*device)?;
+                let library = Library::on_device(device, &name, Mode::Append, options)?;
+                Ok(fill(&library).and_then(|value| library.close().map(|()| value))?)
+            })
+        };
+        create().map_err(|error: io::Error| {
             error.downcast().unwrap_or_else(|source| Error::io(format!("can't create {name}"), source))
         })
     }

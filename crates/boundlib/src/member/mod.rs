@@ -5,6 +5,7 @@ mod cutter;
 pub(crate) mod definition;
 pub(crate) mod dictionary;
 mod hidden;
+pub(crate) mod listing;
 pub(crate) mod pages;
 mod paging;
 mod refill;
@@ -108,6 +109,16 @@ impl Member {
         self.trees().iter().map(|(tree, _)| tree.blocks).fold(0, u64::saturating_add)
     }
 
+    /// About the memory that it takes, without its dictionaries' values.
+    pub fn memory_bytes(&self) -> usize {
+        /// A field, its place in a page, and its name in a map.
+        const COLUMN_BYTES: usize = 600;
+        let columns: usize =
+            self.trees().iter().filter_map(|(_, group)| *group).map(|group| group.columns.len()).sum();
+        // Its schema is there both encoded and parsed.
+        2 * self.entry_bytes() + COLUMN_BYTES * (1 + columns)
+    }
+
     /// About the size of its catalog entry.
     pub fn entry_bytes(&self) -> usize {
         match &self.body {
@@ -116,13 +127,17 @@ impl Member {
         }
     }
 
-    /// The same member with nothing fresh.
-    pub fn persist(&self, pager: &Pager, batch: &mut Batch, freed: &mut Vec<Extent>) -> Result<Member> {
-        let refilled = self.with_body(match &self.body {
+    /// The same member with the small pages that small commits left joined, as a checkpoint would store them.
+    pub fn refilled(&self, pager: &Pager, freed: &mut Vec<Extent>) -> Result<Member> {
+        Ok(self.with_body(match &self.body {
             Body::Table(table) => Body::Table(Arc::new(refill::fresh_pages(pager, table, freed)?)),
             blob => blob.clone(),
-        });
-        refilled.map_trees(|tree, group| {
+        }))
+    }
+
+    /// The same member with nothing fresh.
+    pub fn persist(&self, pager: &Pager, batch: &mut Batch, freed: &mut Vec<Extent>) -> Result<Member> {
+        self.refilled(pager, freed)?.map_trees(|tree, group| {
             let mut tree = tree.clone();
             tree.persist(pager, batch, &mut |batch, page, rows| match group {
                 Some(group) => group.paging.push(&group.page_schema, page, rows, batch),

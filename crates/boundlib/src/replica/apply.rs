@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use boundlib_io::{BLOCK_BYTES, Device, IoBuffer, RESERVED_BLOCKS};
 
+use super::existing::ExistingPages;
 use super::manifest::{self, MemberDelta, TRAILER_BYTES, UnitDelta, WHAT};
-use super::stock::Stock;
-use super::unit::{self, ORIGIN, OTHER_HISTORY, Page, State, Unit, diverged};
+use super::unit::{self, OTHER_HISTORY, Origin, State, Unit, diverged};
 use super::{Refusal, Request};
 use crate::error::{Error, Result};
 use crate::library::Library;
 use crate::library::format_around;
 use crate::member::Member;
+use crate::member::listing::{ORIGIN, Page, fingerprint};
 use crate::options::{Mode, OpenOptions};
 use crate::state::{Edit, check_name};
 use crate::store::{Pointer, checksum};
@@ -55,8 +56,8 @@ impl<'a> Received<'a> {
             ));
         }
         let manifest = tail(length + TRAILER_BYTES as u64)?;
-        let units =
-            manifest::decode(&manifest[..length as usize], request.units().len()).map_err(|_| malformed())?;
+        let units = manifest::decode(&manifest[..length as usize], request.units().len())
+            .map_err(|error| if let Error::Format(_) = error { error } else { malformed() })?;
         let pages = manifest::header_bytes(&units)..size_bytes - manifest.len() as u64;
         let page_bytes: u64 =
             manifest::new_pages(&units).map(|(_, page)| page.pointer.extent().size_bytes() as u64).sum();
@@ -107,12 +108,18 @@ impl<'a> Received<'a> {
             for (only, delta) in
                 request.units().into_iter().zip(&self.units).filter(|(_, delta)| delta.members.is_some())
             {
-                let old = Unit::read(edit.pager(), &edit.state.catalog, only)?;
-                admit(old.state(), only, delta, request).map_err(refuse)?;
-                olds.push((only, delta, old));
+                let old = Unit::read(edit.pager(), &edit.state.catalog, only, Ok)?;
+                // Without a history, pages that the copy lacks are the only sign of a source that was restored.
+                let if_lacking = match admit(old.state(), only, delta, request).map_err(refuse)? {
+                    Some(origin) if origin.session == 0 && !request.replace => diverged(only, OTHER_HISTORY),
+                    _ => Refusal::Lacking,
+                };
+                olds.push((only, delta, old, if_lacking));
             }
             let mut placed = store(edit)?.into_iter();
-            olds.into_iter().try_for_each(|(only, delta, old)| rebuild(edit, only, delta, &old, &mut placed))
+            olds.into_iter().try_for_each(|(only, delta, old, if_lacking)| {
+                rebuild(edit, only, delta, &old, &mut placed, if_lacking)
+            })
         });
         match committed {
             Err(Error::Source(source)) => {
@@ -129,11 +136,16 @@ fn refuse(refusal: Refusal) -> Error {
 }
 
 /// The sender has judged the same, but the copy may have changed since, and the sender may lie.
-fn admit(state: State, only: Option<&str>, delta: &UnitDelta, request: &Request) -> Result<(), Refusal> {
+fn admit(
+    state: State,
+    only: Option<&str>,
+    delta: &UnitDelta,
+    request: &Request,
+) -> Result<Option<Origin>, Refusal> {
     if state != delta.base && (state, delta.base) != (State::Empty, State::Absent) {
         return Err(Refusal::Changed);
     }
-    state.admit(&delta.origin, only, request).map(drop)
+    state.admit(&delta.origin, |_| true, only, request)
 }
 
 /// Applies a delta of `size_bytes` to `copy` as one transaction.
@@ -191,34 +203,32 @@ fn rebuild(
     delta: &UnitDelta,
     old: &Unit,
     placed: &mut impl Iterator<Item = Pointer>,
+    if_lacking: Refusal,
 ) -> Result<()> {
     let members = delta.members.as_deref().unwrap_or_default();
     let is_asked_for = only.is_none_or(|name| matches!(members, [member] if member.name == name));
     if !is_asked_for || delta.origin.is_whole != only.is_none() {
         return Err(malformed());
     }
-    let mut stock = Stock::new(old, members);
-    let lists = stock.resolve(members, placed).ok_or_else(|| refuse(diverged(only, OTHER_HISTORY)))?;
+    let mut existing = ExistingPages::new(old, members);
+    let lists = existing.resolve(members, placed).ok_or_else(|| refuse(if_lacking))?;
     let listed =
-        members.iter().zip(&lists).map(|(member, trees)| (&*member.name, &*member.outline, &**trees));
+        members.iter().zip(&lists).map(|(member, trees)| (&member.name, fingerprint(&member.outline, trees)));
     if unit::digest(listed) != delta.origin.digest {
         return Err(malformed());
     }
 
     edit.require_checkpoint();
-    let mut origin = Vec::new();
-    delta.origin.encode(&mut origin);
-    for gone in
-        old.members.iter().filter(|old| members.binary_search_by(|new| new.name.cmp(&old.name)).is_err())
-    {
-        edit.set(&gone.name, None)?;
+    let origin = delta.origin.encode();
+    for gone in old.members.keys().filter(|old| members.binary_search_by(|new| new.name.cmp(old)).is_err()) {
+        edit.set(gone, None)?;
     }
     for (incoming, trees) in members.iter().zip(lists) {
-        let mut member = build(edit, incoming, trees, &mut stock)?;
+        let mut member = build(edit, incoming, trees, &mut existing)?;
         member.extensions.insert(ORIGIN, origin.clone());
         edit.set(&incoming.name, Some(member))?;
     }
-    edit.effects.freed.extend(stock.into_unused());
+    edit.effects.freed.extend(existing.into_unused());
     Ok(())
 }
 
@@ -226,13 +236,13 @@ fn build(
     edit: &mut Edit,
     incoming: &MemberDelta,
     trees: Vec<Vec<Page>>,
-    stock: &mut Stock,
+    existing: &mut ExistingPages,
 ) -> Result<Member> {
     check_name(&incoming.name)?;
     let outline = Member::decode(&incoming.outline, &incoming.name)?;
     if outline.write_features != 0
         || outline.trees().len() != trees.len()
-        || unit::outline(&outline)? != incoming.outline
+        || outline.outline()? != incoming.outline
     {
         return Err(malformed());
     }
@@ -242,7 +252,7 @@ fn build(
         if pages.iter().try_fold(0u64, |rows, page| rows.checked_add(page.rows)) != Some(outline.rows) {
             return Err(malformed());
         }
-        if let Some(tree) = stock.reuse(&incoming.name, index, &pages) {
+        if let Some(tree) = existing.reuse(&incoming.name, index, &pages) {
             return Ok(tree);
         }
         let mut tree = Tree::default();

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use boundlib_io::{BLOCK_BYTES, Extent, Purpose};
 
 use super::manifest::{self, MemberDelta, Piece, Run, UnitDelta};
-use super::unit::{Listed, Origin, Page, State, Unit};
+use super::unit::{self, Holding, Origin, State, Unit};
 use super::{Refusal, Request};
 use crate::error::{Error, Result};
 use crate::library::Library;
+use crate::member::Member;
+use crate::member::listing::{Listing, Page, fingerprint};
 use crate::state::Snapshot;
-use crate::wire::Reader;
+use crate::store::History;
 
 /// A shorter run is not worth reading past the kernel's cache.
 const STREAM_BLOCKS_MIN: u64 = 64;
@@ -41,29 +43,49 @@ pub struct Delta {
 /// Compares the source as it is now with what [`holding`](super::holding) said of the copy.
 pub fn plan(source: &Library, holding: &[u8], request: &Request) -> Result<Plan> {
     let snapshot = source.snapshot()?;
-    let mut holding = Reader::new(holding, "what the other end said of its copy");
+    let (pager, root, only) = (snapshot.pager(), &snapshot.state().root, request.units());
+    let history = History::of(&root.extensions)?;
     let mut units = Vec::new();
-    for only in request.units() {
-        let base = State::decode(&mut holding)?;
-        let unit = Unit::read(snapshot.pager(), &snapshot.state().catalog, only)?;
-        if let (Some(name), []) = (only, &unit.members[..]) {
+    for (&only, Holding { state: base, rewritten }) in
+        only.iter().zip(Holding::decode_all(holding, only.len())?)
+    {
+        // Each of the small pages that small commits leave would take a block.
+        let refilled = |member: Arc<Member>| member.refilled(pager, &mut Vec::new()).map(Arc::new);
+        let unit = Unit::read(pager, &snapshot.state().catalog, only, refilled)?;
+        if let Some(name) = only.filter(|_| unit.members.is_empty()) {
             return Err(Error::NoMember(format!("it has no member {name:?}; `boundlib ls` lists them")));
         }
+        let fingerprints = unit.members.iter().map(|(name, it)| (name, fingerprint(&it.outline, &it.trees)));
         let origin = Origin {
-            library_id: snapshot.state().root.library_id,
+            library_id: root.library_id,
             commit: snapshot.commit_number(),
-            checkpoint: snapshot.state().root.commit,
+            checkpoint: root.commit,
             is_whole: only.is_none(),
-            digest: unit.digest(),
+            digest: unit::digest(fingerprints),
+            session: history.mark(),
         };
         let is_current = match base {
             State::Absent => false,
             State::Empty => unit.members.is_empty(),
             State::Holds { digest, .. } => digest == origin.digest && !request.resend,
         };
-        let members = match base.admit(&origin, only, request) {
+        // A writer of the first release records no sessions, but one checkpoint can't have two contents.
+        let descends_from = |old: &Origin| {
+            let is_same_checkpoint = old.checkpoint == origin.commit && old.checkpoint == origin.checkpoint;
+            history.may_include(old.commit, old.session)
+                && !(is_same_checkpoint && old.digest != origin.digest)
+        };
+        let members = match base.admit(&origin, descends_from, only, request) {
             _ if is_current => None,
-            Ok(since) => Some(unit.members.into_iter().map(|listed| changes(listed, since)).collect()),
+            Ok(old) => {
+                let since = old.filter(|_| !request.resend && !request.sends_whole).map(|old| old.checkpoint);
+                let changes = |(name, listing): (String, Listing)| {
+                    let since = since.filter(|_| !rewritten.contains(&name));
+                    let trees = listing.trees.iter().map(|pages| pieces(pages, since)).collect();
+                    MemberDelta { name, outline: listing.outline, trees }
+                };
+                Some(unit.members.into_iter().map(changes).collect())
+            }
             Err(refusal) => return Ok(Plan::Refused(refusal)),
         };
         units.push(UnitDelta { base, origin, members });
@@ -72,18 +94,14 @@ pub fn plan(source: &Library, holding: &[u8], request: &Request) -> Result<Plan>
     Ok(if is_current { Plan::Current } else { Plan::Send(Delta::new(snapshot, &units)) })
 }
 
-fn changes(listed: Listed, since: Option<u64>) -> MemberDelta {
-    let is_kept = |page: &Page| page.fresh.is_none() && since.is_some_and(|since| page.pointer.born <= since);
-    let pieces = |pages: Vec<Page>| {
-        let runs = pages.chunk_by(|a, b| is_kept(a) && is_kept(b));
-        runs.map(|run| if is_kept(&run[0]) { Piece::Kept(Run::of(run)) } else { Piece::New(run[0].clone()) })
-            .collect()
-    };
-    MemberDelta {
-        name: listed.name,
-        outline: listed.outline,
-        trees: listed.trees.into_iter().map(pieces).collect(),
-    }
+/// A tree's pages, for a copy that has those born by checkpoint `since`.
+fn pieces(pages: &[Page], since: Option<u64>) -> Vec<Piece> {
+    let is_by_then = |commit| since.is_some_and(|since| commit <= since);
+    let is_kept = |page: &Page| is_by_then(page.pointer.born);
+    // Two old pages that a delete has brought together are apart in the copy.
+    let runs = pages.chunk_by(|a, b| is_kept(a) && is_kept(b) && is_by_then(b.follows_since));
+    runs.map(|run| if is_kept(&run[0]) { Piece::Kept(Run::of(run)) } else { Piece::New(run[0].clone()) })
+        .collect()
 }
 
 impl Delta {

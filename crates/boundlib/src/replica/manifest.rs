@@ -2,14 +2,15 @@
 
 use boundlib_io::{BLOCK_BYTES, RESERVED_BLOCKS};
 
-use super::unit::{Origin, Page, State, digest_pages};
+use super::unit::{Origin, State, other_release};
 use crate::error::Result;
 use crate::limits::ROWS_MAX;
+use crate::member::listing::{Page, digest_pages};
 use crate::store::Pointer;
 use crate::wire::{Put, Reader};
 
 pub(super) const WHAT: &str = "what the other end sent of the library";
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 /// The manifest's length ends the delta.
 pub(super) const TRAILER_BYTES: usize = 8;
@@ -74,7 +75,7 @@ pub(super) fn encode(units: &[UnitDelta]) -> Vec<u8> {
     out.put_varint(VERSION);
     for unit in units {
         unit.base.encode(&mut out);
-        unit.origin.encode(&mut out);
+        out.put_bytes(&unit.origin.encode());
         out.put_varint(unit.members.as_ref().map_or(0, |members| members.len() as u64 + 1));
         for member in unit.members.iter().flatten() {
             out.put_bytes(member.name.as_bytes());
@@ -118,10 +119,12 @@ fn list<T>(
 
 pub(super) fn decode(bytes: &[u8], unit_count: usize) -> Result<Vec<UnitDelta>> {
     let mut reader = Reader::new(bytes, WHAT);
-    let version = reader.varint()?;
-    reader.require(version == VERSION)?;
+    if reader.varint()? != VERSION {
+        return Err(other_release());
+    }
     let units = list(&mut reader, unit_count, |reader| {
-        let (base, origin, count) = (State::decode(reader)?, Origin::decode(reader)?, reader.varint()?);
+        let (base, origin, count) =
+            (State::decode(reader)?, Origin::decode(reader.bytes()?)?, reader.varint()?);
         let members =
             count.checked_sub(1).map(|count| list(reader, count as usize, decode_member)).transpose()?;
         reader.require(members.iter().all(|members| members.is_sorted_by(|a, b| a.name < b.name)))?;
@@ -154,5 +157,5 @@ fn decode_piece(reader: &mut Reader) -> Result<Piece> {
     let plain_bytes = stored_bytes + reader.at_most((i32::MAX as u32 - stored_bytes).into())? as u32;
     reader.require(stored_bytes > 0)?;
     let pointer = Pointer { block: 0, checksum: reader.u64()?, born: 0, stored_bytes, plain_bytes };
-    Ok(Piece::New(Page { rows, pointer, fresh: None }))
+    Ok(Piece::New(Page::stored(rows, pointer)))
 }

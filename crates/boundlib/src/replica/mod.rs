@@ -8,14 +8,14 @@
 //! 1. A *unit* is what is copied as one: the whole library, or a single member.
 //! 2. Each member of a copy records its origin: the source's commit, and the unit's digest as it arrived.
 //!    A copy has diverged when its digest is another, so compacting it or opening it to write is harmless.
-//! 3. A page born by the origin's checkpoint is taken to be in the copy. That is only a guess, as a source
-//!    may have been restored and rewritten: the receiver finds each such run by its pages' checksums, and
-//!    checks the digest of the result before it commits.
+//! 3. The source's history says whether it descends from the origin, or from a backup made before it.
+//! 4. A page born by the origin's checkpoint is taken to be in the copy. That is only a guess: the receiver
+//!    finds each such run by its pages' checksums, and checks the digest of the result before it commits.
 
 mod apply;
 mod delta;
+mod existing;
 mod manifest;
-mod stock;
 #[cfg(test)]
 mod tests;
 mod unit;
@@ -31,8 +31,10 @@ pub struct Request<'a> {
     pub members: &'a [String],
     /// Replace what is not an earlier copy.
     pub replace: bool,
-    /// Reuse nothing.
+    /// Send even what is up to date, and reuse nothing.
     pub resend: bool,
+    /// Reuse nothing of a unit that is not up to date: the answer to [`Refusal::Lacking`].
+    pub sends_whole: bool,
 }
 
 /// Why a copy is left as it is.
@@ -46,6 +48,9 @@ pub enum Refusal {
     /// It has changed since it said what it holds.
     #[error("the destination changed during the copy")]
     Changed,
+    /// It doesn't have all the pages that the sender took it to have.
+    #[error("the destination lacks pages that it was taken to have")]
+    Lacking,
 }
 
 /// Whether a file that starts with these bytes, two blocks of them, is a library.

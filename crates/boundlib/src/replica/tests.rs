@@ -6,7 +6,7 @@ use boundlib_io::sim::{Fault, Operation, SimDisk};
 use super::*;
 use crate::{Library, Mode, OpenOptions, Result};
 
-const WHOLE: Request = Request { members: &[], replace: false, resend: false };
+const WHOLE: Request = Request { members: &[], replace: false, resend: false, sends_whole: false };
 
 fn open(disk: &SimDisk) -> Library {
     Library::on_device(disk.handle(), "test", Mode::Append, &OpenOptions::default()).unwrap()

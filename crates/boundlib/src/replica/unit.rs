@@ -1,48 +1,22 @@
-//! A unit's members and pages, its digest, and where it came from.
+//! A unit's members, its digest, and where it came from.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use boundlib_io::{Extent, RESERVED_BLOCKS};
 use twox_hash::XxHash3_128;
 
 use super::{Refusal, Request};
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
-use crate::interrupt;
 use crate::library::Library;
 use crate::member::Member;
+use crate::member::listing::{Listing, ORIGIN};
+use crate::store::Pager;
 use crate::store::root::unknown_features;
-use crate::store::{Pager, Pointer, checksum, push_extent};
-use crate::tree::{Child, Located, Tree};
 use crate::wire::{Put, Reader};
 
-/// The tag of a member's extension that holds its `Origin`.
-pub(super) const ORIGIN: u64 = 1;
-
-#[derive(Clone)]
-pub(super) struct Page {
-    pub rows: u64,
-    /// Its block is zero while the page is only in memory.
-    pub pointer: Pointer,
-    pub fresh: Option<Arc<[u8]>>,
-}
-
-impl Page {
-    /// What the page is, wherever it lies.
-    pub fn identity(&self) -> [u8; 24] {
-        let Pointer { checksum, stored_bytes, plain_bytes, .. } = self.pointer;
-        let words = [checksum, self.rows, u64::from(stored_bytes) << 32 | u64::from(plain_bytes)];
-        std::array::from_fn(|byte| words[byte / 8].to_le_bytes()[byte % 8])
-    }
-}
-
-pub(super) fn digest_pages(pages: &[Page]) -> u128 {
-    let mut hasher = XxHash3_128::new();
-    for some in pages.chunks(1024) {
-        hasher.write(some.iter().map(Page::identity).collect::<Vec<_>>().as_flattened());
-    }
-    hasher.finish_128()
-}
+/// Starts what a receiver says of its copy. The first release's started with a state, which is less than this.
+const HOLDING_VERSION: u8 = 4;
 
 /// The source's commit that a copy was made from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,99 +26,47 @@ pub(super) struct Origin {
     pub checkpoint: u64,
     pub is_whole: bool,
     pub digest: u128,
+    /// The source's `History::mark` at that commit.
+    pub session: u64,
 }
 
 impl Origin {
-    pub fn encode(&self, out: &mut Vec<u8>) {
-        out.extend(self.library_id);
+    pub fn encode(&self) -> Vec<u8> {
+        let mut out = self.library_id.to_vec();
         out.put_varint(self.commit);
         out.put_varint(self.checkpoint);
         out.push(self.is_whole.into());
         out.extend(self.digest.to_le_bytes());
+        out.put_varint(self.session);
+        out
     }
 
-    pub fn decode(reader: &mut Reader) -> Result<Origin> {
+    pub fn decode(bytes: &[u8]) -> Result<Origin> {
+        let mut reader = Reader::new(bytes, "a copy's origin");
         Ok(Origin {
             library_id: reader.array()?,
             commit: reader.varint()?,
             checkpoint: reader.varint()?,
             is_whole: reader.at_most(1)? == 1,
             digest: u128::from_le_bytes(reader.array()?),
+            session: if reader.is_empty() { 0 } else { reader.varint()? },
         })
     }
 }
 
-/// A member with the pages of each of its trees.
-pub(super) struct Listed {
-    pub name: String,
-    pub member: Arc<Member>,
-    /// Its catalog entry, without addresses or origin.
-    pub outline: Vec<u8>,
-    pub trees: Vec<Vec<Page>>,
-    /// For each tree, its stored nodes.
-    pub nodes: Vec<Vec<Extent>>,
-}
-
-pub(super) fn outline(member: &Member) -> Result<Vec<u8>> {
-    let nowhere = Pointer { block: RESERVED_BLOCKS, stored_bytes: 1, plain_bytes: 1, ..Pointer::default() };
-    let mut outline = member.map_trees(|tree, _| {
-        Ok(Tree {
-            rows: tree.rows,
-            root: (tree.rows > 0).then_some(Child::Stored(nowhere)),
-            ..Tree::default()
-        })
-    })?;
-    outline.extensions.remove(&ORIGIN);
-    Ok(outline.encode())
-}
-
-impl Listed {
-    fn read(pager: &Pager, name: String, member: Arc<Member>) -> Result<Listed> {
-        if member.write_features != 0 {
-            return Err(unknown_features(&format!("member {name:?}"), "copy", member.write_features));
-        }
-        let list = |(tree, _): (&Tree, _)| {
-            interrupt::check()?;
-            let (mut pages, mut nodes) = (Vec::new(), Vec::new());
-            let mut visit = |located: &Located, height| match &located.child {
-                Child::Stored(pointer) if height == 0 => {
-                    pages.push(Page { rows: located.row_count(), pointer: *pointer, fresh: None });
-                }
-                Child::FreshPage(page) => {
-                    let (stored_bytes, checksum) = (page.len() as u32, checksum(page));
-                    let pointer = Pointer {
-                        block: 0,
-                        checksum,
-                        born: u64::MAX,
-                        stored_bytes,
-                        plain_bytes: stored_bytes,
-                    };
-                    pages.push(Page { rows: located.row_count(), pointer, fresh: Some(page.clone()) });
-                }
-                Child::Stored(pointer) => push_extent(&mut nodes, pointer.extent()),
-                Child::FreshNode(_) => {}
-            };
-            tree.walk(pager, &mut visit, &mut |_, error| Err(error.in_member(&name)))?;
-            Ok::<_, Error>((pages, nodes))
-        };
-        let (trees, nodes) = member.trees().into_iter().map(list).collect::<Result<_>>()?;
-        Ok(Listed { outline: outline(&member)?, name, member, trees, nodes })
-    }
-}
-
-/// The members of one unit, in the order of their names.
+/// The members of one unit, by name.
 pub(super) struct Unit {
-    pub members: Vec<Listed>,
+    pub members: BTreeMap<String, Listing>,
     is_whole: bool,
 }
 
-pub(super) fn digest<'a>(members: impl Iterator<Item = (&'a str, &'a [u8], &'a [Vec<Page>])>) -> u128 {
+/// The digest of a unit whose members have these names and fingerprints.
+pub(super) fn digest<'a>(members: impl Iterator<Item = (&'a String, Vec<u8>)>) -> u128 {
     let (mut hasher, mut bytes) = (XxHash3_128::new(), Vec::new());
-    for (name, outline, trees) in members {
+    for (name, fingerprint) in members {
         bytes.clear();
         bytes.put_bytes(name.as_bytes());
-        bytes.put_bytes(outline);
-        bytes.extend(trees.iter().flat_map(|pages| digest_pages(pages).to_le_bytes()));
+        bytes.extend(fingerprint);
         hasher.write(&bytes);
     }
     hasher.finish_128()
@@ -153,34 +75,41 @@ pub(super) fn digest<'a>(members: impl Iterator<Item = (&'a str, &'a [u8], &'a [
 impl Request<'_> {
     /// Each unit's one member, or none for the whole library.
     pub(super) fn units(&self) -> Vec<Option<&str>> {
-        let names: std::collections::BTreeSet<_> =
-            self.members.iter().map(|name| Some(name.as_str())).collect();
+        let names: BTreeSet<_> = self.members.iter().map(|name| Some(name.as_str())).collect();
         if names.is_empty() { vec![None] } else { names.into_iter().collect() }
     }
 }
 
 impl Unit {
-    pub fn read(pager: &Pager, catalog: &Catalog, only: Option<&str>) -> Result<Unit> {
-        let names = only.map_or_else(|| catalog.names(pager), |name| Ok(vec![name.to_owned()]))?;
-        let mut members = Vec::with_capacity(names.len());
-        for name in names {
-            if let Some(member) = catalog.get(pager, &name)? {
-                members.push(Listed::read(pager, name, member)?);
+    /// Lists each member as `prepare` makes it.
+    pub fn read(
+        pager: &Pager,
+        catalog: &Catalog,
+        only: Option<&str>,
+        prepare: impl Fn(Arc<Member>) -> Result<Arc<Member>>,
+    ) -> Result<Unit> {
+        let mut members = BTreeMap::new();
+        for name in only.map_or_else(|| catalog.names(pager), |name| Ok(vec![name.to_owned()]))? {
+            let Some(member) = catalog.get(pager, &name)? else { continue };
+            if member.write_features != 0 {
+                return Err(unknown_features(&format!("member {name:?}"), "copy", member.write_features));
             }
+            let listing = prepare(member).and_then(|member| Listing::read(pager, member));
+            let listing = listing.map_err(|error| error.in_member(&name))?;
+            members.insert(name, listing);
         }
         Ok(Unit { members, is_whole: only.is_none() })
     }
 
-    pub fn digest(&self) -> u128 {
-        digest(self.members.iter().map(|listed| (&*listed.name, &*listed.outline, &*listed.trees)))
-    }
-
     pub fn state(&self) -> State {
-        let origin = |listed: &Listed| {
-            Origin::decode(&mut Reader::new(listed.member.extensions.get(&ORIGIN)?, "")).ok()
-        };
-        let origin = self.members.iter().filter_map(origin).find(|origin| origin.is_whole == self.is_whole);
-        if self.members.is_empty() { State::Empty } else { State::Holds { digest: self.digest(), origin } }
+        if self.members.is_empty() {
+            return State::Empty;
+        }
+        let origin = |listing: &Listing| Origin::decode(listing.member.extensions.get(&ORIGIN)?).ok();
+        State::Holds {
+            digest: digest(self.members.iter().map(|(name, listing)| (name, listing.fingerprint()))),
+            origin: self.members.values().filter_map(origin).find(|origin| origin.is_whole == self.is_whole),
+        }
     }
 }
 
@@ -204,7 +133,7 @@ impl State {
             State::Holds { digest, origin } => {
                 out.push(2 + u8::from(origin.is_some()));
                 out.extend(digest.to_le_bytes());
-                origin.iter().for_each(|origin| origin.encode(out));
+                origin.iter().for_each(|origin| out.put_bytes(&origin.encode()));
             }
         }
     }
@@ -215,18 +144,20 @@ impl State {
             1 => State::Empty,
             tag => State::Holds {
                 digest: u128::from_le_bytes(reader.array()?),
-                origin: (tag == 3).then(|| Origin::decode(reader)).transpose()?,
+                origin: (tag == 3).then(|| Origin::decode(reader.bytes()?)).transpose()?,
             },
         })
     }
 
-    /// Whether `source` may be written over this, and if it is an update, the checkpoint that it builds on.
+    /// Whether `source` may be written over this, and if it is an update, the origin that it builds on.
+    /// `descends_from` says whether the source has that origin in its past.
     pub fn admit(
         &self,
         source: &Origin,
+        descends_from: impl FnOnce(&Origin) -> bool,
         only: Option<&str>,
         request: &Request,
-    ) -> Result<Option<u64>, Refusal> {
+    ) -> Result<Option<Origin>, Refusal> {
         let State::Holds { digest, origin } = *self else { return Ok(None) };
         let refusal = match origin.filter(|origin| origin.library_id == source.library_id) {
             None => Refusal::Exists(match only {
@@ -237,14 +168,8 @@ impl State {
                 diverged(only, "it has been written to since it was made")
             }
             Some(origin) if origin.commit > source.commit => diverged(only, "it is newer than the source"),
-            Some(origin)
-                if origin.commit == source.commit
-                    && origin.checkpoint == source.checkpoint
-                    && digest != source.digest =>
-            {
-                diverged(only, OTHER_HISTORY)
-            }
-            Some(origin) => return Ok((!request.resend).then_some(origin.checkpoint)),
+            Some(origin) if descends_from(&origin) => return Ok(Some(origin)),
+            Some(_) => diverged(only, OTHER_HISTORY),
         };
         if request.replace { Ok(None) } else { Err(refusal) }
     }
@@ -257,16 +182,52 @@ pub(super) fn diverged(only: Option<&str>, cause: &str) -> Refusal {
     Refusal::Diverged(format!("{copy} has diverged: {cause}. --replace discards what it holds"))
 }
 
+/// What a receiver says of one unit.
+pub(super) struct Holding {
+    pub state: State,
+    /// The members whose pages compaction has rewritten, so that none of them can be kept.
+    pub rewritten: BTreeSet<String>,
+}
+
+impl Holding {
+    pub fn decode_all(bytes: &[u8], units: usize) -> Result<Vec<Holding>> {
+        let mut reader = Reader::new(bytes, "what the other end said of its copy");
+        if reader.u8()? != HOLDING_VERSION {
+            return Err(other_release());
+        }
+        let mut decode = || {
+            let state = State::decode(&mut reader)?;
+            let rewritten = (0..reader.count()?).map(|_| reader.str().map(str::to_owned));
+            Ok(Holding { state, rewritten: rewritten.collect::<Result<_>>()? })
+        };
+        (0..units).map(|_| decode()).collect()
+    }
+}
+
+pub(super) fn other_release() -> Error {
+    Error::Format("the two ends run releases that copy libraries differently. Upgrade the older one.".into())
+}
+
 /// What `copy` holds of the request's units, for [`plan`](super::plan).
 pub fn holding(copy: Option<&Library>, request: &Request) -> Result<Vec<u8>> {
-    let (snapshot, mut out) = (copy.map(Library::snapshot).transpose()?, Vec::new());
+    /// It must fit in one of the mover's messages. Any that are left out only cost a second attempt.
+    const REWRITTEN_BYTES_MAX: usize = 64 << 10;
+    let (snapshot, mut out) = (copy.map(Library::snapshot).transpose()?, vec![HOLDING_VERSION]);
     for only in request.units() {
-        match &snapshot {
-            Some(snapshot) => {
-                Unit::read(snapshot.pager(), &snapshot.state().catalog, only)?.state().encode(&mut out)
+        let read = |snapshot: &crate::state::Snapshot| {
+            Unit::read(snapshot.pager(), &snapshot.state().catalog, only, Ok)
+        };
+        let unit = snapshot.as_ref().map(read).transpose()?;
+        unit.as_ref().map_or(State::Absent, Unit::state).encode(&mut out);
+        let (mut names, mut count) = (Vec::new(), 0);
+        for (name, listing) in unit.iter().flat_map(|unit| &unit.members) {
+            if listing.member.is_rewritten() && out.len() + names.len() < REWRITTEN_BYTES_MAX {
+                names.put_bytes(name.as_bytes());
+                count += 1;
             }
-            None => State::Absent.encode(&mut out),
         }
+        out.put_varint(count);
+        out.extend(names);
     }
     Ok(out)
 }

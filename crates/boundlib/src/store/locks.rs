@@ -119,8 +119,12 @@ pub(crate) fn raise_horizon(pager: &Pager, horizon: u64, mut wanted: u64) -> Res
     Ok(horizon)
 }
 
-/// The newest durable commit, if another handle is writing.
+/// The newest durable commit, if another handle is writing and its lock can tell. Otherwise a reader must flush
+/// what it finds.
 pub(crate) fn durable_commit(pager: &Pager) -> Result<Option<u64>> {
+    if !pager.device().locks().are_exact() {
+        return Ok(None);
+    }
     let held = conflict(pager, UNFLUSHED..UNFLUSHED + COMMITS_MAX, LockKind::Shared)?;
     Ok(held.map(|held| held.start.saturating_sub(UNFLUSHED + 1)))
 }

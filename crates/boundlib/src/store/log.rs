@@ -85,7 +85,7 @@ impl LogReader<'_> {
             return Ok(false);
         }
         let mut block = [0; BLOCK_BYTES];
-        self.pager.read(self.extent.start + self.position, &mut block, Purpose::Random)?;
+        self.pager.read(self.extent.start + self.position, &mut block, Purpose::Latest)?;
         Ok(header(&block).is_some_and(|(_, first_commit, _)| first_commit == self.next_commit))
     }
 
@@ -93,7 +93,7 @@ impl LogReader<'_> {
     pub fn frames(&self, blocks_max: u64) -> Result<Vec<Frame>> {
         // A read that races the writer can miss a frame and find its successor. The frames seen by the
         // first read were all written before the second began.
-        let (frames, later) = self.read(blocks_max, Purpose::Random)?;
+        let (frames, later) = self.read(blocks_max, Purpose::Latest)?;
         let Some(later) = later else { return Ok(frames) };
         let (frames, _) = self.read(blocks_max, Purpose::Recheck)?;
         match frames.last().map_or(self.position, |frame| frame.end) {

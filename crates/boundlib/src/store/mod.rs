@@ -3,9 +3,11 @@
 //! Nothing here knows of tables. docs/commits.md gives the protocol and docs/format.md the bytes.
 
 mod batch;
+mod charge;
 mod extents;
 mod fetch;
 pub(crate) mod free_list;
+mod history;
 pub(crate) mod locks;
 pub(crate) mod log;
 mod meter;
@@ -16,8 +18,10 @@ pub(crate) mod root;
 mod space;
 
 pub(crate) use batch::Batch;
+pub(crate) use charge::Charge;
 pub(crate) use extents::push_extent;
 pub(crate) use fetch::Fetched;
+pub(crate) use history::History;
 pub use meter::{PoolStats, TierStats, Tiers};
 pub(crate) use mirror::Mirrored;
 pub(crate) use pager::{Pager, Parsed};
@@ -25,6 +29,11 @@ pub(crate) use pointer::{Pointer, blocks_for, checksum};
 pub(crate) use space::{Placement, Space};
 
 use crate::error::{Error, Result};
+
+/// Microseconds since 1970, by this host's clock.
+pub(crate) fn now_micros() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_micros() as u64)
+}
 
 /// Random bits for ids and salts.
 pub(crate) fn random() -> Result<u64> {

@@ -17,6 +17,7 @@ use boundlib_io::{Access, BLOCK_BYTES, Device, Extent, IoBuffer, Purpose, Shared
 use quick_cache::Weighter;
 use quick_cache::sync::{Cache, DefaultLifecycle, GuardResult};
 
+use super::charge::{Charge, Charges};
 use super::meter::{Meter, PoolStats, Tiers};
 use super::{Pointer, checksum};
 use crate::codec::{decompress, is_packed};
@@ -28,6 +29,9 @@ const ENTRY_BYTES: u64 = 128;
 /// A full pool takes in one in this many lists that miss it.
 const LISTS_PER_ADMISSION: u64 = 8;
 
+/// The pool is resized in steps of this share of the cache, as each resizing takes all its locks.
+const POOL_STEPS: u64 = 64;
+
 /// A pointer larger than this is checked against the file's size before memory is taken for it.
 const TRUSTED_BYTES: usize = 32 << 20;
 
@@ -35,12 +39,14 @@ const TRUSTED_BYTES: usize = 32 << 20;
 pub(crate) trait Parsed: Any + Send + Sync + Sized {
     fn parse(bytes: &[u8]) -> Result<Self>;
     fn memory_bytes(&self) -> usize;
+    /// Whether it may come to hold a [`Charge`].
+    const HOLDS_CHARGES: bool = false;
 }
 
 #[derive(Clone)]
 enum Entry {
     Page(SharedBytes),
-    Parsed(Arc<dyn Any + Send + Sync>, usize),
+    Parsed { value: Arc<dyn Any + Send + Sync>, size_bytes: usize, holds_charges: bool },
 }
 
 impl Entry {
@@ -49,21 +55,27 @@ impl Entry {
     }
 
     fn parsed<T: Parsed>(_: &Pointer, stored: &[u8]) -> Result<Entry> {
-        let parsed = T::parse(stored)?;
-        let size_bytes = parsed.memory_bytes();
-        Ok(Entry::Parsed(Arc::new(parsed), size_bytes))
+        T::parse(stored).map(Entry::of)
+    }
+
+    fn of<T: Parsed>(parsed: T) -> Entry {
+        Entry::Parsed {
+            size_bytes: parsed.memory_bytes(),
+            value: Arc::new(parsed),
+            holds_charges: T::HOLDS_CHARGES,
+        }
     }
 
     fn into_page(self) -> Result<SharedBytes> {
         match self {
             Entry::Page(page) => Ok(page),
-            Entry::Parsed(..) => Err(wrong_kind()),
+            Entry::Parsed { .. } => Err(wrong_kind()),
         }
     }
 
     fn into_parsed<T: Parsed>(self) -> Result<Arc<T>> {
         match self {
-            Entry::Parsed(parsed, _) => parsed.downcast().map_err(|_| wrong_kind()),
+            Entry::Parsed { value, .. } => value.downcast().map_err(|_| wrong_kind()),
             Entry::Page(_) => Err(wrong_kind()),
         }
     }
@@ -96,7 +108,7 @@ impl Weighter<Key, Entry> for BySize {
         ENTRY_BYTES
             + match entry {
                 Entry::Page(page) => page.held_bytes() as u64,
-                Entry::Parsed(_, size_bytes) => *size_bytes as u64,
+                Entry::Parsed { size_bytes, .. } => *size_bytes as u64,
             }
     }
 }
@@ -106,6 +118,9 @@ pub(crate) struct Pager {
     name: Arc<str>,
     pool: Cache<Key, Entry, BySize, foldhash::fast::RandomState>,
     capacity_bytes: u64,
+    /// The part of the capacity that the pool has now.
+    pool_bytes: AtomicU64,
+    charges: Charges,
     is_queued: bool,
     uses_kernel_cache: bool,
     bypasses: AtomicU64,
@@ -129,6 +144,8 @@ impl Pager {
             name: name.into(),
             pool,
             capacity_bytes,
+            pool_bytes: capacity_bytes.into(),
+            charges: Charges::default(),
             is_queued,
             uses_kernel_cache,
             bypasses,
@@ -164,16 +181,19 @@ impl Pager {
 
     /// Whether a list of misses may go past the pool. Some may not, so that a full pool follows its users.
     pub fn may_bypass(&self) -> bool {
-        self.pool.weight() >= self.capacity_bytes - self.capacity_bytes / 8
+        self.fit_pool();
+        let pool_bytes = self.pool_bytes.load(Relaxed);
+        self.pool.weight() >= pool_bytes - pool_bytes / 8
             && !self.bypasses.fetch_add(1, Relaxed).is_multiple_of(LISTS_PER_ADMISSION)
     }
 
     pub(super) fn count_miss(&self, pointer: &Pointer) {
+        self.fit_pool();
         self.meter.miss(pointer.checksum, pointer.plain_bytes, self.capacity_bytes);
     }
 
     pub fn report(&self) -> (PoolStats, Tiers, Vec<String>) {
-        self.meter.report(self.capacity_bytes, self.pool.weight())
+        self.meter.report(self.capacity_bytes, self.pool.weight() + self.charges.total_bytes())
     }
 
     pub fn rechecks(&self) -> u64 {
@@ -187,7 +207,7 @@ impl Pager {
         Error::io(format!("{}: can't {verb}", self.name), source)
     }
 
-    /// Reads blocks that carry their own checksum.
+    /// Reads blocks that carry their own checksum, or that the caller will verify.
     pub fn read(&self, block: u64, buffer: &mut [u8], purpose: Purpose) -> Result<Tier> {
         self.device.read(block, buffer, purpose).map_err(|source| self.failed("read", source))
     }
@@ -303,8 +323,33 @@ impl Pager {
 
     /// Gives the pool a structure just written, which is likely to be wanted next.
     pub fn remember<T: Parsed>(&self, pointer: &Pointer, parsed: T) {
-        let size_bytes = parsed.memory_bytes();
-        self.pool.insert(key(pointer), Entry::Parsed(Arc::new(parsed), size_bytes));
+        self.pool.insert(key(pointer), Entry::of(parsed));
+    }
+
+    /// Drops a structure that has been superseded. Whoever still needs it reads it again.
+    pub fn forget(&self, pointer: &Pointer) {
+        self.pool.remove(&key(pointer));
+    }
+
+    /// Counts memory that is held outside the pool against the cache, for as long as the guard lives.
+    pub fn charge(&self, size_bytes: usize) -> Charge {
+        // The pool can't weigh what its entries have come to hold, so they go when that has grown too large.
+        self.charges.shed(self.capacity_bytes / 2, || {
+            self.pool.retain(|_, entry| !matches!(entry, Entry::Parsed { holds_charges: true, .. }));
+        });
+        let charge = self.charges.add(size_bytes);
+        self.fit_pool();
+        charge
+    }
+
+    /// Gives the pool what the charges leave. A guard can't do so as it is dropped, which may be under the pool's lock.
+    fn fit_pool(&self) {
+        let room =
+            self.capacity_bytes.saturating_sub(self.charges.total_bytes()).max(self.capacity_bytes / 4);
+        if room.abs_diff(self.pool_bytes.load(Relaxed)) > self.capacity_bytes / POOL_STEPS {
+            self.pool_bytes.store(room, Relaxed);
+            self.pool.set_capacity(room);
+        }
     }
 
     /// Many pages, plain: the pool's hits at once, and all the misses as one request list.

@@ -170,7 +170,7 @@ pub(crate) struct Roots {
 
 impl Roots {
     pub fn read(pager: &Pager) -> Result<Roots> {
-        match Roots::read_once(pager, Purpose::Random) {
+        match Roots::read_once(pager, Purpose::Latest) {
             Err(Error::Corrupt(_)) => Roots::read_once(pager, Purpose::Recheck),
             result => result,
         }

@@ -72,6 +72,9 @@ pub(crate) fn replace(edit: &mut Edit, name: &str, from: &Snapshot, from_name: &
             source.write_features,
         ));
     }
+    // Each of the small pages that small commits leave would take a block.
+    let source =
+        source.refilled(from.pager(), &mut Vec::new()).map_err(|error| error.in_member(from_name))?;
     let copy = source.map_trees(|source, _| {
         let mut tree = Tree::default();
         copy_tree(edit, &mut tree, from.pager(), source).map(|()| tree)

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, StructArray, UInt64Array, make_array, new_null_array};
-use arrow_buffer::Buffer;
+use arrow_buffer::{ArrowNativeType, Buffer};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_data::ArrayData;
 use arrow_schema::{ArrowError, DataType, Field, FieldRef};
 
+use super::under_nulls;
 use crate::error::{Error, Result};
 use crate::member::dictionary::Unifier;
 use crate::types::{self, child_fields, dictionary_types};
@@ -49,7 +50,9 @@ pub(super) fn lower(array: &ArrayRef, target: &Field, unifiers: &mut [Unifier]) 
         (_, Dictionary(keys, values)) => lower_dictionary(array, target, keys, values, &mut unifiers[0]),
         (Dictionary(..), _) => {
             let dictionary = array.as_any_dictionary();
-            lower(&arrow_select::take::take(dictionary.values(), dictionary.keys(), None)?, target, unifiers)
+            check_keys(dictionary.keys(), dictionary.values().len())?;
+            let values = arrow_select::take::take(dictionary.values(), dictionary.keys(), None)?;
+            lower(&under_nulls::clear(&values, values.data_type())?, target, unifiers)
         }
         (RunEndEncoded(..), RunEndEncoded(..)) | (Map(..), Map(..)) => {
             lower_children(array.to_data(), to, unifiers)
@@ -108,7 +111,7 @@ fn lower_children(data: ArrayData, to: &DataType, mut unifiers: &mut [Unifier]) 
 }
 
 /// A list whose child holds only its own items, so that a slice costs what it holds.
-fn trim_list<O: arrow_array::OffsetSizeTrait>(data: ArrayData) -> Result<ArrayData> {
+pub(super) fn trim_list<O: arrow_array::OffsetSizeTrait>(data: ArrayData) -> Result<ArrayData> {
     let offsets = &data.buffer::<O>(0)[..=data.len()];
     let (first, last) = (offsets[0], offsets[data.len()]);
     let items = make_array(data.child_data()[0].clone()).slice(first.as_usize(), (last - first).as_usize());
@@ -141,6 +144,19 @@ fn lower_struct(
     Ok(make_array(builder.child_data(children.collect::<Result<_>>()?).build().map_err(lossy)?))
 }
 
+/// An array from outside may have keys that lead nowhere, which is harmless only under a null.
+fn check_keys(keys: &dyn Array, categories: usize) -> Result<()> {
+    let stray = arrow_array::downcast_integer_array! {
+        keys => {
+            let is_stray = |key: &_| ArrowNativeType::as_usize(*key) >= categories;
+            // The first test is of every slot, which is quick.
+            keys.values().iter().fold(false, |any, key| any | is_stray(key)) && keys.iter().flatten().any(|key| is_stray(&key))
+        }
+        _ => false,
+    };
+    if stray { refuse(format!("it has a key past its {categories} categories")) } else { Ok(()) }
+}
+
 fn lower_dictionary(
     array: &ArrayRef,
     target: &Field,
@@ -152,10 +168,14 @@ fn lower_dictionary(
     let categories_before = unifier.len();
     let (table, positions) = match array.as_any_dictionary_opt() {
         Some(dictionary) => {
+            check_keys(dictionary.keys(), dictionary.values().len())?;
             let incoming = dictionary.values().to_data();
             let table = match unifier.cached(&incoming) {
                 Some(table) => table,
-                None => unifier.keys(&lower(dictionary.values(), &values_field, &mut [])?, Some(incoming))?,
+                None => {
+                    let values = under_nulls::clear(dictionary.values(), dictionary.values().data_type())?;
+                    unifier.keys(&lower(&values, &values_field, &mut [])?, Some(incoming))?
+                }
             };
             (table, Some(dictionary.keys()))
         }
@@ -252,7 +272,13 @@ fn exactly(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
 }
 
 /// The inverse of `lower`: a stored array with its dictionaries' values, depth first, put back.
-pub(super) fn raise(
+pub(super) fn raise(array: ArrayRef, to: &DataType, values: &[ArrayRef]) -> Result<ArrayRef> {
+    // The first release stored whatever keys lay under a null.
+    raise_keys(array.clone(), to, &mut values.iter().cloned())
+        .or_else(|_| raise_keys(under_nulls::clear(&array, to)?, to, &mut values.iter().cloned()))
+}
+
+fn raise_keys(
     array: ArrayRef,
     to: &DataType,
     values: &mut dyn Iterator<Item = ArrayRef>,
@@ -266,7 +292,7 @@ pub(super) fn raise(
         _ => {
             let children = data.child_data().iter().zip(child_fields(to));
             let raised = children.map(|(child, field)| {
-                Ok(raise(make_array(child.clone()), field.data_type(), values)?.to_data())
+                Ok(raise_keys(make_array(child.clone()), field.data_type(), values)?.to_data())
             });
             raised.collect::<Result<_>>()?
         }

@@ -20,7 +20,7 @@ pub(super) fn add(edit: &mut Edit, table: &mut TableState, index: usize, added: 
         &mut tree,
         pages::encode_fresh(&table.definition.dictionaries[index].1, [added], added.len())?,
     )?;
-    table.dictionaries[index] = Dictionary::new(tree);
+    table.dictionaries[index] = table.dictionaries[index].extended(edit.pager(), tree, added)?;
     edit.require_checkpoint();
     Ok(())
 }

@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
 use arrow_schema::{DataType, Field, FieldRef, Schema};
 
-use super::{cast, categories, evolve, extension, widen};
+use super::{cast, categories, evolve, extension, under_nulls, widen};
 use crate::error::{Error, Result, listing};
 use crate::member::dictionary::Unifier;
 use crate::member::{Definition, TableState};
@@ -156,7 +156,7 @@ impl<'a> Conformer<'a> {
         for (&(column, position), unifiers) in self.pairs.iter().zip(&mut self.unifiers) {
             let (field, incoming) =
                 (&self.definition.schema().fields()[column], &batch.schema_ref().fields()[position]);
-            let array = batch.column(position).clone();
+            let array = under_nulls::clear(batch.column(position), batch.column(position).data_type())?;
             let array = if evolves { evolve::with_fields_of(&array, field.data_type())? } else { array };
             let checked =
                 if Arc::ptr_eq(field, incoming) { Ok(()) } else { extension::check_same(field, incoming) };

@@ -86,6 +86,6 @@ impl TableSnapshot {
         }
         let values = dictionaries.map(|index| self.state.dictionary_values(self.pager(), index).cloned());
         let values: Vec<_> = values.collect::<Result<_>>()?;
-        cast::raise(array, self.schema().field(column).data_type(), &mut values.into_iter())
+        cast::raise(array, self.schema().field(column).data_type(), &values)
     }
 }

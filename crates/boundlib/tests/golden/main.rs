@@ -30,7 +30,7 @@ const FILES: &[(&str, u64)] = &[
     ("volumes/02", 0xb023_6275_6617_bd44),
 ];
 
-const WHOLE: Request = Request { members: &[], replace: false, resend: false };
+const WHOLE: Request = Request { members: &[], replace: false, resend: false, sends_whole: false };
 
 fn golden(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden").join(name)

@@ -1,5 +1,7 @@
-//! A simulated disk's handle that notes its reads, and may have a bad sector or pause before it unlocks.
+//! A simulated disk's handle that notes its reads, and may have a bad sector, pause before it unlocks, or
+//! act as a network file system's client does.
 
+use std::collections::HashMap;
 use std::io;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -8,9 +10,16 @@ use boundlib::{Library, Mode, Result};
 use boundlib_io::sim::SimDisk;
 use boundlib_io::{BLOCK_BYTES, Device, Extent, IoStats, LockKind, Locks, Purpose, Sink, Tier};
 
+/// Bytes, by their first block and their length.
+type Cache = HashMap<(u64, usize), Vec<u8>>;
+
 pub struct Quirky {
     inner: Arc<dyn Device>,
     bad_block: Option<u64>,
+    /// What single reads through the cache gave, which they then give for ever.
+    stale_cache: Option<Mutex<Cache>>,
+    /// Whether a lock query gives back the range that it was asked about.
+    has_smb_locks: bool,
     /// The first block of each read.
     pub reads: Mutex<Vec<u64>>,
     /// Runs once, on the thread that next unlocks anything, before it does.
@@ -20,7 +29,25 @@ pub struct Quirky {
 impl Quirky {
     pub fn new(disk: &SimDisk, bad_block: Option<u64>) -> Arc<Quirky> {
         let (reads, before_unlock) = Default::default();
-        Arc::new(Quirky { inner: disk.handle(), bad_block, reads, before_unlock })
+        Arc::new(Quirky {
+            inner: disk.handle(),
+            bad_block,
+            stale_cache: None,
+            has_smb_locks: false,
+            reads,
+            before_unlock,
+        })
+    }
+
+    pub fn on_nfs(disk: &SimDisk) -> Arc<Quirky> {
+        Arc::new(Quirky {
+            stale_cache: Some(Mutex::default()),
+            ..Arc::into_inner(Quirky::new(disk, None)).unwrap()
+        })
+    }
+
+    pub fn on_smb(disk: &SimDisk) -> Arc<Quirky> {
+        Arc::new(Quirky { has_smb_locks: true, ..Arc::into_inner(Quirky::on_nfs(disk)).unwrap() })
     }
 
     pub fn open(self: &Arc<Self>, mode: Mode) -> Result<Library> {
@@ -40,7 +67,13 @@ impl Quirky {
 impl Device for Quirky {
     fn read(&self, block: u64, buffer: &mut [u8], purpose: Purpose) -> io::Result<Tier> {
         self.check(block, buffer.len())?;
-        self.inner.read(block, buffer, purpose)
+        let tier = self.inner.read(block, buffer, purpose)?;
+        if let Some(cache) = self.stale_cache.as_ref().filter(|_| purpose == Purpose::Random) {
+            let mut cache = cache.lock().unwrap();
+            let cached = cache.entry((block, buffer.len())).or_insert_with(|| buffer.to_vec());
+            buffer.copy_from_slice(cached);
+        }
+        Ok(tier)
     }
 
     fn read_into(&self, requests: &mut [(u64, &mut [u8])], purpose: Purpose) -> io::Result<()> {
@@ -112,6 +145,11 @@ impl Locks for Quirky {
     }
 
     fn conflict(&self, range: Range<u64>, kind: LockKind) -> io::Result<Option<Range<u64>>> {
-        self.inner.locks().conflict(range, kind)
+        let found = self.inner.locks().conflict(range.clone(), kind)?;
+        Ok(found.map(|found| if self.has_smb_locks { range } else { found }))
+    }
+
+    fn are_exact(&self) -> bool {
+        !self.has_smb_locks
     }
 }

@@ -8,6 +8,7 @@ mod environments;
 mod faults;
 mod forks;
 mod model;
+mod network;
 mod power;
 mod processes;
 mod races;

@@ -6,11 +6,12 @@ use boundlib_io::Extent;
 use foldhash::HashMap;
 
 use super::manifest::{MemberDelta, Piece, Run};
-use super::unit::{Page, Unit, digest_pages};
+use super::unit::Unit;
+use crate::member::listing::{Page, digest_pages};
 use crate::store::{Pointer, push_extent};
 use crate::tree::Tree;
 
-pub(super) struct Stock<'a> {
+pub(super) struct ExistingPages<'a> {
     /// Those of every tree, one tree after another.
     pages: Vec<Page>,
     /// A page is taken once, so that no block has two owners.
@@ -29,15 +30,15 @@ struct OldTree<'a> {
     pages: Range<usize>,
 }
 
-impl<'a> Stock<'a> {
-    pub fn new(unit: &'a Unit, wanted: &[MemberDelta]) -> Stock<'a> {
+impl<'a> ExistingPages<'a> {
+    pub fn new(unit: &'a Unit, wanted: &[MemberDelta]) -> ExistingPages<'a> {
         let (mut pages, mut trees) = (Vec::new(), HashMap::default());
-        for listed in &unit.members {
+        for (name, listed) in &unit.members {
             for (index, (tree, _)) in listed.member.trees().into_iter().enumerate() {
                 let start = pages.len();
                 pages.extend(listed.trees[index].iter().cloned());
                 let old = OldTree { tree, nodes: &listed.nodes[index], pages: start..pages.len() };
-                trees.insert((listed.name.clone(), index), old);
+                trees.insert((name.clone(), index), old);
             }
         }
         let mut starts: HashMap<u64, Vec<usize>> = HashMap::default();
@@ -51,7 +52,7 @@ impl<'a> Stock<'a> {
             sums.push(sums[position].wrapping_add(page.pointer.checksum));
             starts.entry(page.pointer.checksum).and_modify(|starts| starts.push(position));
         }
-        Stock { is_taken: vec![false; pages.len()], pages, sums, starts, trees }
+        ExistingPages { is_taken: vec![false; pages.len()], pages, sums, starts, trees }
     }
 
     /// The pages of each tree of each member, with the new ones at the places given. None if a run is not here.
@@ -65,9 +66,7 @@ impl<'a> Stock<'a> {
                 (Vec::new(), self.trees.get(&(name.to_owned(), index)).map_or(0, |old| old.pages.start));
             for piece in pieces {
                 match piece {
-                    Piece::New(page) => {
-                        pages.push(Page { rows: page.rows, pointer: placed.next()?, fresh: None })
-                    }
+                    Piece::New(page) => pages.push(Page::stored(page.rows, placed.next()?)),
                     Piece::Kept(run) => pages.extend_from_slice(self.take(run, &mut cursor)?),
                 }
             }
