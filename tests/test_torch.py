@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -125,6 +127,7 @@ def test_a_collate_functions_edits_are_kept(torch, samples, edited):
         return torch.utils.data.default_collate(rows)
 
     def collate_sorted(rows):
+        assert isinstance(rows, list) and isinstance(rows[0], dict)
         rows.sort(key=lambda row: row["id"])
         return torch.utils.data.default_collate(rows)
 
@@ -157,6 +160,8 @@ def test_datasets_with_their_own_transforms_can_share_a_batch(torch, samples):
     negated = boundlib.torch.Dataset(samples, "id", transform=lambda batch: {"id": -batch["id"]})
     (batch,) = torch.utils.data.DataLoader(plain + negated, batch_sampler=[[ROWS + 1, 2, ROWS + 3]])
     assert batch["id"].tolist() == [-1, 2, -3]
+    assert isinstance(negated[4], dict) and negated[4] | {"more": 1} == {"id": -4, "more": 1}
+    assert pickle.loads(pickle.dumps(negated.__getitems__([4, 1]))) == [negated[4], {"id": -1}]
     assert [row["id"].item() for row in torch.utils.data.DataLoader(negated, None, sampler=[4, 1])] == [
         -4,
         -1,

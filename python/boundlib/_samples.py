@@ -67,6 +67,10 @@ class Untransformed(UserDict[str, Any]):
     def data(self) -> Sample:  # type: ignore[override]
         return Sample.of(self.transform(self.batch_of_one), 0, 1)
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return dict
+
     def is_unseen(self) -> bool:
         return "data" not in vars(self)
 
@@ -74,12 +78,6 @@ class Untransformed(UserDict[str, Any]):
         return dict(self)
 
     __copy__ = copy
-
-    def __or__(self, other: Any) -> Any:
-        return {**self, **other}
-
-    def __ror__(self, other: Any) -> Any:
-        return {**other, **self}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
@@ -109,6 +107,11 @@ class Samples(UserList[Any]):
     def data(self) -> list[Any]:  # type: ignore[override]
         rest = (Sample.of(self.batch or {}, number, self._count) for number in range(1, self._count))
         return [self.first, *rest] if self._count else []
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """PyTorch promises a list, and collate functions test for one. A real one could not be filled late."""
+        return list
 
     def is_split(self) -> bool:
         return "data" in vars(self)

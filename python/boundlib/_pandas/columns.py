@@ -154,7 +154,7 @@ def decode(column: pa.ChunkedArray, note: Note) -> Any:
             return pd.arrays.IntervalArray.from_arrays(left, right, pd.IntervalDtype(note["name"]).closed)
         case "extension" | "period":
             return pd.api.types.pandas_dtype(note["name"]).__from_arrow__(pa.chunked_array(_chunks(column)))
-        case "string" if not pa.types.is_integer(column.type):
+        case "string" if column.type in (pa.string(), pa.large_string()):
             dtype = string_dtype(note)
             return _decode_objects(column, note) if dtype == "object" else dtype.__from_arrow__(column)
         case "category" if pa.types.is_dictionary(column.type):

@@ -56,8 +56,9 @@ def main(trust: str, only_key: str | None = None) -> None:
     except SchemaError as error:
         sys.exit(f"in {place}, {error}. Other keys can be imported with --member.")
     except Exception as error:
-        # HDF5's own messages are a stack trace, whose last line says the most.
-        cause = (str(error).strip() or type(error).__name__).splitlines()[-1]
+        # HDF5's own errors come as a stack trace, whose innermost step has the cause.
+        steps = getattr(error, "h5backtrace", None)
+        cause = steps[-1][-1] if steps else " ".join(str(error).split()) or type(error).__name__
         sys.exit(f"pandas can't read {place}: {cause}")
 
 

@@ -18,7 +18,7 @@ Note: TypeAlias = dict[str, Any]
 NOTE = "boundlib"
 
 # These take their width from the column's type, so they outlast a change of it.
-_KINDS_OF_ANY_TYPE = ("masked", "arrow", "string", "object")
+_KINDS_OF_ANY_TYPE = ("masked", "arrow", "string")
 
 
 def of(schema: pa.Schema) -> dict[str, Any]:
