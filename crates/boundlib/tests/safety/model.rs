@@ -10,7 +10,7 @@ use boundlib::arrow_array::{
     StringArray,
 };
 use boundlib::arrow_schema::DataType;
-use boundlib::{Library, MemberKind, Result, Snapshot};
+use boundlib::{IfMissing, Library, MemberKind, Result, Snapshot};
 
 /// A table's rows are given by their ids, from which the other values follow.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -98,9 +98,17 @@ pub fn content(snapshot: &Snapshot, name: &str) -> Result<Content> {
             .map_err(|error| error.downcast::<boundlib::Error>().unwrap())?;
         return Ok(Content::Blob(bytes.into()));
     }
-    let (mut scan, mut ids) = (snapshot.table(name)?.scan(None, ..)?, Vec::new());
+    let table = snapshot.table(name)?;
+    let (mut scan, mut ids) = (table.scan(None, ..)?, Vec::new());
     while let Some(batch) = scan.next_batch()? {
         ids.extend(ids_of(&batch));
+    }
+    if table.key_columns(None).is_ok() {
+        let keys: ArrayRef = Arc::new(Int64Array::from(ids.clone()));
+        let found = table.get_many(None, &[keys], Some(&["id"]), IfMissing::Ignore)?;
+        if found.iter().flat_map(ids_of).ne(ids.iter().copied()) {
+            ids.push(GARBLED);
+        }
     }
     Ok(Content::Table(ids))
 }

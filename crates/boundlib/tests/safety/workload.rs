@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use boundlib::arrow_schema::{DataType, Field};
-use boundlib::{Compression, Error, IfExists, Layout, Library, Result, WriteOptions};
+use boundlib::{Compression, Error, IfExists, IndexKind, Layout, Library, Result, WriteOptions};
 use fastrand::Rng;
 
 use crate::model::{Content, Model, NOTED, TAGGED, batch, noise, stream};
@@ -17,6 +17,10 @@ pub enum Change {
     Delete(String, Range<u64>),
     /// Gives the payloads the other kind of offsets.
     Cast(String),
+    /// Gives a table its key, or another index beside that.
+    Index(String, &'static str, IndexKind),
+    /// Sets the rows with these ids again, and adds those that are new.
+    Upsert(String, Vec<i64>),
     Blob(String, u64, usize),
     Copy(String, String),
     Rename(String, String),
@@ -71,8 +75,15 @@ impl Workload {
             .iter()
             .find(|prefix| name.starts_with(**prefix))
             .map_or("plain".into(), |prefix| format!("{prefix} twin"));
-        match self.random.u8(..16) {
+        match self.random.u8(..20) {
             0..=2 => self.write(),
+            16 | 17 => Change::Index(name, "id", IndexKind::Key),
+            18 => Change::Index(name, "payload", IndexKind::Plain),
+            19 => {
+                let old = rows_of(&mut model.clone(), &name).first().copied();
+                let changes = Change::Upsert(name.clone(), self.ids(3).chain(old).collect());
+                Change::Transaction(vec![Change::Index(name, "id", IndexKind::Key), changes])
+            }
             3 | 4 => Change::Blob("blob".into(), self.random.u64(..), self.random.usize(..9000)),
             5 if depth == 0 => Change::Copy(name, twin),
             6 => Change::Rename(name, twin),
@@ -143,6 +154,11 @@ impl Change {
             Change::Delete(name, rows) => {
                 _ = rows_of(model, name).drain(rows.start as usize..rows.end as usize)
             }
+            Change::Upsert(name, ids) => {
+                let rows = rows_of(model, name);
+                let new: Vec<i64> = ids.iter().copied().filter(|id| !rows.contains(id)).collect();
+                rows.extend(new);
+            }
             Change::Blob(name, seed, length) => {
                 model.insert(name.clone(), Content::Blob(noise(*seed, *length).into()));
             }
@@ -153,7 +169,7 @@ impl Change {
             }
             Change::Remove(name) => _ = model.remove(name),
             Change::Transaction(changes) => changes.iter().for_each(|change| change.predict(model)),
-            Change::Cast(_) | Change::Compact { .. } | Change::RolledBack(_) => {}
+            Change::Cast(_) | Change::Index(..) | Change::Compact { .. } | Change::RolledBack(_) => {}
         }
     }
 
@@ -180,6 +196,8 @@ impl Change {
                 let other = if is_large { DataType::Binary } else { DataType::LargeBinary };
                 table.cast_columns(&[Field::new("payload", other, false).into()])
             }
+            Change::Index(name, column, kind) => library.table(name)?.create_index(&[column], *kind),
+            Change::Upsert(name, ids) => library.table(name)?.upsert(stream(batch(name, ids))).map(drop),
             Change::Blob(name, seed, length) => library.write_blob(name, noise(*seed, *length)).map(drop),
             Change::Copy(from, to) => library.copy_member(to, &library.snapshot()?, from, IfExists::Replace),
             Change::Rename(from, to) => library.rename(from, to, true),
