@@ -126,6 +126,35 @@ def test_upsert(policies):
     assert policies.to_arrow().to_pydict() == after
 
 
+def test_whole_rows_that_change_in_one_column(lib):
+    rows = pa.table({"id": range(5000), "zero": [0.0] * 5000, **{name: range(5000) for name in "abcde"}})
+    table = lib.write("t", rows, key="id")
+    changes = rows.take([4000, 7, 8]).set_column(1, "zero", [[-0.0, 0.0, 0.0]])
+    table.upsert(changes)
+    table.upsert(rows.slice(10, 500))
+    assert table.to_arrow().drop(["zero"]) == rows.drop(["zero"])
+    assert np.flatnonzero(np.signbit(table["zero"].to_numpy())).tolist() == [4000]
+
+
+def test_decimals_are_set_exactly_or_refused(lib):
+    amounts = [Decimal(n) / 100 for n in (-1, 0, 10**22, *range(-500, 500))]
+    rows = {"id": range(len(amounts)), "amount": pa.array(amounts, pa.decimal128(24, 2))}
+    table = lib.write("t", rows, key="id")
+    assert [table.get(n)["amount"] for n in range(5)] == amounts[:5]
+    table.update_by("id", {"id": 1, "amount": Decimal("-12.5")})
+    for lossy in ("0.001", "1E+22", "NaN"):
+        with pytest.raises(boundlib.SchemaError):
+            table.update_by("id", {"id": 1, "amount": Decimal(lossy)})
+    assert str(table.get(1)["amount"]) == "-12.50"
+
+
+def test_a_key_follows_a_cast(policies):
+    policies.cast_columns({"id": pa.decimal128(12, 2)})
+    policies.append([{"id": Decimal("10.5"), "state": "CT", "premium": 0.0, "new": 1}], evolve=True)
+    assert policies.get_many([Decimal("10.5"), Decimal(10)])["state"].to_pylist() == ["CT", "NJ"]
+    assert policies.library.verify()["ok"]
+
+
 def test_a_frames_index_as_the_key(lib):
     frame = pd.DataFrame({"id": ["b", "a"], "n": [1, 2]}).set_index("id")
     table = lib.write("t", frame, key="id")
@@ -144,6 +173,8 @@ def test_update_by_refuses_a_value_that_several_rows_have(policies, is_indexed):
 
 
 def test_a_key_survives_copies_and_is_salvaged(lib, policies, tmp_path):
+    boundlib.copy(lib.path, tmp_path / "copy.blib")
+    policies.create_index("state")
     policies.delete([0])
     assert lib.write("twin", policies).get(20)["premium"] == 2
     boundlib.copy(lib.path, tmp_path / "copy.blib")
@@ -152,6 +183,28 @@ def test_a_key_survives_copies_and_is_salvaged(lib, policies, tmp_path):
         with boundlib.open(tmp_path / name) as other:
             assert other["policies"].get_many([20, 30], missing="ignore")["premium"].to_pylist() == [2]
             assert other.verify()["ok"]
+
+
+@pytest.mark.parametrize("repair", ["compact", "salvage"])
+def test_a_damaged_index_loses_nothing(tmp_path, repair):
+    path, keys = tmp_path / "l.blib", [f"policy {n * 7919 % 3000:04}" for n in range(3000)]
+    with boundlib.open(path, "x") as lib:
+        lib.write("t", {"k": keys}, key="k", compression="none")
+    whole = path.read_bytes()
+    # Only the index has a tag before the text.
+    at = whole.rindex(b"\1policy ")
+    path.write_bytes(whole[:at] + b"?" + whole[at + 1 :])
+    with boundlib.open(path, "a") as lib:
+        assert not lib.verify()["ok"]
+        with pytest.raises(boundlib.CorruptError, match="index"):
+            lib["t"].get_many(keys)
+        if repair == "compact":
+            lib.compact()
+        else:
+            assert boundlib.salvage(path, path := tmp_path / "saved.blib")["intact"] == ["t"]
+    with boundlib.open(path) as lib:
+        assert lib["t"].get_many(keys)["k"].to_pylist() == keys
+        assert lib.verify()["ok"]
 
 
 def test_erasing_leaves_no_deleted_key_among_the_fences(lib):

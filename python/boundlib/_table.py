@@ -181,7 +181,7 @@ class Table(_native.Table):
         `missing` says what to do with a key that is not in the table. A key that appears twice in
         `values`, or in the table, is an error. Returns the counts "updated", "appended" and "ignored".
         """
-        counts = self._update_by(_rows.names(keys), _changes.for_update(values, self.schema), missing)
+        counts = self._update_by(_rows.names(keys), values, missing)
         return dict(zip(_COUNTS, counts, strict=True))
 
     def upsert(self, changes: Any, *, progress: Progress = None) -> dict[str, int]:
@@ -298,6 +298,9 @@ class Table(_native.Table):
         if _where.is_expression(key):
             return self.to_arrow(where=key)
         return self.take(key)
+
+    def _new_values(self, values: Any) -> pa.RecordBatch:
+        return _changes.for_update(values, self.schema)
 
     def _get(self, key: Any, columns: Columns, by: Columns) -> dict[str, Any] | None:
         return _keys.get(self._snapshot(), key, columns, by)

@@ -10,7 +10,7 @@ use crate::engines::Askers;
 use crate::gil::{Held, released};
 use crate::library::Library;
 use crate::options;
-use crate::rows::{Plan, RowNumbers, resolve, small_batch};
+use crate::rows::{Plan, RowNumbers, resolve, small_batch, small_changes};
 use crate::snapshot::TableSnapshot;
 use crate::source::Source;
 
@@ -126,13 +126,17 @@ impl Table {
     }
 
     fn _update_by(
-        &self,
+        slf: &Bound<'_, Self>,
         keys: Vec<String>,
         values: &Bound<'_, PyAny>,
         missing: &Bound<'_, PyAny>,
     ) -> PyResult<(u64, u64, u64)> {
-        let (py, values, missing) = (values.py(), import_batch(values)?, options::missing(missing)?);
-        let counts = released(py, || self.inner.update_by(&borrowed(&keys), &values, missing))?;
+        let (py, table, missing) = (slf.py(), &slf.get().inner, options::missing(missing)?);
+        let values = match small_changes(values, &released(py, || table.schema())?)? {
+            Some(batch) => batch,
+            None => import_batch(&slf.call_method1(intern!(py, "_new_values"), (values,))?)?,
+        };
+        let counts = released(py, || table.update_by(&borrowed(&keys), &values, missing))?;
         Ok((counts.updated, counts.appended, counts.ignored))
     }
 

@@ -10,10 +10,11 @@ use boundlib::arrow_array::builder::GenericByteBuilder;
 use boundlib::arrow_array::types::*;
 use boundlib::arrow_array::{ArrayRef, BooleanArray, PrimitiveArray, RecordBatch};
 use boundlib::arrow_schema::{DataType, SchemaRef, TimeUnit};
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString};
 
-use super::plan::{Kind, Plan};
+use super::plan::{Kind, Plan, decimal_class};
 use super::temporal;
 use crate::arrow::import_matching_batch;
 
@@ -58,6 +59,32 @@ pub fn small_batch(data: &Bound<'_, PyAny>, schema: &SchemaRef) -> PyResult<Opti
     Ok(if has_unknown_key { None } else { RecordBatch::try_new(schema.clone(), arrays).ok() })
 }
 
+/// The same for new values of some columns: one dict of scalars, or a list of dicts that have the same keys.
+pub fn small_changes(data: &Bound<'_, PyAny>, schema: &SchemaRef) -> PyResult<Option<RecordBatch>> {
+    let rows = match data.cast::<PyList>() {
+        Ok(list) if (1..=ROWS_MAX).contains(&list.len()) => list.iter().collect(),
+        _ => vec![data.clone()],
+    };
+    let Ok(rows) = rows.into_iter().map(Bound::cast_into_exact::<PyDict>).collect::<Result<Vec<_>, _>>()
+    else {
+        return Ok(None);
+    };
+    let plan = Plan::of(data.py(), schema)?;
+    let column = |name: Bound<'_, PyAny>| {
+        let (position, field) = schema.column_with_name(name.cast::<PyString>().ok()?.to_str().ok()?)?;
+        let cell = |row: &Bound<'_, PyDict>| row.get_item(&name).ok()?.map(Bound::unbind);
+        let cells = rows
+            .iter()
+            .map(|row| Some(Some(cell(row)?.into_bound(data.py())).filter(|value| !value.is_none())));
+        let array =
+            array(&cells.collect::<Option<Vec<_>>>()?, field.data_type(), &plan.columns[position].kind)?;
+        Some((field.name(), array))
+    };
+    let columns = rows[0].keys().iter().map(column).collect::<Option<Vec<_>>>();
+    let columns = columns.filter(|columns| rows.iter().all(|row| row.len() == columns.len()));
+    Ok(columns.and_then(|columns| RecordBatch::try_from_iter(columns).ok()))
+}
+
 fn array(cells: Cells, data_type: &DataType, kind: &Kind) -> Option<ArrayRef> {
     use TimeUnit::*;
     let count = |value: &Bound<'_, PyAny>| temporal::from_python(kind, value);
@@ -76,6 +103,9 @@ fn array(cells: Cells, data_type: &DataType, kind: &Kind) -> Option<ArrayRef> {
         DataType::UInt16 => primitive::<UInt16Type>(cells, data_type, integer),
         DataType::UInt32 => primitive::<UInt32Type>(cells, data_type, integer),
         DataType::UInt64 => primitive::<UInt64Type>(cells, data_type, integer),
+        &DataType::Decimal128(precision, scale) => {
+            primitive::<Decimal128Type>(cells, data_type, |value| decimal(value, precision, scale))
+        }
         DataType::Date32 => primitive::<Date32Type>(cells, data_type, |value| count(value)?.try_into().ok()),
         DataType::Date64 => primitive::<Date64Type>(cells, data_type, count),
         DataType::Timestamp(Second, _) => primitive::<TimestampSecondType>(cells, data_type, count),
@@ -137,6 +167,19 @@ fn integer<T: TryFrom<i64>>(value: &Bound<'_, PyAny>) -> Option<T> {
 
 fn float(value: &Bound<'_, PyAny>) -> Option<f64> {
     value.cast::<PyFloat>().map(|float| float.value()).ok().or_else(|| integer::<i32>(value).map(f64::from))
+}
+
+fn decimal(value: &Bound<'_, PyAny>, precision: u8, scale: i8) -> Option<i128> {
+    let py = value.py();
+    let is_decimal = value.get_type().is(decimal_class(py).ok()?);
+    // The ratio of a number such as 1E+999999999 would take minutes to work out.
+    let size = is_decimal.then(|| value.call_method0(intern!(py, "adjusted")).ok()?.extract::<i8>().ok())?;
+    let ratio = size.and_then(|_| value.call_method0(intern!(py, "as_integer_ratio")).ok())?;
+    let (numerator, denominator): (i64, i64) = ratio.extract().ok()?;
+    let unit =
+        10_i128.checked_pow(scale.try_into().ok()?).filter(|unit| unit % i128::from(denominator) == 0)?;
+    let digits = (unit / i128::from(denominator)).checked_mul(numerator.into())?;
+    Decimal128Type::is_valid_decimal_precision(digits, precision).then_some(digits)
 }
 
 fn text<'a>(value: &'a Bound<'_, PyAny>) -> Option<&'a str> {

@@ -7,6 +7,6 @@ mod plan;
 mod read;
 mod temporal;
 
-pub use build::small_batch;
+pub use build::{small_batch, small_changes};
 pub use numbers::{RowNumbers, resolve};
 pub use plan::Plan;

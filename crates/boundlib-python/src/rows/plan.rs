@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use boundlib::arrow_schema::{DataType, Field, SchemaRef, TimeUnit};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::{PyDict, PyString, PyType};
 
 use super::temporal::Zone;
 use crate::arrow::export_schema;
@@ -21,7 +21,8 @@ pub enum Kind {
     Time(TimeUnit),
     Timestamp(TimeUnit, Option<Zone>),
     Duration(TimeUnit),
-    Decimal,
+    /// With the text that follows its digits, such as `E-2`.
+    Decimal(String),
     /// Nested and extension types, which pyarrow converts.
     Other,
 }
@@ -44,6 +45,11 @@ pub struct Plan {
 fn plans() -> MutexGuard<'static, BTreeMap<usize, Arc<Plan>>> {
     static PLANS: Mutex<BTreeMap<usize, Arc<Plan>>> = Mutex::new(BTreeMap::new());
     PLANS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn decimal_class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
+    static DECIMAL: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    DECIMAL.import(py, "decimal", "Decimal")
 }
 
 impl Plan {
@@ -105,7 +111,7 @@ impl Kind {
                 Zone::named(py, zone).map_or(Kind::Other, |zone| Kind::Timestamp(*unit, Some(zone)))
             }
             Duration(unit) => Kind::Duration(*unit),
-            Decimal128(..) => Kind::Decimal,
+            Decimal128(_, scale) => Kind::Decimal(format!("E{}", -i32::from(*scale))),
             _ => Kind::Other,
         }
     }

@@ -1,17 +1,17 @@
 //! One row as a dict, with the values that pyarrow's `to_pylist` would give.
 
 use boundlib::arrow_array::RecordBatch;
-use boundlib::arrow_array::cast::AsArray;
-use boundlib::arrow_array::types::Decimal128Type;
 use boundlib::{Row, Value};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyString, PyType};
+use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyString};
 
-use super::plan::{Kind, Plan};
+use super::plan::{Kind, Plan, decimal_class};
 use super::temporal;
 use crate::arrow::export_batch;
 use crate::errors::{from_arrow, to_py};
+
+/// A sign, 39 digits and an exponent.
+const DECIMAL_TEXT_BYTES_MAX: usize = 48;
 
 impl Plan {
     pub fn dict<'py>(&self, py: Python<'py>, row: &Row) -> PyResult<Bound<'py, PyDict>> {
@@ -66,17 +66,19 @@ impl Plan {
         row: &Row,
         index: usize,
     ) -> PyResult<Bound<'py, PyAny>> {
-        static DECIMAL: PyOnceLock<Py<PyType>> = PyOnceLock::new();
         if let Value::Int(count) = value
             && let Some(object) = temporal::to_python(py, kind, count)?
         {
             return Ok(object);
         }
-        let array = row.array(index).map_err(|error| to_py(py, error))?;
-        if let (Kind::Decimal, Some(decimals)) = (kind, array.as_primitive_opt::<Decimal128Type>()) {
-            let text = format!("{}E{}", decimals.value(0), -i32::from(decimals.scale()));
-            return DECIMAL.import(py, "decimal", "Decimal")?.call1((text,));
+        if let Kind::Decimal(exponent) = kind
+            && let Some(digits) = row.decimal(index).map_err(|error| to_py(py, error))?
+        {
+            let mut text = String::with_capacity(DECIMAL_TEXT_BYTES_MAX);
+            text.extend([itoa::Buffer::new().format(digits), exponent]);
+            return decimal_class(py)?.call1((text,));
         }
+        let array = row.array(index).map_err(|error| to_py(py, error))?;
         let schema = self.schema.project(&[index]).map_err(|error| from_arrow(py, error))?;
         let batch =
             RecordBatch::try_new(schema.into(), vec![array]).map_err(|error| from_arrow(py, error))?;

@@ -4,13 +4,14 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, make_array};
+use arrow_array::{Array, ArrayRef, UInt64Array, make_array};
 use arrow_data::transform::MutableArrayData;
+use arrow_select::take::take;
 use boundlib_io::BLOCK_BYTES;
 
 use super::conform::Chunk;
 use super::loader::FRESH_BYTES_MAX;
-use crate::codec::{Codebook, Grower, Overwrite, Patcher, Repacker, is_packed};
+use crate::codec::{Codebook, Decoder, Grower, Overwrite, PageView, Part, Patcher, Repacker, is_packed};
 use crate::error::Result;
 use crate::member::{Cutter, Group, PageSink, TableState, pages};
 use crate::state::Edit;
@@ -23,6 +24,9 @@ const FRESH_PAGES_BYTES_MAX: usize = 2 << 20;
 
 /// A delete that frees more than this is not logged: replay would have to walk all that it freed.
 const LOGGED_FREED_BLOCKS_MAX: u64 = 4096;
+
+/// With more columns changed than this, and than half of them, a page would seldom still fit its blocks.
+const REPACKED_COLUMNS_MIN: usize = 4;
 
 const JOB_BYTES: usize = 4 << 20;
 
@@ -257,6 +261,47 @@ fn run(
     Ok(replacements.collect())
 }
 
+/// Those of the update's columns, each with its slot, in which it changes a value of these pages. Whole rows are
+/// often given for the sake of a column or two.
+fn changed_columns<'a>(
+    group: &Group,
+    codebook: &Codebook,
+    (list, bytes): (&[Located], &[&[u8]]),
+    update: &'a Update,
+) -> Result<Vec<(usize, &'a ArrayRef)>> {
+    let given: Vec<_> = update.values_of(group).collect();
+    if given.len() == 1 {
+        return Ok(given);
+    }
+    let (mut parts, mut positions) = (Vec::new(), Vec::new());
+    for (page, bytes) in list.iter().zip(bytes) {
+        let view = PageView::new(&group.page_schema, bytes, page.row_count())?;
+        for at in update.within(page) {
+            let row = (update.rows[at] - page.rows.start) as usize;
+            parts.push(Part::new(view, row..row + 1));
+            positions.push(at as u64);
+        }
+    }
+    let (slots, positions): (Vec<usize>, _) =
+        (given.iter().map(|pair| pair.0).collect(), UInt64Array::from(positions));
+    let mut decoder = Decoder::new(&group.page_schema, codebook, &slots, parts.len(), 0)?;
+    let old = decoder
+        .append(&parts)
+        .and_then(|()| decoder.finish())
+        .map_err(|error| pages::in_pages(error, list))?;
+    // Arrow compares flat values by their bits, so a zero of the other sign is a change.
+    let is_same = |old: &ArrayRef, values: &ArrayRef| {
+        !values.data_type().is_nested()
+            && take(values, &positions, None).is_ok_and(|new| new.to_data() == old.to_data())
+    };
+    Ok(given
+        .into_iter()
+        .zip(&old)
+        .filter(|((_, values), old)| !is_same(old, values))
+        .map(|pair| pair.0)
+        .collect())
+}
+
 /// For each packed page that still fits its blocks afterwards, the page with just the updated columns packed anew.
 fn repack(
     group: &Group,
@@ -271,11 +316,15 @@ fn repack(
     }
     let (list, bytes): (Vec<Located>, Vec<&[u8]>) =
         packed.iter().map(|&index| (list[index].clone(), &bytes[index][..])).unzip();
-    let slots: Vec<usize> = update.values_of(group).map(|(slot, _)| slot).collect();
+    let changed = changed_columns(group, codebook, (&list, &bytes), update)?;
+    let slots: Vec<usize> = changed.iter().map(|&(slot, _)| slot).collect();
+    if list.len() > 1 && slots.len() > REPACKED_COLUMNS_MIN.max(group.columns.len() / 2) {
+        return Ok(repacked);
+    }
     let (old, pieces) =
         (pages::decode(&group.page_schema, codebook, &slots, &list, &bytes)?, updated_pieces(&list, update));
-    let columns = update
-        .values_of(group)
+    let columns = changed
+        .into_iter()
         .zip(&old)
         .map(|((slot, values), old)| Ok((slot, group.column_ids[slot], assemble(&[old, values], &pieces)?)));
     Repacker::with(&group.page_schema, &columns.collect::<Result<Vec<_>>>()?, grower, |repacker| {

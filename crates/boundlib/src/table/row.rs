@@ -137,6 +137,23 @@ impl Row {
         Ok(())
     }
 
+    /// The digits of the `column`th column, as a whole number, if it is a `Decimal128` and not null.
+    #[inline]
+    pub fn decimal(&self, column: usize) -> Result<Option<i128>> {
+        let read = || {
+            let (page_schema, slot, view, index) = self.find(column)?;
+            if !matches!(self.table.state.definition.columns[column].storage, DataType::Decimal128(..)) {
+                return Ok(None);
+            }
+            Ok(match view.cell(page_schema, slot, index, self.codebook()?)? {
+                Cell::Word(word) => Some((word as i64).into()),
+                Cell::Bytes(bytes) => bytes.try_into().ok().map(i128::from_le_bytes),
+                _ => None,
+            })
+        };
+        read().map_err(|error| self.locate(error))
+    }
+
     /// The value of the `column`th column, of any type, as an array of one.
     pub fn array(&self, column: usize) -> Result<ArrayRef> {
         let decode = || {

@@ -1,5 +1,6 @@
 //! Keys: a row's values in the indexed columns, as a number or as bytes that sort as the values do.
 
+use std::cmp::Ordering;
 use std::hash::Hash;
 
 use arrow_array::cast::AsArray;
@@ -207,6 +208,11 @@ pub(super) trait Key: Clone + Ord + Hash + Send + Sync + 'static {
 
     fn size_bytes(&self) -> usize;
 
+    /// The order of entries, in the way that sorts quickest.
+    fn order(a: &Entry<Self>, b: &Entry<Self>) -> Ordering {
+        a.cmp(b)
+    }
+
     fn write(entries: &[Entry<Self>], out: &mut Vec<u8>);
 
     fn read<'a>(reader: &mut Reader<'a>, count: usize) -> Result<Self::Stored<'a>>;
@@ -228,6 +234,12 @@ impl Key for Word {
 
     fn size_bytes(&self) -> usize {
         size_of::<Word>()
+    }
+
+    #[inline]
+    fn order(a: &Entry<Word>, b: &Entry<Word>) -> Ordering {
+        let whole = |&(key, id): &Entry<Word>| u128::from(key) << u64::BITS | u128::from(id);
+        whole(a).cmp(&whole(b))
     }
 
     fn write(entries: &[Entry<Word>], out: &mut Vec<u8>) {

@@ -93,7 +93,7 @@ fn merge_leaf<K: Key>(
     } else {
         entries.extend(changes);
         if growth == Growth::Within {
-            entries.sort();
+            entries.sort_by(K::order);
         }
         if kind != IndexKind::Plain
             && let Some(pair) = entries.windows(2).find(|pair| pair[0].0 == pair[1].0)

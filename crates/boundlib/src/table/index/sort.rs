@@ -48,7 +48,7 @@ struct Cursor<K> {
 }
 
 fn pack<K: Key>(mut run: Vec<Entry<K>>) -> Vec<u8> {
-    run.sort_unstable();
+    run.sort_unstable_by(K::order);
     let mut out = Vec::new();
     for piece in run.chunks((run.len() / PIECES_PER_RUN_MIN).clamp(1, ENTRIES_MAX)) {
         let leaf = Listed::write(piece, &[]);
@@ -111,7 +111,7 @@ impl Spool {
                 round.extend(ready.drain(..ready.partition_point(|entry| Some(entry) <= bound.as_ref())));
             }
             // The stable sort finds the runs and merges them.
-            round[sorted..].sort();
+            round[sorted..].sort_by(K::order);
             round_bytes += round[sorted..].iter().map(|entry| entry.0.size_bytes()).sum::<usize>();
             cursors.retain(|cursor| !(cursor.ready.is_empty() && cursor.unread.is_empty()));
             if round.len() >= ROUND_ENTRIES || round_bytes >= RUN_BYTES || cursors.is_empty() {
@@ -152,7 +152,7 @@ impl<K: Key> Sorter<K> {
     /// Hands `sink` all the entries in order, some at a time.
     pub fn drain(mut self, mut sink: impl FnMut(&[Entry<K>]) -> Result<()>) -> Result<()> {
         let Some(mut spool) = self.spool else {
-            self.run.sort_unstable();
+            self.run.sort_unstable_by(K::order);
             return self.run.chunks(ROUND_ENTRIES).try_for_each(&mut sink);
         };
         spool.add(&pack(self.run))?;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::{Array, ArrayRef, RecordBatch};
 use smallvec::SmallVec;
 
 use super::block::STRETCH_ROWS;
@@ -36,6 +36,13 @@ impl<'a> Source<'a> {
     /// Adds the key of each row of `batch` to `keys`, or `None` for a row that the index leaves out.
     fn add_keys<K: Key>(&self, batch: &RecordBatch, keys: &mut Vec<Option<K>>) -> Result<()> {
         let columns: Vec<Parts> = batch.columns().iter().map(Parts::new).collect::<Result<_>>()?;
+        if let [column] = &columns[..]
+            && self.index.has_word_keys(&self.table.state)
+            && batch.column(0).logical_null_count() == 0
+        {
+            keys.extend((0..batch.num_rows()).map(|row| Some(K::new(&[column.get(row)], 1))));
+            return Ok(());
+        }
         let mut parts = vec![Part::Null; columns.len()];
         keys.reserve(batch.num_rows());
         for row in 0..batch.num_rows() {
