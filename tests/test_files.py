@@ -118,3 +118,32 @@ def test_an_arrow_stream_from_before_0_15(lib, tmp_path):
     with pa.ipc.new_stream(tmp_path / "old.stream", table.schema, options=old) as stream:
         stream.write(table)
     assert lib.import_file(tmp_path / "old.stream").to_arrow() == table
+
+
+def test_a_directory_comes_in_whole_or_not_at_all(lib, csv, tmp_path):
+    (tmp_path / "notes.md").write_text("# Notes")
+    (tmp_path / "zones.csv").write_text("id,n\n1,2\n3,4\n5")
+    with pytest.raises(boundlib.FormatError, match="zones.csv"):
+        lib.import_file(tmp_path)
+    assert list(lib) == []
+    (tmp_path / "zones.csv").write_text("id\n7\n")
+    with pytest.warns(UserWarning, match="passed over.*: notes.md$"):
+        lib.import_file(tmp_path)
+    assert list(lib) == ["places", "zones"]
+
+
+def test_a_library_goes_out_whole_or_not_at_all(lib, orders, path, tmp_path):
+    out = tmp_path / "out"
+    lib["../up"] = {"id": [1]}
+    lib.write_blob("model.bin", b"weights")
+    with pytest.raises(boundlib.SchemaError, match="out/%2E.%2Fup.xpt"):
+        lib.export_all(out, format="xpt")
+    assert not out.exists()
+    files = lib.export_all(out)
+    assert sorted(file.name for file in out.iterdir()) == ["%2E.%2Fup.parquet", "model.bin", "orders.parquet"]
+    assert pq.read_table(files["orders"]) == orders.to_arrow() and files["model.bin"].read_bytes() == b"weights"
+    refused = command("export", path, "--all", out, "--format", "csv")
+    assert "model.bin: the file exists" in refused.stderr and not (out / "orders.csv").exists()
+    assert command("export", path, "--all", out, "--format", "csv", "--replace").returncode == 0
+    assert (out / "orders.csv").read_text().startswith("id,total,note")
+    assert command("export", path, "orders").returncode == 2

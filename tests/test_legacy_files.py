@@ -58,3 +58,16 @@ def test_another_reader_takes_an_exported_transport_file(lib, tmp_path, version)
     assert (about.table_name, about.file_label, about.column_labels[1]) == ("VISITS", "Visits", "Dose, mg")
     raw = lib.import_file(tmp_path / "v.xpt", member="visits", raw_dates=True, special_missing=True)
     assert raw[0] == {"day": 1.0, "dose": 0.0, "site": "Zürich"}
+
+
+def test_rejects_gather_in_their_file(lib, tmp_path, layout):
+    data, rejects = tmp_path / "party.dat", tmp_path / "rejects.csv"
+    data.write_bytes(RECORDS + bytes.fromhex("F1 1A345D"))
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="set aside in .*rejects.csv: 1"):
+            lib.import_file(data, reject=rejects, append=True, **layout)
+    assert len(lib["party"]) == 4
+    line = f"{data},3,8,field PAY at offset 1 has a bad digit: X'1A345D',F11A345D"
+    assert rejects.read_text("utf-8-sig").splitlines() == ["file,record,offset,cause,data", line, line]
+    with pytest.raises(boundlib.InvalidError, match="not a file of rejects"):
+        lib.import_file(data, reject=data, append=True, **layout)

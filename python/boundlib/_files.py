@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+import pathlib
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -52,6 +53,12 @@ def export_file(
     stream = Stream(reader.schema, counted())
     _warn(_native.export_file(library, member, stream, os.fsdecode(path), _as_json(options)))
     return rows
+
+
+def export_all(library: _native.Library, path: Any, options: dict[str, Any]) -> dict[str, pathlib.Path]:
+    files, notes = _native.export_all(library, os.fsdecode(path), _as_json(options))
+    _warn(notes)
+    return dict(files)
 
 
 def _as_json(options: dict[str, Any]) -> str:

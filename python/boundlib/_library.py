@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import os
+import pathlib
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias
@@ -200,8 +201,8 @@ class Library(_native.Library):
 
         The table is named after the file unless `name` is given. The other keywords are the options
         of `boundlib import`, such as `encoding="latin-1"` and `types={"zip": "string"}`. Where a
-        file holds several tables, all are imported and the first is returned. Whatever had to be
-        assumed about the file is reported as a warning.
+        file holds several tables, or `path` is a directory of files, all are imported and the first is
+        returned. Whatever had to be assumed about the file is reported as a warning.
         """
         if sum(map(bool, (append or evolve, replace, upsert))) > 1:
             raise InvalidError("give only one of append=True (or evolve=True), replace=True and upsert=True")
@@ -232,6 +233,13 @@ class Library(_native.Library):
         return _files.export_file(
             self, self[name].scan(columns, where, progress=progress), name, path, options
         )
+
+    def export_all(self, path: Path, **options: Any) -> dict[str, pathlib.Path]:
+        """Write every member, as of one commit, to a file in the directory `path`, and return the files by member.
+
+        Tables become Parquet unless `format` names another. The keywords are those of `export_file`.
+        """
+        return _files.export_all(self, path, options)
 
     def write_blob(self, name: str, data: bytes | bytearray | memoryview | IO[bytes]) -> int:
         """Store bytes, or stream a binary file object, and return the size."""

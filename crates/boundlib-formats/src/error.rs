@@ -32,6 +32,10 @@ pub enum Error {
     /// The file to write exists, and replacing it was not asked for.
     #[error("{0}")]
     Exists(String),
+    /// A later row shows that a table's columns were guessed wrong. [`Source::read`](crate::Source::read) offers
+    /// the table again, so this reaches its caller only if the file changes meanwhile.
+    #[error("the file changed while it was being read.")]
+    Misjudged,
     /// The stream being exported, or the watch on an import, failed with this error of its own.
     #[error(transparent)]
     Stream(Box<dyn std::error::Error + Send + Sync>),
@@ -52,7 +56,7 @@ impl Error {
             Self::Unsupported(message) => Self::Unsupported(format!("{name}: {message}")),
             Self::Limit(message) => Self::Limit(format!("{name}: {message}")),
             Self::Exists(message) => Self::Exists(format!("{name}: {message}")),
-            Self::Stream(_) => self,
+            Self::Misjudged | Self::Stream(_) => self,
         }
     }
 }

@@ -62,14 +62,14 @@ pub fn export(
         return export_to(batches, io::stdout(), options).map_err(|error| error.in_file("standard output"));
     }
     let write = || {
-        let format = chosen_format(options).or(Format::from_path(path)).ok_or_else(|| {
+        let format = options.stated_format().or(Format::from_path(path)).ok_or_else(|| {
             Error::Invalid(
                 "the name does not tell the format. End it in .csv, .tsv, .jsonl, .parquet, .arrow or .xpt, \
                  or give --format."
                     .into(),
             )
         })?;
-        let name = options.name.clone().or_else(|| table_name(path));
+        let name = options.name.clone().or_else(|| table_name(path, Some(format)));
         let names_version_8 = path.extension().is_some_and(|end| end == "xpt8" || end == "v8xpt");
         let xpt_version = options.xpt_version.or(names_version_8.then_some(8));
         let options = ExportOptions { name, xpt_version, ..options.clone() };
@@ -77,7 +77,7 @@ pub fn export(
             write_stream(format, batches, file, Packing::from_path(path), &options)
         })
     };
-    write().map_err(|error| error.in_file(&path.display().to_string()))
+    write().map_err(|error| error.in_file(&options.file_name(path)))
 }
 
 /// Writes `batches` to `output`, as CSV unless `options` say otherwise.
@@ -86,12 +86,13 @@ pub fn export_to(
     output: impl Write + Send,
     options: &ExportOptions,
 ) -> Result<Report> {
-    write_stream(chosen_format(options).unwrap_or(Format::Csv), batches, output, None, options)
+    write_stream(options.stated_format().unwrap_or(Format::Csv), batches, output, None, options)
 }
 
 /// Copies `bytes` to `path`, or to standard output for `-`, with the guarantees of [`export`].
 pub fn export_bytes(bytes: impl io::Read, path: impl AsRef<Path>, options: &ExportOptions) -> Result<u64> {
     let (path, mut bytes) = (path.as_ref(), io::BufReader::with_capacity(1 << 20, bytes));
+    let report = Report::of_export(options);
     let mut copy = |output: &mut dyn Write| {
         let mut size_bytes = 0;
         loop {
@@ -101,6 +102,7 @@ pub fn export_bytes(bytes: impl io::Read, path: impl AsRef<Path>, options: &Expo
                 return Ok(output.flush().map(|()| size_bytes)?);
             }
             output.write_all(block)?;
+            report.unless_stopped(Ok(()))?;
             bytes.consume(length);
             size_bytes += length as u64;
         }
@@ -109,11 +111,7 @@ pub fn export_bytes(bytes: impl io::Read, path: impl AsRef<Path>, options: &Expo
         return copy(&mut io::stdout()).map_err(|error: Error| error.in_file("standard output"));
     }
     write_file(path, options.replace, |file| copy(file))
-        .map_err(|error| error.in_file(&path.display().to_string()))
-}
-
-fn chosen_format(options: &ExportOptions) -> Option<Format> {
-    options.format.or(options.records.copybook.as_ref().map(|_| Format::Mainframe))
+        .map_err(|error| error.in_file(&options.file_name(path)))
 }
 
 fn write_stream(
@@ -123,12 +121,13 @@ fn write_stream(
     packing: Option<Packing>,
     options: &ExportOptions,
 ) -> Result<Report> {
-    let report = Report::default();
+    let report = Report::of_export(options);
     let schema = batches.schema();
     // Parquet and Arrow keep dictionaries as they are, and gain from large batches.
     let slice_bytes = if format.is_columnar() { usize::MAX } else { SLICE_BYTES };
     let mut batches = batches.flat_map(|batch| {
         let (batch, failure) = match batch {
+            Ok(_) if report.check().is_err() => (None, report.check().err().map(|error| Err(error.into()))),
             Ok(batch) => (Some(batch), None),
             Err(ArrowError::ExternalError(source)) => (None, Some(Err(Error::Stream(source)))),
             Err(other) => (None, Some(Err(Error::Stream(Box::new(other))))),
@@ -139,7 +138,7 @@ fn write_stream(
         let mut buffered = BufWriter::with_capacity(1 << 18, output);
         let export =
             Export { schema, batches: &mut batches, output: &mut buffered, options, report: &report };
-        write_format(format, export)?;
+        report.unless_stopped(write_format(format, export))?;
         Ok::<_, Error>(buffered.flush()?)
     };
     let mut output = Counted { output, report: &report };
@@ -205,7 +204,7 @@ impl<W: Write> Write for Counted<'_, W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let length = self.output.write(bytes)?;
         self.report.advance(length as u64);
-        Ok(length)
+        self.report.check().map(|()| length)
     }
 
     fn flush(&mut self) -> io::Result<()> {

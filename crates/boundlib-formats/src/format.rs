@@ -81,6 +81,11 @@ impl Format {
         matches!(self, Self::Parquet | Self::Arrow | Self::ArrowStream)
     }
 
+    /// How the name of such a file ends.
+    pub fn extension(self) -> &'static str {
+        if self == Self::Mainframe { "dat" } else { self.name() }
+    }
+
     /// Whether files of this format are text.
     pub fn is_text(self) -> bool {
         matches!(self, Self::Csv | Self::Tsv | Self::JsonLines)
@@ -151,7 +156,17 @@ fn unpacked_name(path: &Path) -> Option<&std::ffi::OsStr> {
 }
 
 /// The name that a file gives its table: `data/sales.csv.gz` gives `sales`. Standard input has none.
-pub fn table_name(path: &Path) -> Option<String> {
-    let stem = Path::new(unpacked_name(path)?).file_stem()?;
-    (path != Path::new("-")).then(|| stem.to_string_lossy().into_owned())
+///
+/// The dots in a mainframe data set's name join its qualifiers, so `PROD.POLICY.DAILY` keeps them all.
+pub fn table_name(path: &Path, format: Option<Format>) -> Option<String> {
+    const RECORD_EXTENSIONS: [&str; 13] =
+        ["dat", "data", "bin", "raw", "ebc", "ebcdic", "asc", "seq", "ps", "fb", "vb", "vbs", "out"];
+    let name = Path::new(unpacked_name(path)?);
+    let is_extension = |last: &str| {
+        last.parse::<Format>().is_ok() || RECORD_EXTENSIONS.contains(&&*last.to_ascii_lowercase())
+    };
+    let is_whole = format == Some(Format::Mainframe)
+        && !name.extension().and_then(|last| last.to_str()).is_some_and(is_extension);
+    let name = if is_whole { name.as_os_str() } else { name.file_stem()? };
+    (path != Path::new("-")).then(|| name.to_string_lossy().into_owned())
 }

@@ -13,9 +13,16 @@ use crate::{Error, Result, Table};
 /// What a table's columns were chosen from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Basis {
-    /// Whatever the findings don't allow for must fail the stream as [`Error::Malformed`].
+    /// Whatever the findings don't allow for must fail the stream as [`Error::Misjudged`].
     Guess,
     EveryRow,
+}
+
+impl Basis {
+    /// For readers that cannot tell a wrong guess from a bad row: a look at every row will.
+    pub(crate) fn doubting(self, error: Error) -> Error {
+        if self == Self::Guess && matches!(error, Error::Malformed(_)) { Error::Misjudged } else { error }
+    }
 }
 
 /// One table of a file, which can be read more than once.
@@ -53,7 +60,7 @@ impl<T: Guessed> Tables for Attempts<T> {
             return table.read(table.examine_every_row()?, Basis::EveryRow).map(Some);
         };
         let is_refuted = Arc::clone(&self.is_refuted);
-        let doubt = move |error: &Error| is_refuted.store(matches!(error, Error::Malformed(_)), Relaxed);
+        let doubt = move |error: &Error| is_refuted.store(matches!(error, Error::Misjudged), Relaxed);
         Ok(Some(table.read(guess, Basis::Guess)?.inspect_errors(doubt)))
     }
 

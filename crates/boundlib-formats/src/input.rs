@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use crate::format::Packing;
 use crate::limits::PieceLimit;
+use crate::spool::in_temporary_file;
 use crate::{Error, Report, Result};
 
 #[derive(Clone)]
@@ -89,8 +90,7 @@ impl Input {
 }
 
 fn spool(mut from: impl Read, report: &Report) -> Result<File> {
-    let context = || format!("copying it to a temporary file in {} (TMPDIR)", std::env::temp_dir().display());
-    let mut file = tempfile::tempfile().map_err(|error| Error::io(context(), error))?;
+    let mut file = tempfile::tempfile().map_err(in_temporary_file)?;
     let mut block = vec![0; 1 << 18];
     loop {
         let length = match from.read(&mut block) {
@@ -100,9 +100,7 @@ fn spool(mut from: impl Read, report: &Report) -> Result<File> {
         report.check()?;
         match length {
             Some(0) => return Ok(file),
-            length => {
-                file.write_all(&block[..length.unwrap_or(0)]).map_err(|error| Error::io(context(), error))?
-            }
+            length => file.write_all(&block[..length.unwrap_or(0)]).map_err(in_temporary_file)?,
         }
     }
 }

@@ -6,6 +6,7 @@
 #![warn(missing_docs)]
 
 mod arrays;
+mod code_page;
 mod columnar;
 mod encoding;
 mod error;
@@ -13,14 +14,18 @@ mod export;
 mod format;
 mod guessing;
 mod hdf5;
+mod hex_float;
 mod input;
 mod limits;
 mod mainframe;
+mod metadata;
 mod options;
+mod padding;
 mod parallel;
 mod report;
 mod sas;
 mod source;
+mod spool;
 mod text;
 
 pub use error::{Error, Result};
@@ -30,5 +35,5 @@ pub use options::{
     BadValues, ByteOrder, DescriptorLengths, ExportOptions, FloatFormat, ImportOptions, RecordFormat,
     RecordOptions,
 };
-pub use report::{Report, Watch};
+pub use report::{Reject, Report, Watch};
 pub use source::{Source, Table};

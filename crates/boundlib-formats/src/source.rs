@@ -27,6 +27,13 @@ impl Tables for Option<Table> {
     }
 }
 
+/// A file whose tables have all been read already.
+impl Tables for std::collections::VecDeque<Table> {
+    fn next_table(&mut self) -> Result<Option<Table>> {
+        Ok(self.pop_front())
+    }
+}
+
 /// One table of a file, as a stream. Its errors are [`ArrowError::ExternalError`] around an [`Error`].
 pub struct Table {
     name: Option<String>,
@@ -99,7 +106,7 @@ impl Source {
     pub fn open(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Self> {
         let path = path.as_ref();
         let name = if path == Path::new("-") { "standard input".into() } else { path.display().to_string() };
-        let report = Report::watched(name.clone(), options.watch.clone());
+        let report = Report::of_import(name.clone(), options);
         let open = || {
             let input = Input::open(path, report.clone())?;
             let format = choose_format(path, &input, options)?;
@@ -135,9 +142,12 @@ impl Source {
             .map_err(|error| error.in_file(self.report.file_name()))?
         {
             table.report = self.report.clone();
+            let earlier_rejects = self.report.reject_count();
             match consume(table) {
                 Ok(result) => results.push(result),
-                Err(_) if !self.report.is_stopped() && self.tables.will_retry() => {}
+                Err(_) if !self.report.is_stopped() && self.tables.will_retry() => {
+                    self.report.forget_rejects_after(earlier_rejects)
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -146,9 +156,7 @@ impl Source {
 }
 
 fn choose_format(path: &Path, input: &Input, options: &ImportOptions) -> Result<Format> {
-    let records = &options.records;
-    let has_records = records.copybook.is_some() || records.recfm.is_some() || records.codepage.is_some();
-    if let Some(format) = options.format.or(has_records.then_some(Format::Mainframe)) {
+    if let Some(format) = options.stated_format() {
         return Ok(format);
     }
     let head = input.head(64)?;
@@ -158,10 +166,19 @@ fn choose_format(path: &Path, input: &Input, options: &ImportOptions) -> Result<
 }
 
 fn open_tables(format: Format, input: Input, options: &ImportOptions) -> Result<Box<dyn Tables>> {
-    if !options.types.is_empty() && !format.is_text() {
+    let is_mainframe = format == Format::Mainframe;
+    if !options.types.is_empty() && !format.is_text() && !is_mainframe {
         return Err(Error::Invalid(format!(
-            "--type is for CSV and JSON Lines: a {format} file has its own types."
+            "--type is for text and mainframe files: a {format} file has its own types."
         )));
+    }
+    if options.reject.is_some() && !matches!(format, Format::Csv | Format::Tsv) && !is_mainframe {
+        return Err(Error::Invalid(format!(
+            "--reject is for CSV and mainframe files, and this is {format}."
+        )));
+    }
+    if options.reject.is_none() && options.reject_limit.is_some() {
+        return Err(Error::Invalid("--reject-limit needs --reject FILE.".into()));
     }
     match format {
         Format::Csv | Format::Tsv => crate::text::csv::open(format, input, options),

@@ -63,3 +63,8 @@ where
         other => other.into(),
     })
 }
+
+/// An I/O error on `path`.
+pub(crate) fn at(path: &std::path::Path) -> impl Fn(std::io::Error) -> Error {
+    move |source| Error::File(boundlib_formats::Error::Io { context: path.display().to_string(), source })
+}

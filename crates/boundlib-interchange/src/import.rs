@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use boundlib::arrow_array::{RecordBatchIterator, RecordBatchReader};
 use boundlib::arrow_schema::SchemaRef;
 use boundlib::{IfExists, IndexKind, Library, MemberKind, WriteOptions};
-use boundlib_formats::{ImportOptions, Source, Table, table_name};
+use boundlib_formats::{ImportOptions, Reject, Source, Table, table_name};
 use serde::Serialize;
 
 use crate::own_files::refuse_own_file;
-use crate::{Error, Result, atomically, text_types};
+use crate::{Error, Result, atomically, directory, rejects, text_types};
 
 /// How files are to come into a library.
 #[derive(Clone, Default)]
@@ -33,6 +33,8 @@ pub struct Imported {
     pub tables: Vec<ImportedTable>,
     /// What was guessed, skipped or left as text, each after its file's name.
     pub notes: Vec<String>,
+    /// The records that were set aside.
+    pub rejected: usize,
 }
 
 /// One table of an imported file.
@@ -50,13 +52,35 @@ pub struct ImportedTable {
 }
 
 impl Import {
-    /// Imports every table of the files in one transaction. `-` is standard input.
+    /// Imports every table of the files in one transaction. `-` is standard input, and a directory stands for its
+    /// files of data.
     pub fn run(&self, library: &Library, paths: &[PathBuf]) -> Result<Imported> {
-        if self.name.is_some() && paths.len() > 1 && !self.adds_rows() {
+        let (mut imported, mut files) = (Imported::default(), Vec::new());
+        for path in paths {
+            if path.is_dir() {
+                let (found, note) = directory::data_files(library, path, &self.reading)?;
+                files.extend(found);
+                imported.notes.extend(note);
+            } else {
+                files.push(path.clone());
+            }
+        }
+        if self.name.is_some() && files.len() > 1 && !self.adds_rows() {
             return Err(Error::Usage("several files can share a --name only with --append.".into()));
         }
-        let mut imported = Imported::default();
-        atomically(library, || paths.iter().try_for_each(|path| self.file(library, path, &mut imported)))?;
+        let reject_file = self.reading.reject.as_deref();
+        reject_file.map(|path| refuse_own_file(library, path)).transpose()?;
+        let earlier = reject_file.map(rejects::earlier).transpose()?.unwrap_or_default();
+        atomically(library, || {
+            let mut rejected = Vec::new();
+            for path in &files {
+                let own = self.file(library, path, &mut imported)?;
+                rejected.extend(own.into_iter().map(|reject| (path.display().to_string(), reject)));
+            }
+            imported.rejected = rejected.len();
+            // Before the commit, so that no record is ever in neither place.
+            reject_file.map(|path| rejects::write(path, earlier, &rejected)).transpose()
+        })?;
         Ok(imported)
     }
 
@@ -65,7 +89,8 @@ impl Import {
         self.upserts || matches!(self.writing.if_exists, IfExists::Append)
     }
 
-    fn file(&self, library: &Library, path: &Path, imported: &mut Imported) -> Result<()> {
+    /// Returns the records that were set aside.
+    fn file(&self, library: &Library, path: &Path, imported: &mut Imported) -> Result<Vec<Reject>> {
         refuse_own_file(library, path)?;
         let source = self.open(library, path)?;
         let (report, earlier) = (source.report(), imported.tables.len());
@@ -89,15 +114,19 @@ impl Import {
             imported.tables.push(atomically(library, || self.store(library, name, schema, table))?);
             Ok(())
         })?;
-        imported.notes.extend(report.notes().iter().map(|note| format!("{}: {note}", path.display())));
-        Ok(())
+        let (mut notes, rejects) = (report.notes(), report.rejects());
+        if let Some(file) = self.reading.reject.as_ref().filter(|_| !rejects.is_empty()) {
+            notes.push(format!("Bad records set aside in {}: {}.", file.display(), rejects.len()));
+        }
+        imported.notes.extend(notes.iter().map(|note| format!("{}: {note}", path.display())));
+        Ok(rejects)
     }
 
     /// Opens a file so that, on an append, its text is read with the types that the table already has.
     fn open(&self, library: &Library, path: &Path) -> Result<Source> {
         let mut options = self.reading.clone();
         options.like = self.writing.schema.clone().or(options.like);
-        if let Some(name) = self.name.clone().or_else(|| table_name(path))
+        if let Some(name) = self.name.clone().or_else(|| table_name(path, self.reading.stated_format()))
             && self.adds_rows()
             && matches!(library.kind(&name)?, Some(MemberKind::Table))
         {
@@ -108,7 +137,12 @@ impl Import {
     }
 
     fn member_name(&self, path: &Path, table: &Table) -> Result<String> {
-        let name = self.name.as_deref().or(table.name()).map(String::from).or_else(|| table_name(path));
+        let name = self
+            .name
+            .as_deref()
+            .or(table.name())
+            .map(String::from)
+            .or_else(|| table_name(path, self.reading.stated_format()));
         name.ok_or_else(|| Error::Usage("standard input has no name. Give one with --name.".into()))
     }
 

@@ -5,14 +5,18 @@
 
 #![warn(missing_docs)]
 
+mod directory;
 mod error;
 mod export;
+mod export_all;
 mod import;
 mod own_files;
 pub mod polars;
+mod rejects;
 mod text_types;
 
 pub use error::{Error, Result, atomically};
 pub use export::{export_blob, export_rows};
+pub use export_all::{Exported, ExportedMember, export_all};
 pub use import::{Import, Imported, ImportedTable};
 pub use own_files::is_own_file;

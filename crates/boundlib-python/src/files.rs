@@ -15,6 +15,8 @@ use crate::library::Library;
 use crate::options::write_options;
 use crate::source::Source;
 
+type Notes = Vec<String>;
+
 /// Runs the command line, whose first word is the program's name, and returns its exit status.
 #[pyfunction]
 pub fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
@@ -30,7 +32,7 @@ pub fn import_file(
     reading: &str,
     writing: &Bound<'_, PyDict>,
     upsert: bool,
-) -> PyResult<(Vec<String>, Vec<String>)> {
+) -> PyResult<(Vec<String>, Notes)> {
     let py = writing.py();
     let mut import = Import::default();
     (import.name, import.reading, import.writing) = (name, from_json(py, reading)?, write_options(writing)?);
@@ -49,11 +51,26 @@ pub fn export_file(
     stream: &Bound<'_, PyAny>,
     path: PathBuf,
     options: &str,
-) -> PyResult<Vec<String>> {
+) -> PyResult<Notes> {
     let py = stream.py();
     let (source, options) = (Source::new(stream)?, from_json::<ExportOptions>(py, options)?);
     let report = released(py, || Ok(export_rows(&library.inner, member, source, &path, &options)))?;
     Ok(report.map_err(|error| from_interchange(py, error))?.notes())
+}
+
+/// Returns each member's file, and notes on how they were written.
+#[pyfunction]
+pub fn export_all(
+    py: Python<'_>,
+    library: &Library,
+    path: PathBuf,
+    options: &str,
+) -> PyResult<(Vec<(String, PathBuf)>, Notes)> {
+    let mut options = from_json::<ExportOptions>(py, options)?;
+    options.watch = Some(Watch::new(|_| check_interrupt()));
+    let exported = released(py, || Ok(boundlib_interchange::export_all(&library.inner, &path, &options)))?
+        .map_err(|error| from_interchange(py, error))?;
+    Ok((exported.members.into_iter().map(|member| (member.name, member.file)).collect(), exported.notes))
 }
 
 /// A number of bytes as people read it, as the command prints it.

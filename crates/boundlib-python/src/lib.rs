@@ -33,6 +33,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<snapshot::Scan>()?;
     module.add_class::<snapshot::TableSnapshot>()?;
     module.add_class::<table::Table>()?;
+    module.add_function(wrap_pyfunction!(files::export_all, module)?)?;
     module.add_function(wrap_pyfunction!(files::export_file, module)?)?;
     module.add_function(wrap_pyfunction!(files::format_size, module)?)?;
     module.add_function(wrap_pyfunction!(files::import_file, module)?)?;

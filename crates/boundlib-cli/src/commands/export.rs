@@ -14,7 +14,7 @@ use crate::output::{self, Reporting, counted};
 use crate::selection::Selection;
 use crate::{Error, Result, progress};
 
-/// Write a member to a file
+/// Write a member to a file, or all of them to a directory
 ///
 /// The extension chooses the format: .csv, .tsv, .jsonl, .parquet, .arrow, .arrows or .xpt, and a further .gz
 /// or .zst compresses it. A blob is written as it is. The file appears whole or not at all.
@@ -23,14 +23,20 @@ use crate::{Error, Result, progress};
   boundlib export sales.blib orders orders.parquet
   boundlib export sales.blib orders top.csv --columns id,total --rows 0:100 --spreadsheet
   boundlib export sales.blib claims CLAIMS.DAT --copybook claims.cpy
+  boundlib export sales.blib --all sales/ --format csv
   boundlib export sales.blib orders - --format jsonl | jq .total")]
 pub(crate) struct Export {
     #[command(flatten)]
     library: LibraryArgs,
     /// The table or blob
+    #[arg(required_unless_present = "all", default_value = "", hide_default_value = true)]
     member: String,
     /// The file to write; - is standard output, as CSV unless --format says otherwise
+    #[arg(required_unless_present = "all", default_value = "-", hide_default_value = true)]
     file: PathBuf,
+    /// Write every member, each to a file of its name in this directory [default format: parquet]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["member", "file", "Selection", "name"])]
+    all: Option<PathBuf>,
     #[command(flatten)]
     selection: Selection,
     /// Replace the file if it exists
@@ -51,7 +57,7 @@ struct Outcome {
 
 impl Export {
     pub(crate) fn run(self) -> Result {
-        if self.is_to_stdout() && self.reporting.json {
+        if self.all.is_none() && self.is_to_stdout() && self.reporting.json {
             return Err(Error::Usage(
                 "--json would mix a report into the data. For rows as JSON, give --format jsonl.".into(),
             ));
@@ -59,6 +65,9 @@ impl Export {
         let library = self.library.read()?;
         let mut options = self.flags.options();
         options.replace = self.replace;
+        if let Some(path) = &self.all {
+            return super::export_all::run(&library, path, options, &self.reporting);
+        }
         let outcome = match library.kind(&self.member)? {
             Some(MemberKind::Blob) => self.blob(&library, &options)?,
             _ => self.table(&library, options)?,

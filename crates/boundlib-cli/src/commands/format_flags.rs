@@ -22,8 +22,15 @@ pub(crate) struct ImportFlags {
     encoding: Option<String>,
 
     /// A column's type: string, category, bool, int32, float64, decimal(12,2), date:%d/%m/%y, timestamp...
-    #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = column_type, help_heading = TEXT)]
+    #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = column_type)]
     types: Vec<(String, String)>,
+    /// Set the bad records of a CSV or mainframe file aside in this CSV file, with their place and cause
+    #[arg(long, value_name = "FILE")]
+    reject: Option<PathBuf>,
+    /// Fail if a file has more bad records than this [default: 1000]
+    #[arg(long, value_name = "N", requires = "reject")]
+    reject_limit: Option<usize>,
+
     /// The character between fields, or tab [default: detected]
     #[arg(long, value_name = "CHAR", value_parser = character, help_heading = TEXT)]
     delimiter: Option<char>,
@@ -77,12 +84,6 @@ pub(crate) struct ImportFlags {
 
     #[command(flatten)]
     records: RecordFlags,
-    /// Whether a variable file has block descriptor words [default: detected]
-    #[arg(long, value_name = "true|false", hide_possible_values = true, help_heading = MAINFRAME)]
-    block_descriptors: Option<bool>,
-    /// inclusive if the lengths in descriptor words count the words, else exclusive [default: detected]
-    #[arg(long, value_name = "KIND", help_heading = MAINFRAME)]
-    descriptor_lengths: Option<DescriptorLengths>,
     /// Bytes to pass over at the start of the file
     #[arg(long, value_name = "N", help_heading = MAINFRAME)]
     header_bytes: Option<u64>,
@@ -95,12 +96,33 @@ pub(crate) struct ImportFlags {
     /// Records to pass over at its end
     #[arg(long, value_name = "N", help_heading = MAINFRAME)]
     trailer_records: Option<u64>,
+    /// The text with which the last record must start
+    #[arg(long, value_name = "TEXT", help_heading = MAINFRAME)]
+    trailer_prefix: Option<String>,
+    /// The field of the last record that counts the records of data, as in N or 'N - 2'
+    #[arg(long, value_name = "FIELD", help_heading = MAINFRAME)]
+    trailer_count: Option<String>,
+    /// A field of the last record, and the column that it adds up; repeat for several
+    #[arg(long, value_name = "FIELD=COLUMN", help_heading = MAINFRAME)]
+    trailer_total: Vec<String>,
+    /// The copybook of the last record [default: --copybook]
+    #[arg(long, value_name = "FILE", help_heading = MAINFRAME)]
+    trailer_copybook: Option<PathBuf>,
+    /// Make a table of each segment, named after its group
+    #[arg(long, help_heading = MAINFRAME)]
+    split_segments: bool,
+    /// Make numbered columns of each OCCURS, instead of a list
+    #[arg(long, help_heading = MAINFRAME)]
+    flatten_occurs: bool,
     /// What a bad digit or sign gives: error, or null with a count [default: error]
     #[arg(long, value_name = "ACTION", help_heading = MAINFRAME)]
     bad_values: Option<BadValues>,
-    /// Make columns of FILLER too
+    /// Make columns of all FILLER, not only of that which holds data
     #[arg(long, help_heading = MAINFRAME)]
     keep_filler: bool,
+    /// Make no columns of FILLER, whatever it holds
+    #[arg(long, conflicts_with = "keep_filler", help_heading = MAINFRAME)]
+    drop_filler: bool,
     /// Keep the blanks and low values that pad text
     #[arg(long, help_heading = MAINFRAME)]
     keep_padding: bool,
@@ -140,6 +162,9 @@ pub(crate) struct ExportFlags {
 
     #[command(flatten)]
     records: RecordFlags,
+    /// The most bytes in a block of variable records; it implies block descriptor words
+    #[arg(long, value_name = "N", help_heading = MAINFRAME)]
+    blksize: Option<usize>,
 }
 
 #[derive(clap::Args)]
@@ -153,7 +178,7 @@ struct RecordFlags {
     /// The length of a fixed record, where it exceeds the copybook's
     #[arg(long, value_name = "N", help_heading = MAINFRAME)]
     lrecl: Option<usize>,
-    /// 037, 273, 500, 1047, 1140 to 1149, or ascii [default: 037]
+    /// IBM's number, such as 037, 273, 500, 870, 930, 1047, 1140 or 850, or ascii [default: 037]
     #[arg(long, help_heading = MAINFRAME)]
     codepage: Option<String>,
     /// The field whose value tells which REDEFINES applies to a record
@@ -171,6 +196,18 @@ struct RecordFlags {
     /// The byte order of COMP-5 and IEEE floats: big, or little as PC compilers write them [default: big]
     #[arg(long, value_name = "ORDER", help_heading = MAINFRAME)]
     byte_order: Option<ByteOrder>,
+    /// Whether a variable file has block descriptor words [default: detected, and on export as imported]
+    #[arg(long, value_name = "true|false", hide_possible_values = true, help_heading = MAINFRAME)]
+    block_descriptors: Option<bool>,
+    /// inclusive if the lengths in descriptor words count the words, else exclusive [default: detected, and on export as imported]
+    #[arg(long, value_name = "KIND", help_heading = MAINFRAME)]
+    descriptor_lengths: Option<DescriptorLengths>,
+    /// The byte order of descriptor words: big or little [default: detected, and on export as imported]
+    #[arg(long, value_name = "ORDER", help_heading = MAINFRAME)]
+    descriptor_order: Option<ByteOrder>,
+    /// The field that holds each record's length, as in LEN or 'LEN + 2'
+    #[arg(long, value_name = "FIELD", help_heading = MAINFRAME)]
+    length_field: Option<String>,
 }
 
 fn column_type(text: &str) -> Result<(String, String), &'static str> {
@@ -201,6 +238,8 @@ impl ImportFlags {
         let mut options = ImportOptions::default();
         options.format = self.format;
         options.encoding = self.encoding.clone();
+        options.reject = self.reject.clone();
+        options.reject_limit = self.reject_limit;
         options.types = self.types.iter().cloned().collect();
         options.delimiter = self.delimiter;
         options.decimal = self.decimal;
@@ -212,8 +251,13 @@ impl ImportFlags {
         options.keep_spaces = self.keep_spaces;
         options.pad_rows = self.pad_rows;
         options.records = self.records.options();
-        options.block_descriptors = self.block_descriptors;
-        options.descriptor_lengths = self.descriptor_lengths;
+        options.trailer_prefix = self.trailer_prefix.clone();
+        options.trailer_count = self.trailer_count.clone();
+        options.trailer_total = self.trailer_total.clone();
+        options.trailer_copybook = self.trailer_copybook.clone();
+        options.split_segments = self.split_segments;
+        options.flatten_occurs = self.flatten_occurs;
+        options.drop_filler = self.drop_filler;
         options.header_bytes = self.header_bytes.unwrap_or(0);
         options.trailer_bytes = self.trailer_bytes.unwrap_or(0);
         options.header_records = self.header_records.unwrap_or(0);
@@ -242,6 +286,7 @@ impl ExportFlags {
         options.header = Some(!self.no_header);
         options.spreadsheet = self.spreadsheet;
         options.records = self.records.options();
+        options.blksize = self.blksize;
         options.xpt_version = self.xpt_version;
         options
     }
@@ -259,6 +304,10 @@ impl RecordFlags {
         options.floats = self.floats;
         options.fixed_occurs = self.fixed_occurs;
         options.byte_order = self.byte_order;
+        options.block_descriptors = self.block_descriptors;
+        options.descriptor_lengths = self.descriptor_lengths;
+        options.descriptor_order = self.descriptor_order;
+        options.length_field = self.length_field.clone();
         options
     }
 }

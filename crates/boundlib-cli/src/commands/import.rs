@@ -31,7 +31,7 @@ use crate::{Error, Result, progress};
 pub(crate) struct Import {
     #[command(flatten)]
     library: LibraryArgs,
-    /// The files; - is standard input
+    /// The files, or directories of them; - is standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// The member's name [default: the file's]

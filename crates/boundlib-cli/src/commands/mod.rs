@@ -7,6 +7,7 @@ mod copy;
 mod create;
 mod doctor;
 mod export;
+mod export_all;
 mod format_flags;
 mod get;
 mod import;

@@ -5,12 +5,16 @@ use arrow_array::types::{Decimal128Type, Float64Type};
 use arrow_array::{
     Array, ArrayRef, Decimal128Array, Float64Array, LargeBinaryArray, LargeListArray, LargeStringArray,
 };
-use arrow_schema::{DataType, Fields};
+use arrow_cast::CastOptions;
+use arrow_cast::display::FormatOptions;
+use arrow_schema::{DataType, Field, Fields};
 
 use super::field::{DIGITS_MAX, Kind};
 use super::number::POWERS_OF_TEN;
-use super::plan::{Column, Plan, Source, View};
+use super::plan::{Column, Plan, Source, Step, View};
 use super::segments::same_name;
+use super::unflatten::FlatColumns;
+use crate::metadata::PATTERN;
 
 pub(super) enum Cells {
     Text(LargeStringArray),
@@ -94,6 +98,10 @@ fn parse_decimal(text: &str) -> Option<(i128, i64)> {
 pub(super) struct Bound {
     pub cells: Vec<Option<Cells>>,
     pub lists: Vec<Option<LargeListArray>>,
+    /// By table: whether its list was made of numbered columns, and so has its full length in every row.
+    pub is_padded: Vec<bool>,
+    /// By leaf: whether the table has its column.
+    is_present: Vec<bool>,
     /// Columns that no field takes.
     pub unused: Vec<String>,
 }
@@ -105,9 +113,43 @@ fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef, String> {
 impl Bound {
     pub fn new(plan: &Plan, fields: &Fields, arrays: &[ArrayRef]) -> Result<Bound, String> {
         let cells = plan.leaves.iter().map(|_| None).collect();
-        let mut bound = Bound { cells, lists: vec![None; plan.table_count], unused: Vec::new() };
+        let mut bound = Bound {
+            cells,
+            lists: vec![None; plan.table_count],
+            is_padded: vec![false; plan.table_count],
+            is_present: vec![false; plan.leaves.len()],
+            unused: Vec::new(),
+        };
         bound.columns(plan, &plan.columns, fields, arrays)?;
-        Ok(bound)
+        match bound.lacking(plan, &plan.steps) {
+            Some(name) => Err(format!(
+                "the copybook needs a column {name}, or those of another definition of its bytes"
+            )),
+            None => Ok(bound),
+        }
+    }
+
+    /// A field that has no column, where no other definition of its bytes has all of its own.
+    fn lacking<'a>(&self, plan: &'a Plan, steps: &[Step]) -> Option<&'a str> {
+        steps.iter().find_map(|step| match step {
+            &Step::Run(run) => {
+                let absent = plan.runs[run].leaves.iter().filter(|&&leaf| !self.is_present[leaf]);
+                absent.map(|&leaf| &plan.leaves[leaf]).find(|leaf| !leaf.is_filler()).map(|leaf| leaf.name())
+            }
+            Step::Table(table) => self.lacking(plan, &table.steps),
+            Step::Overlay { alternatives, .. }
+                if alternatives.iter().any(|alternative| alternative.segments.is_some()) =>
+            {
+                alternatives.iter().find_map(|alternative| self.lacking(plan, &alternative.steps))
+            }
+            Step::Overlay { alternatives, .. } => {
+                let named =
+                    alternatives.iter().filter(|alternative| has_named_field(plan, &alternative.steps));
+                let lacking: Option<Vec<_>> =
+                    named.map(|alternative| self.lacking(plan, &alternative.steps)).collect();
+                lacking?.first().copied()
+            }
+        })
     }
 
     fn columns(
@@ -118,28 +160,53 @@ impl Bound {
         arrays: &[ArrayRef],
     ) -> Result<(), String> {
         let mut used = vec![false; fields.len()];
+        let mut flat = None;
         for (position, column) in columns.iter().enumerate() {
             let name = column.field.name();
             let is_it = |&index: &usize| fields.get(index).is_some_and(|field| same_name(field.name(), name));
             match std::iter::once(position).chain(0..fields.len()).find(is_it) {
                 Some(index) => {
                     used[index] = true;
-                    self.column(plan, column, &arrays[index])
+                    self.column(plan, column, &fields[index], &arrays[index])
                         .map_err(|why| format!("column {name}: {why}"))?;
                 }
-                None if is_optional(plan, column) => {}
-                None => return Err(format!("the copybook needs a column {name}, which the table lacks")),
+                None => {
+                    let flat = flat.get_or_insert_with(|| FlatColumns::new(fields, arrays));
+                    match flat.gather(column, name, "").map_err(|why| format!("column {name}: {why}"))? {
+                        Some((field, array)) => {
+                            self.mark_padded(column);
+                            self.column(plan, column, &field, &array)
+                                .map_err(|why| format!("column {name}: {why}"))?;
+                        }
+                        None if is_optional(plan, column) => {}
+                        None => {
+                            return Err(format!("the copybook needs a column {name}, which the table lacks"));
+                        }
+                    }
+                }
             }
         }
+        flat.iter().flat_map(|flat| &flat.used).for_each(|&index| used[index] = true);
         self.unused
             .extend(fields.iter().zip(used).filter(|(_, used)| !used).map(|(field, _)| field.name().clone()));
         Ok(())
     }
 
-    fn column(&mut self, plan: &Plan, column: &Column, array: &ArrayRef) -> Result<(), String> {
+    fn mark_padded(&mut self, column: &Column) {
+        match &column.source {
+            Source::Leaf(_) => {}
+            Source::List { table, item, .. } => {
+                self.is_padded[*table] = true;
+                self.mark_padded(item);
+            }
+            Source::Struct(members) => members.iter().for_each(|member| self.mark_padded(member)),
+        }
+    }
+
+    fn column(&mut self, plan: &Plan, column: &Column, own: &Field, array: &ArrayRef) -> Result<(), String> {
         match (&column.source, array.data_type()) {
-            (_, DataType::Null) => {}
-            (_, DataType::Dictionary(_, values)) => self.column(plan, column, &cast(array, values)?)?,
+            (_, DataType::Null) => column.visit_leaves("", &mut |_, leaf| self.is_present[leaf] = true),
+            (_, DataType::Dictionary(_, values)) => self.column(plan, column, own, &cast(array, values)?)?,
             (Source::Struct(columns), DataType::Struct(_)) => {
                 // A null element is one whose fields are all null.
                 let (fields, mut arrays, nulls) = array.as_struct().clone().into_parts();
@@ -153,18 +220,20 @@ impl Bound {
                 self.columns(plan, columns, &fields, &arrays)?;
             }
             (
-                Source::List { table, item },
+                Source::List { table, item, .. },
                 DataType::List(field) | DataType::LargeList(field) | DataType::FixedSizeList(field, _),
             ) => {
                 let list = cast(array, &DataType::LargeList(field.clone()))?.as_list::<i64>().clone();
-                self.column(plan, item, list.values())?;
+                self.column(plan, item, field, list.values())?;
                 self.lists[*table] = Some(list);
             }
             (&Source::Leaf(leaf), found) if !found.is_nested() => {
-                let text = || cast(array, &DataType::LargeUtf8).map(|text| text.as_string::<i64>().clone());
+                self.is_present[leaf] = true;
+                let pattern = own.metadata().get(PATTERN).filter(|_| found.is_temporal()).map(String::as_str);
+                let text = || spelled(array, pattern);
                 let exact = |scale| cast(array, &DataType::Decimal128(DIGITS_MAX as u8, scale));
                 self.cells[leaf] = Some(match (&plan.leaves[leaf].kind, found) {
-                    (Kind::Text { .. } | Kind::National, _) => Cells::Text(text()?),
+                    (Kind::Text { .. } | Kind::National | Kind::DoubleByte, _) => Cells::Text(text()?),
                     (Kind::Bytes, _) => {
                         Cells::Bytes(cast(array, &DataType::LargeBinary)?.as_binary().clone())
                     }
@@ -179,10 +248,14 @@ impl Bound {
                         | &DataType::Decimal256(_, scale),
                     ) => Cells::Exact(exact(scale)?.as_primitive::<Decimal128Type>().clone()),
                     (Kind::Number(_), DataType::Boolean) => {
-                        return self.column(plan, column, &cast(array, &DataType::Int8)?);
+                        return self.column(plan, column, own, &cast(array, &DataType::Int8)?);
                     }
                     (Kind::Number(_), _) if found.is_integer() => {
                         Cells::Exact(exact(0)?.as_primitive::<Decimal128Type>().clone())
+                    }
+                    // Zeros are the usual way to say that there is no date.
+                    (Kind::Number(_), _) if pattern.is_some() => {
+                        Cells::Digits(text()?.iter().map(|date| date.or(Some("0"))).collect())
                     }
                     (Kind::Number(_), _) => Cells::Digits(text()?),
                 });
@@ -195,10 +268,35 @@ impl Bound {
     }
 }
 
+/// Values as text, with dates and times in `pattern`.
+fn spelled(array: &dyn Array, pattern: Option<&str>) -> Result<LargeStringArray, String> {
+    let format_options = FormatOptions::new().with_date_format(pattern).with_time_format(pattern);
+    let format_options = format_options
+        .with_timestamp_format(pattern)
+        .with_timestamp_tz_format(pattern)
+        .with_display_error(false);
+    let text = arrow_cast::cast_with_options(
+        array,
+        &DataType::LargeUtf8,
+        &CastOptions { safe: false, format_options },
+    );
+    Ok(text.map_err(|error| error.to_string())?.as_string::<i64>().clone())
+}
+
+fn has_named_field(plan: &Plan, steps: &[Step]) -> bool {
+    steps.iter().any(|step| match step {
+        &Step::Run(run) => plan.runs[run].leaves.iter().any(|&leaf| !plan.leaves[leaf].is_filler()),
+        Step::Table(table) => has_named_field(plan, &table.steps),
+        Step::Overlay { alternatives, .. } => {
+            alternatives.iter().any(|alternative| has_named_field(plan, &alternative.steps))
+        }
+    })
+}
+
 /// FILLER, and one of several views of the same bytes, need no column.
 fn is_optional(plan: &Plan, column: &Column) -> bool {
     match &column.source {
-        &Source::Leaf(leaf) => plan.leaves[leaf].view != View::Sole || plan.leaves[leaf].name() == "FILLER",
+        &Source::Leaf(leaf) => plan.leaves[leaf].view != View::Sole || plan.leaves[leaf].is_filler(),
         Source::List { item, .. } => is_optional(plan, item),
         Source::Struct(columns) => columns.iter().all(|column| is_optional(plan, column)),
     }

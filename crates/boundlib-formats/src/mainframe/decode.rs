@@ -9,12 +9,13 @@ use arrow_array::{
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType};
 
+use super::Layout;
 use super::field::{Kind, Number, Sign, Storage};
 use super::locate::{Batch, Slot};
 use super::number::{Flaw, Quick, quick_packed, quick_zoned};
 use super::plan::{Column, Leaf, Source};
-use super::{Layout, padding};
 use crate::arrays::Nulls;
+use crate::padding;
 
 /// Zeros after a batch's bytes, so that any field can be loaded as a whole word.
 pub(super) const SLACK_BYTES: usize = 8;
@@ -22,15 +23,19 @@ pub(super) const SLACK_BYTES: usize = 8;
 /// The bad values of one field in one batch.
 pub(super) struct Flawed {
     pub leaf: usize,
-    pub count: u64,
-    pub first: (Slot, Flaw),
+    pub values: Vec<(Slot, Flaw)>,
+}
+
+impl Flawed {
+    pub fn has_blanks(&self) -> bool {
+        self.values.iter().any(|(_, flaw)| *flaw == Flaw::Blanks)
+    }
 }
 
 /// The nulls of a column, and those of them that are bad values.
 struct Gaps {
     nulls: Nulls,
-    flawed: u64,
-    first: Option<(Slot, Flaw)>,
+    flawed: Vec<(Slot, Flaw)>,
 }
 
 impl Gaps {
@@ -40,8 +45,7 @@ impl Gaps {
 
     fn flaw(&mut self, index: usize, slot: Slot, flaw: Flaw) {
         self.null(index);
-        self.flawed += 1;
-        self.first.get_or_insert((slot, flaw));
+        self.flawed.push((slot, flaw));
     }
 
     fn finish(&mut self) -> Option<NullBuffer> {
@@ -66,13 +70,15 @@ impl Decoder<'_> {
             &Source::Leaf(index) => {
                 let leaf = &self.layout.plan.leaves[index];
                 let slots = &self.batch.slots[leaf.run];
-                let mut gaps = Gaps { nulls: Nulls::new(slots.len()), flawed: 0, first: None };
+                let mut gaps = Gaps { nulls: Nulls::new(slots.len()), flawed: Vec::new() };
                 let cells = Cells { layout: self.layout, leaf, slots, data: &self.batch.data };
                 let array = cells.decode(column.field.data_type(), self.keep_padding, &mut gaps)?;
-                self.flawed.extend(gaps.first.map(|first| Flawed { leaf: index, count: gaps.flawed, first }));
+                if !gaps.flawed.is_empty() {
+                    self.flawed.push(Flawed { leaf: index, values: gaps.flawed });
+                }
                 array
             }
-            Source::List { table, item } => {
+            Source::List { table, item, .. } => {
                 let values = self.column(item)?;
                 let lists = &mut self.batch.lists[*table];
                 let offsets = OffsetBuffer::from_lengths(lists.lengths.iter().copied());
@@ -117,7 +123,7 @@ impl Cells<'_> {
             (Kind::Float, DataType::Float32) => Arc::new(self.floats::<Float32Type>(gaps, |v| v as f32)),
             (Kind::Float, _) => Arc::new(self.floats::<Float64Type>(gaps, |v| v)),
             (&Kind::Text { justified }, _) => {
-                Arc::new(self.text(justified, keep_padding || self.leaf.name() == "FILLER", gaps)?)
+                Arc::new(self.text(justified, keep_padding || self.leaf.is_filler(), gaps)?)
             }
             (Kind::National, _) => {
                 Arc::new(StringArray::try_from_binary(self.strings(gaps, |bytes, out| {
@@ -125,6 +131,22 @@ impl Cells<'_> {
                         encoding_rs::UTF_16BE.decode_without_bom_handling_and_without_replacement(bytes);
                     let text = text.ok_or(Flaw::Utf16)?;
                     out.extend(if keep_padding { &text } else { text.trim_end_matches([' ', '\0']) }.bytes());
+                    Ok(())
+                })?)?)
+            }
+            (Kind::DoubleByte, _) => {
+                Arc::new(StringArray::try_from_binary(self.strings(gaps, |bytes, out| {
+                    let codes = bytes.as_chunks().0;
+                    let is_padding = |code: &&[u8; 2]| !keep_padding && matches!(code, [0, 0] | [0x40, 0x40]);
+                    let codes = &codes[..codes.len() - codes.iter().rev().take_while(is_padding).count()];
+                    let double = self
+                        .layout
+                        .page
+                        .double
+                        .as_ref()
+                        .filter(|_| bytes.len().is_multiple_of(2))
+                        .ok_or(Flaw::Cut)?;
+                    out.extend(codes.iter().map(|&code| double.char(code)).collect::<String>().bytes());
                     Ok(())
                 })?)?)
             }
@@ -136,7 +158,7 @@ impl Cells<'_> {
     }
 
     fn text(&self, justified: bool, keep_padding: bool, gaps: &mut Gaps) -> Result<StringArray, ArrowError> {
-        let page = &self.layout.page;
+        let page = self.layout.page;
         let mut bytes = vec![0; (self.slots.len() * self.leaf.size).min(self.data.len())];
         let mut offsets = vec![0; self.slots.len() + 1];
         let mut end = 0;
@@ -180,7 +202,10 @@ impl Cells<'_> {
         narrow: impl Fn(f64) -> T::Native,
     ) -> PrimitiveArray<T> {
         let floats = self.layout.plan.choices.floats;
-        self.one_by_one(gaps, |bytes| Ok(Some(narrow(floats.decode(bytes)))))
+        let is_blank = |bytes: &[u8]| bytes.iter().all(|&byte| byte == self.layout.page.space);
+        self.one_by_one(gaps, |bytes| {
+            if is_blank(bytes) { Err(Flaw::Blanks) } else { Ok(Some(narrow(floats.decode(bytes)))) }
+        })
     }
 
     fn numbers<T: ArrowPrimitiveType>(
@@ -189,8 +214,13 @@ impl Cells<'_> {
         gaps: &mut Gaps,
         narrow: impl Fn(i128) -> T::Native,
     ) -> PrimitiveArray<T> {
-        let (page, size) = (&self.layout.page, self.leaf.size);
-        let general = |bytes: &[u8]| number.decode(bytes, page).map(|value| value.map(&narrow));
+        let (page, size) = (self.layout.page, self.leaf.size);
+        let blank = self.blank_value(number);
+        let general = |bytes: &[u8]| match number.decode(bytes, page)? {
+            value @ Some(_) if value == blank => Err(Flaw::Blanks),
+            value => Ok(value.map(&narrow)),
+        };
+        let doubt_blank = move |value: i64| u64::from(Some(i128::from(value)) == blank);
         if size > 8 || number.trailing_zeros > 0 {
             return self.one_by_one(gaps, general);
         }
@@ -214,19 +244,37 @@ impl Cells<'_> {
             Storage::Binary { little_endian: true, .. } => self.one_by_one(gaps, general),
             Storage::Binary { signed: true, .. } => self.in_bulk(
                 gaps,
-                move |word| Quick { value: word as i64 >> unused_bits, doubt: 0 },
+                move |word| Quick {
+                    value: word as i64 >> unused_bits,
+                    doubt: doubt_blank(word as i64 >> unused_bits),
+                },
                 &narrow,
                 general,
             ),
             Storage::Binary { .. } => {
                 let quick = move |word| Quick {
                     value: (word >> unused_bits) as i64,
-                    doubt: (word >> unused_bits) >> 63,
+                    doubt: (word >> unused_bits) >> 63 | doubt_blank((word >> unused_bits) as i64),
                 };
                 self.in_bulk(gaps, quick, &narrow, general)
             }
             _ => self.one_by_one(gaps, general),
         }
+    }
+
+    /// What blanks spell in a binary field, if that is no value of it: one that its picture does not allow.
+    fn blank_value(&self, number: &Number) -> Option<i128> {
+        let Storage::Binary { fills_bytes, .. } = number.storage else { return None };
+        let (page, size) = (self.layout.page, self.leaf.size);
+        let blank = number.decode(&vec![page.space; size], page).ok()??;
+        // Programs do store halfwords such as 16,448, and a field with others past its picture is one of those.
+        let is_other_large = |slot: &Slot| {
+            let value = number.decode(slot.bytes(self.leaf, self.data), page);
+            value.ok().flatten().is_some_and(|value| value != blank && !number.fits_picture(value))
+        };
+        let has_blank = || self.slots.iter().any(|slot| slot.bytes(self.leaf, self.data) == [page.space; 2]);
+        let is_number = size < 4 && (fills_bytes || (has_blank() && self.slots.iter().any(is_other_large)));
+        (!is_number && !number.fits_picture(blank)).then_some(blank)
     }
 
     fn one_by_one<T: ArrowPrimitiveType>(

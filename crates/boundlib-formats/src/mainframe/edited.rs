@@ -1,9 +1,9 @@
 //! Numeric-edited pictures such as `$$,$$9.99CR`: numbers as a report prints them.
 
-use super::codepage::CodePage;
 use super::copybook::SignClause;
 use super::field::{DIGITS_MAX, Number, Storage};
 use super::number::{Flaw, POWERS_OF_TEN, SignStyle, read_overpunch, write_overpunch};
+use crate::code_page::CodePage;
 
 /// What one byte of the field shows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

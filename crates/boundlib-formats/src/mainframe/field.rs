@@ -15,6 +15,8 @@ pub(super) enum Kind {
     },
     /// UTF-16, big-endian.
     National,
+    /// The double-byte half of the code page, with no shift codes.
+    DoubleByte,
     Bytes,
     Number(Number),
     Float,
@@ -31,9 +33,23 @@ pub(super) struct Number {
 
 #[derive(Debug, Clone)]
 pub(super) enum Storage {
-    Zoned { sign: Sign, blank_when_zero: bool },
-    Packed { signed: bool },
-    Binary { signed: bool, little_endian: bool },
+    Zoned {
+        sign: Sign,
+        blank_when_zero: bool,
+    },
+    Packed {
+        signed: bool,
+    },
+    /// Two digits a byte, and no sign.
+    BarePacked,
+    Binary {
+        signed: bool,
+        /// In the byte order of the machine that wrote it.
+        is_native: bool,
+        little_endian: bool,
+        /// Whether programs are meant to store values beyond its picture.
+        fills_bytes: bool,
+    },
     Edited(Edited),
 }
 
@@ -53,6 +69,15 @@ impl Sign {
 }
 
 impl Number {
+    pub fn is_signed(&self) -> bool {
+        match &self.storage {
+            Storage::Zoned { sign, .. } => *sign != Sign::Unsigned,
+            Storage::Packed { signed } | Storage::Binary { signed, .. } => *signed,
+            Storage::BarePacked => false,
+            Storage::Edited(edited) => edited.is_signed(),
+        }
+    }
+
     /// Programs store binary values beyond their pictures, so the type fits all that `size` bytes hold.
     pub fn data_type(&self, size: usize) -> DataType {
         let whole = self.scale == 0 && self.trailing_zeros == 0;
@@ -75,9 +100,17 @@ impl Number {
 }
 
 impl Kind {
+    /// Whether any bytes at all, blanks too, spell a number.
+    pub fn is_binary(&self) -> bool {
+        matches!(
+            self,
+            Kind::Float | Kind::Number(Number { storage: Storage::Binary { .. } | Storage::BarePacked, .. })
+        )
+    }
+
     pub fn data_type(&self, size: usize, floats: Floats) -> DataType {
         match self {
-            Kind::Text { .. } | Kind::National => DataType::Utf8,
+            Kind::Text { .. } | Kind::National | Kind::DoubleByte => DataType::Utf8,
             Kind::Bytes => DataType::Binary,
             Kind::Number(number) => number.data_type(size),
             Kind::Float if floats != Floats::Ibm && size == 4 => DataType::Float32,

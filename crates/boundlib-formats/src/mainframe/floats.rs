@@ -1,6 +1,6 @@
 //! COMP-1 and COMP-2 to and from their 4 or 8 bytes.
 
-use super::hex_float;
+use crate::hex_float;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Floats {

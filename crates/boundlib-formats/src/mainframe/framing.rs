@@ -2,9 +2,10 @@
 
 use super::Layout;
 use super::copybook::RECORD_BYTES_MAX;
-use super::records::{Descriptors, Framing, Lines, Records};
+use super::records::{Descriptors, EBCDIC_LINE_FEED, EBCDIC_NEXT_LINE, Framing, Lines, Records, WordOrder};
 use super::segments::hex;
-use crate::{DescriptorLengths, Error, ImportOptions, RecordFormat, Result};
+use super::trailer::Trailer;
+use crate::{ByteOrder, DescriptorLengths, Error, ImportOptions, RecordFormat, Result};
 
 pub(super) const SAMPLE_BYTES: u64 = 256 << 10;
 
@@ -19,6 +20,7 @@ pub(super) struct Sample<'a> {
 pub(super) fn settle(
     layout: &Layout,
     options: &ImportOptions,
+    trailer: &Trailer,
     sample: Sample<'_>,
 ) -> Result<(Framing, usize)> {
     let is_plain_text = sample.bytes.iter().all(|byte| matches!(byte, b' '..=b'~' | b'\r' | b'\n'));
@@ -30,13 +32,16 @@ pub(super) fn settle(
             "this is ASCII text, not EBCDIC. Give --codepage ascii, and --recfm lines if each record is a line.".into(),
         ));
     }
-    let size = layout.plan.size;
-    let recfm = options.records.recfm.unwrap_or(RecordFormat::Fb);
-    let is_variable = matches!(recfm, RecordFormat::V | RecordFormat::Vb | RecordFormat::Vbs);
-    if !is_variable && (options.block_descriptors.is_some() || options.descriptor_lengths.is_some()) {
+    let size = layout.plan.size.max(trailer.size);
+    let recfm = options.records.record_format()?;
+    if !recfm.has_descriptors() && options.records.describes_descriptors() {
         return Err(Error::Invalid(
-            "--block-descriptors and --descriptor-lengths need --recfm V, VB or VBS.".into(),
+            "--block-descriptors, --descriptor-lengths and --descriptor-order need --recfm V, VB or VBS."
+                .into(),
         ));
+    }
+    if let Some(field) = &layout.length_field {
+        return Ok((Framing::Counted(Box::new(field.clone())), size));
     }
     Ok(match recfm {
         RecordFormat::F | RecordFormat::Fb => {
@@ -57,14 +62,14 @@ pub(super) fn settle(
             let ends = match layout.page.is_ascii() {
                 true if sample.bytes.contains(&b'\r') && !sample.bytes.contains(&b'\n') => [b'\r', b'\n'],
                 true => [b'\n'; 2],
-                false => [0x15, 0x25],
+                false => [EBCDIC_NEXT_LINE, EBCDIC_LINE_FEED],
             };
             let refuses_utf8 =
                 options.records.codepage.as_ref().is_some_and(|name| name.to_lowercase().ends_with("ascii"));
             (Framing::Lines(Lines { ends, space: layout.page.space, refuses_utf8 }), size)
         }
         RecordFormat::Stream
-            if options.header_records + options.trailer_records > 0 || layout.segments.leaves_out() =>
+            if options.header_records.max(trailer.records) > 0 || layout.segments.leaves_out() =>
         {
             return Err(Error::Invalid(
                 "with --recfm stream only the copybook tells a record's length, so no record can be passed over. \
@@ -72,14 +77,14 @@ pub(super) fn settle(
                     .into(),
             ));
         }
-        RecordFormat::Stream => (Framing::Stream, size),
+        RecordFormat::Stream => (Framing::Stream, layout.plan.size),
     })
 }
 
 fn check_multiple(size: usize, options: &ImportOptions, sample: Sample<'_>) -> Result<()> {
     let (total, size_bytes) = (sample.total_bytes, size as u64);
     let ends_line = |at: usize| matches!(sample.bytes.get(at..), Some([b'\n', ..] | [b'\r', b'\n', ..]));
-    let as_variable = walk(Descriptors { blocks: false, inclusive: true, spanned: true }, sample);
+    let as_variable = walk(Descriptors { spanned: true, ..Descriptors::IBM }, sample);
     let hint = if as_variable.is_sound && as_variable.records > 0 {
         " It starts with a descriptor word: try --recfm VB."
     } else if ends_line(size) {
@@ -130,13 +135,41 @@ fn walk(descriptors: Descriptors, sample: Sample<'_>) -> Walk {
 }
 
 fn detect(options: &ImportOptions, spanned: bool, size: usize, sample: Sample<'_>) -> Result<Descriptors> {
-    let inclusive = options.descriptor_lengths.map(|lengths| lengths == DescriptorLengths::Inclusive);
+    let little = if sample.bytes.starts_with(&[0, 0]) { WordOrder::LittleAtEnd } else { WordOrder::Little };
+    let in_order = |order| detect_in_order(order, options, spanned, size, sample);
+    let fits = |found: &Result<Descriptors>| {
+        let walked =
+            found.as_ref().map(|&descriptors| walk(Descriptors { spanned: true, ..descriptors }, sample));
+        // An ambiguous reading fits in two ways.
+        walked.map_or_else(
+            |error| matches!(error, Error::Invalid(_)),
+            |walk| walk.is_sound && walk.longest <= size,
+        )
+    };
+    match options.records.descriptor_order {
+        Some(ByteOrder::Big) => in_order(WordOrder::Big),
+        Some(_) => in_order(little),
+        None => {
+            let big = in_order(WordOrder::Big);
+            if fits(&big) { big } else { Some(in_order(little)).filter(fits).unwrap_or(big) }
+        }
+    }
+}
+
+fn detect_in_order(
+    order: WordOrder,
+    options: &ImportOptions,
+    spanned: bool,
+    size: usize,
+    sample: Sample<'_>,
+) -> Result<Descriptors> {
+    let inclusive = options.records.descriptor_lengths.map(|lengths| lengths == DescriptorLengths::Inclusive);
     let mut walks: Vec<Walk> = [(true, true), (false, true), (true, false), (false, false)]
         .into_iter()
-        .filter(|&(blocks, _)| options.block_descriptors.is_none_or(|given| given == blocks))
+        .filter(|&(blocks, _)| options.records.block_descriptors.is_none_or(|given| given == blocks))
         .filter(|&(_, counts)| inclusive.is_none_or(|given| given == counts))
         // Spans are let through here, so that reading names them as the cause.
-        .map(|(blocks, inclusive)| walk(Descriptors { blocks, inclusive, spanned: true }, sample))
+        .map(|(blocks, inclusive)| walk(Descriptors { blocks, inclusive, spanned: true, order }, sample))
         .collect();
     // Every blocked file also reads as unblocked, with blocks for records. Records that add up to their
     // block are no accident.

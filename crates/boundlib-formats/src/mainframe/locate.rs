@@ -5,7 +5,9 @@ use arrow_buffer::NullBufferBuilder;
 use super::Layout;
 use super::field::Kind;
 use super::plan::{Leaf, Step, Table, VALUE_WEIGHT, View};
-use super::segments::hex;
+use super::segments::{hex, spelled};
+use super::trailer::Ending;
+use crate::Reject;
 
 /// Where a run starts in the batch's bytes, and where its record ends. Both are 0 for a run that is absent.
 #[derive(Clone, Copy, Default)]
@@ -31,6 +33,13 @@ pub(super) struct Origin {
     pub file_offset: u64,
 }
 
+impl Origin {
+    pub fn reject(self, cause: String, bytes: &[u8]) -> Reject {
+        let data = bytes.iter().map(|byte| format!("{byte:02X}")).collect();
+        Reject { record: self.number, offset: Some(self.file_offset), cause, data }
+    }
+}
+
 impl std::fmt::Display for Origin {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "record {} (at byte {} of the file)", self.number, self.file_offset)
@@ -42,10 +51,18 @@ pub(super) struct Lists {
     pub nulls: NullBufferBuilder,
 }
 
+/// A record that is a row of its batch.
+#[derive(Clone, Copy)]
+pub(super) struct Placed {
+    /// In the batch's bytes.
+    pub start: usize,
+    pub origin: Origin,
+    pub segment: usize,
+}
+
 pub(super) struct Batch {
     pub data: Vec<u8>,
-    /// Each record's start in `data`.
-    pub records: Vec<(usize, Origin)>,
+    pub records: Vec<Placed>,
     /// By run, one for each record or table element.
     pub slots: Vec<Vec<Slot>>,
     /// By table.
@@ -53,15 +70,19 @@ pub(super) struct Batch {
     /// The last byte of the first record that is longer than its fields.
     pub tail: Option<u8>,
     pub weight: usize,
-    /// Records that no segment takes.
-    pub left_out: u64,
-}
-
-/// What became of a record.
-pub(super) struct Located {
-    /// The bytes that its fields take.
-    pub size: usize,
-    pub left_out: bool,
+    /// The records of each segment, those that are left out included.
+    pub by_segment: Vec<u64>,
+    /// The segment value of the first record that was left out.
+    pub left_out_value: Option<String>,
+    /// Records whose fields could not be found, each with the message for an import that takes no rejects.
+    pub rejects: Vec<(Reject, String)>,
+    /// Whether some record ends before its last field does, or after it.
+    pub has_short_record: bool,
+    pub has_long_record: bool,
+    /// Where the declared fields of the latest record end.
+    fields_end: usize,
+    /// Set in a file's last batch.
+    pub ending: Option<Ending>,
 }
 
 #[derive(Clone, Copy)]
@@ -83,27 +104,64 @@ impl Batch {
             lists: lists.collect(),
             tail: None,
             weight: 0,
-            left_out: 0,
+            by_segment: vec![0; layout.segments.count()],
+            left_out_value: None,
+            rejects: Vec::new(),
+            has_short_record: false,
+            has_long_record: false,
+            fields_end: 0,
+            ending: None,
         }
     }
 
-    /// Adds a record. If `open_ended`, `bytes` may run on into the records after it.
+    /// Adds a record, or else sets it aside.
+    pub fn push_or_reject(&mut self, layout: &Layout, bytes: &[u8], origin: Origin) {
+        let data_bytes = self.data.len();
+        let Err(cause) = self.push(layout, bytes, origin, false) else { return };
+        self.data.truncate(data_bytes);
+        self.keep_first(&layout.plan.steps, self.records.len());
+        self.weight += bytes.len();
+        self.rejects.push((origin.reject(cause.clone(), bytes), cause));
+    }
+
+    /// Forgets all but the first `count` records or elements that `steps` have located.
+    fn keep_first(&mut self, steps: &[Step], count: usize) {
+        for step in steps {
+            match step {
+                &Step::Run(index) => self.slots[index].truncate(count),
+                Step::Table(table) => {
+                    let lists = &mut self.lists[table.index];
+                    lists.lengths.truncate(count);
+                    lists.nulls.truncate(count);
+                    let elements = lists.lengths.iter().sum();
+                    self.keep_first(&table.steps, elements);
+                }
+                Step::Overlay { alternatives, .. } => {
+                    alternatives.iter().for_each(|alternative| self.keep_first(&alternative.steps, count));
+                }
+            }
+        }
+    }
+
+    /// Adds a record, and returns the bytes that its fields take. If `open_ended`, `bytes` may run on into the records after it.
     pub fn push(
         &mut self,
         layout: &Layout,
         bytes: &[u8],
         origin: Origin,
         open_ended: bool,
-    ) -> Result<Located, String> {
+    ) -> Result<usize, String> {
         let mut segment = 0;
         if let Some(leaf) = layout.plan.selector.map(|leaf| &layout.plan.leaves[leaf]) {
             let value = bytes.get(leaf.offset..leaf.offset + leaf.size).ok_or_else(|| {
                 format!("its {} bytes end before the segment field {}", bytes.len(), leaf.name())
             })?;
-            segment = layout.segments.find(&leaf.kind, value, &layout.page)?;
+            segment = layout.segments.find(&leaf.kind, value, layout.page)?;
+            self.by_segment[segment] += 1;
             if layout.segments.is_left_out(segment) {
+                self.left_out_value.get_or_insert_with(|| spelled(&leaf.kind, value, layout.page));
                 self.weight += bytes.len();
-                return Ok(Located { size: layout.plan.size, left_out: true });
+                return Ok(layout.plan.size);
             }
         }
         let start = self.data.len();
@@ -111,6 +169,7 @@ impl Batch {
         if !open_ended {
             self.data.extend_from_slice(bytes);
         }
+        self.fields_end = start;
         let size = self.walk(layout, &layout.plan.steps, record, bytes, start)? - start;
         if open_ended {
             self.data.extend_from_slice(&bytes[..size.min(bytes.len())]);
@@ -118,8 +177,10 @@ impl Batch {
             self.tail = bytes.last().copied();
         }
         self.weight += self.data.len() - start;
-        self.records.push((start, origin));
-        Ok(Located { size, left_out: false })
+        self.has_short_record |= record.end < self.fields_end;
+        self.has_long_record |= record.end > self.fields_end;
+        self.records.push(Placed { start, origin, segment });
+        Ok(size)
     }
 
     /// Returns the position after the steps.
@@ -137,6 +198,9 @@ impl Batch {
                     let run = &layout.plan.runs[index];
                     self.slots[index].push(Slot { at: at as u32, end: record.end as u32 });
                     self.weight += run.weight;
+                    if run.declared_size > 0 {
+                        self.fields_end = self.fields_end.max(at + run.declared_size);
+                    }
                     at += run.size;
                 }
                 Step::Table(table) => {
@@ -219,7 +283,7 @@ impl Batch {
         else {
             return Ok(None);
         };
-        let why = match number.decode(bytes, &layout.page).map(|count| count.map(usize::try_from)) {
+        let why = match number.decode(bytes, layout.page).map(|count| count.map(usize::try_from)) {
             Ok(None) => return Ok(None),
             Ok(Some(Ok(count))) if count <= table.max => return Ok(Some(count)),
             Ok(_) => format!("is not between 0 and {}", table.max),
@@ -233,9 +297,23 @@ impl Batch {
         ))
     }
 
-    /// The record that holds byte `at` of `data`, and the byte's offset in it.
-    pub fn origin_of(&self, at: usize) -> (Origin, usize) {
-        let index = self.records.partition_point(|record| record.0 <= at).saturating_sub(1);
-        self.records.get(index).map_or((Origin::default(), at), |&(start, origin)| (origin, at - start))
+    /// The row that holds byte `at` of `data`, and the byte's offset in its record.
+    pub fn row_of(&self, at: usize) -> (usize, usize) {
+        let row = self.records.partition_point(|record| record.start <= at).saturating_sub(1);
+        (row, at - self.records.get(row).map_or(0, |record| record.start))
+    }
+
+    pub fn record(&self, row: usize) -> &[u8] {
+        &self.data
+            [self.records[row].start..self.records.get(row + 1).map_or(self.data.len(), |next| next.start)]
+    }
+
+    pub fn lengths(&self) -> impl Iterator<Item = usize> + Clone {
+        (0..self.records.len()).map(|row| self.record(row).len())
+    }
+
+    /// As much of each value of a field as its record holds.
+    pub fn values<'a>(&'a self, leaf: &'a Leaf) -> impl Iterator<Item = &'a [u8]> {
+        self.slots[leaf.run].iter().map(|slot| slot.bytes(leaf, &self.data))
     }
 }

@@ -1,23 +1,30 @@
 //! Mainframe records, laid out by a COBOL copybook.
 //!
 //! `copybook` parses the text, and `plan` turns it into steps and columns. On import, `records` cuts the file,
-//! `locate` runs the steps on each record and `decode` fills the columns. `write` runs the same steps to export.
+//! `gather` makes batches, `locate` runs the steps on each record and `decode` fills the columns. `write` runs the
+//! same steps to export, and `frame` puts the records together.
 
 mod cells;
-mod codepage;
-mod codepage_tables;
+
 mod copybook;
 mod decode;
 mod edited;
 mod field;
+mod findings;
 mod floats;
+mod frame;
 mod framing;
+mod gather;
 mod habits;
-pub(crate) mod hex_float;
 mod locate;
+mod named_field;
 mod names;
 mod number;
-pub(crate) mod padding;
+mod reshape;
+mod split;
+mod trailer;
+mod unflatten;
+
 mod plan;
 mod read;
 mod records;
@@ -28,14 +35,15 @@ mod write;
 use std::fs::File;
 use std::io::Read;
 
-use codepage::CodePage;
 use copybook::{Dialect, RECORD_BYTES_MAX, area_size};
 use floats::Floats;
+use named_field::NamedField;
 use plan::{Choices, Plan};
 pub(crate) use read::open;
 use segments::Segments;
 pub(crate) use write::write;
 
+use crate::code_page::CodePage;
 use crate::{ByteOrder, Error, FloatFormat, RecordOptions, Result};
 
 const COPYBOOK_BYTES_MAX: u64 = 8 << 20;
@@ -43,17 +51,22 @@ const COPYBOOK_BYTES_MAX: u64 = 8 << 20;
 /// All that it takes to find and read the fields of a record.
 struct Layout {
     plan: Plan,
-    page: CodePage,
+    page: &'static CodePage,
     segments: Segments,
+    length_field: Option<NamedField>,
+}
+
+/// What bears on a layout besides the options of records.
+struct Reading<'a> {
+    encoding: Option<&'a str>,
+    decimal: Option<char>,
+    /// A definition that holds one of these is the trailer's, and no part of the table.
+    trailer_fields: &'a [&'a str],
 }
 
 impl Layout {
-    fn load(
-        options: &RecordOptions,
-        encoding: Option<&str>,
-        decimal: Option<char>,
-        keep_filler: bool,
-    ) -> Result<Layout> {
+    fn load(options: &RecordOptions, reading: Reading<'_>) -> Result<Layout> {
+        let Reading { encoding, decimal, trailer_fields } = reading;
         let path = options
             .copybook
             .as_ref()
@@ -61,8 +74,13 @@ impl Layout {
         if encoding.is_some() {
             return Err(Error::Invalid("mainframe records take --codepage, not --encoding.".into()));
         }
-        let page = CodePage::named(options.codepage.as_deref().unwrap_or("037"))
-            .map_err(|why| Error::Invalid(why + "."))?;
+        let name = options.codepage.as_deref().unwrap_or("037");
+        let page = CodePage::named(name).ok_or_else(|| {
+            Error::Invalid(format!(
+                "there is no code page {name:?}. --codepage takes IBM's numbers, such as 037, 273, 500, 870, 930, \
+                 1047, 1140 to 1149 and 850, or ascii."
+            ))
+        })?;
         let in_copybook = |why: String| format!("copybook {}: {why}.", path.display());
         let mut bytes = Vec::new();
         File::open(path)
@@ -74,8 +92,12 @@ impl Layout {
             )));
         }
         let little_endian = options.byte_order == Some(ByteOrder::Little);
-        let dialect = Dialect { decimal_comma: decimal == Some(','), little_endian };
-        let mut areas = copybook::parse(&copybook_text(&bytes, &page), dialect)
+        let dialect = Dialect {
+            decimal_comma: decimal.map(|mark| mark == ','),
+            little_endian,
+            has_double_bytes: page.double.is_some(),
+        };
+        let mut areas = copybook::parse(&copybook_text(&bytes, page), dialect)
             .map_err(|why| Error::Malformed(in_copybook(why)))?;
         let size: usize = areas.iter().map(|area| area_size(area)).sum();
         match options.lrecl {
@@ -85,17 +107,26 @@ impl Layout {
             Some(lrecl) if lrecl > size => copybook::pad(&mut areas, lrecl),
             _ => {}
         }
-        let segments = Segments::new(options.segment_field.as_deref(), &options.segment, &areas)
+        let mut segments = Segments::new(options.segment_field.as_deref(), &options.segment, &areas)
             .map_err(|why| Error::Invalid(why + "."))?;
         let floats = match (options.floats, little_endian) {
             (Some(FloatFormat::Ibm), _) | (None, false) => Floats::Ibm,
             (_, false) => Floats::BigEndian,
             (_, true) => Floats::LittleEndian,
         };
-        let plan =
-            Plan::new(&areas, &segments, Choices { keep_filler, floats, fixed_occurs: options.fixed_occurs })
-                .map_err(|why| Error::Malformed(in_copybook(why)))?;
-        Ok(Layout { plan, page, segments })
+        let plan = Plan::new(
+            &areas,
+            &segments,
+            trailer_fields,
+            Choices { floats, fixed_occurs: options.fixed_occurs },
+        )
+        .map_err(|why| Error::Malformed(in_copybook(why)))?;
+        if let Some(selector) = plan.selector {
+            segments.fit_to(&plan.leaves[selector], page).map_err(|why| Error::Invalid(why + "."))?;
+        }
+        let length_field =
+            options.length_field.as_ref().map(|name| NamedField::find(&plan, page, "--length-field", name));
+        Ok(Layout { length_field: length_field.transpose()?, plan, page, segments })
     }
 
     fn fixed_size(&self, lrecl: Option<usize>) -> Result<usize> {

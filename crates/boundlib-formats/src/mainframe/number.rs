@@ -1,7 +1,7 @@
 //! Zoned, packed and binary numbers to and from bytes.
 
-use super::codepage::CodePage;
 use super::field::{DIGITS_MAX, Number, Sign, Storage};
+use crate::code_page::CodePage;
 
 /// Why some bytes are not a number.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -11,6 +11,8 @@ pub(super) enum Flaw {
     TooLarge,
     Cut,
     Utf16,
+    /// In a binary field. It is null, and never an error.
+    Blanks,
 }
 
 impl Flaw {
@@ -20,6 +22,7 @@ impl Flaw {
             Flaw::Sign => "a bad sign",
             Flaw::TooLarge => "more digits than its picture",
             Flaw::Cut => "only a part of its bytes, because the record ends",
+            Flaw::Blanks => "only blanks",
             Flaw::Utf16 => "bytes that are not UTF-16",
         }
     }
@@ -186,13 +189,19 @@ impl Number {
     pub fn decode(&self, bytes: &[u8], page: &CodePage) -> Result<Option<i128>, Flaw> {
         let is_all = |fill: u8| bytes.iter().all(|&byte| byte == fill);
         let (magnitude, negative) = match &self.storage {
-            &Storage::Binary { signed, little_endian } => {
+            &Storage::Binary { signed, little_endian, .. } => {
                 let value = match little_endian {
                     true => read_binary(bytes.iter().rev(), signed),
                     false => read_binary(bytes.iter(), signed),
                 };
                 return self.scaled(value?).map(Some);
             }
+            Storage::BarePacked => (
+                bytes
+                    .iter()
+                    .try_fold(0, |value, byte| push_digit(push_digit(value, byte >> 4)?, byte & 0xF))?,
+                false,
+            ),
             Storage::Zoned { blank_when_zero: true, .. } if is_all(page.space) => return Ok(Some(0)),
             Storage::Edited(edited) if edited.blank_is_zero() && is_all(page.space) => return Ok(Some(0)),
             _ if is_all(page.space) || is_all(0) => return Ok(None),
@@ -204,6 +213,11 @@ impl Number {
             return Err(Flaw::TooLarge);
         }
         self.scaled(if negative { -magnitude } else { magnitude }).map(Some)
+    }
+
+    /// `value` is one that [`Self::decode`] gave.
+    pub fn fits_picture(&self, value: i128) -> bool {
+        value.unsigned_abs() < POWERS_OF_TEN[self.digits + self.trailing_zeros] as u128
     }
 
     fn scaled(&self, value: i128) -> Result<i128, Flaw> {
@@ -262,14 +276,12 @@ impl Number {
         }
         let last = |count: usize| &digits[digits.len() - count..];
         match &self.storage {
-            Storage::Binary { signed: false, .. }
-            | Storage::Packed { signed: false }
-            | Storage::Zoned { sign: Sign::Unsigned, .. }
-                if negative =>
-            {
-                return Err(UNSIGNED);
+            _ if negative && !self.is_signed() => return Err(UNSIGNED),
+            Storage::BarePacked => {
+                let pairs = last(2 * out.len()).chunks(2);
+                out.iter_mut().zip(pairs).for_each(|(byte, pair)| *byte = (pair[0] << 4) | pair[1]);
             }
-            Storage::Binary { signed, little_endian } => {
+            Storage::Binary { signed, little_endian, .. } => {
                 out.copy_from_slice(&value.to_be_bytes()[16 - out.len()..]);
                 if read_binary(out.iter(), *signed) != Ok(value) {
                     return Err(TOO_LARGE);
@@ -300,7 +312,7 @@ impl Number {
                     Sign::TrailingSeparate => out[end] = separate,
                 }
             }
-            Storage::Edited(edited) if negative && !edited.is_signed() => return Err(UNSIGNED),
+
             Storage::Edited(edited) => edited.write(last(self.digits), negative, out, page),
         }
         Ok(())
@@ -327,8 +339,8 @@ mod tests {
             let limit = POWERS_OF_TEN[digits];
             let value = random.i128(if signed { 1 - limit } else { 0 }..limit);
             let mut word = [0; 8];
-            number.encode(value, &mut word[8 - size..], SignStyle::Preferred, &page).unwrap();
-            assert_eq!(number.decode(&word[8 - size..], &page), Ok(Some(value)));
+            number.encode(value, &mut word[8 - size..], SignStyle::Preferred, page).unwrap();
+            assert_eq!(number.decode(&word[8 - size..], page), Ok(Some(value)));
             if random.bool() {
                 word[random.usize(8 - size..8)] = random.u8(..);
             }
@@ -337,7 +349,7 @@ mod tests {
                 false => quick_zoned(u64::from_be_bytes(word), size, signed),
             };
             if let Quick { value: quick, doubt: 0 } = quick {
-                assert_eq!(number.decode(&word[8 - size..], &page), Ok(Some(quick.into())), "{word:02X?}");
+                assert_eq!(number.decode(&word[8 - size..], page), Ok(Some(quick.into())), "{word:02X?}");
                 answered += 1;
             }
         }

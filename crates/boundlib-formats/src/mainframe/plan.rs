@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, FieldRef, Fields};
 
-use super::copybook::{Area, Body, Item, area_size};
+use super::copybook::{Area, Body, Item, Role, area_size};
 use super::field::Kind;
 use super::floats::Floats;
 use super::names::{Unnamed, name_columns};
-use super::segments::{Segments, same_name};
+use super::segments::{Segments, contains, same_name};
+use crate::metadata::{LENGTH, PICTURE};
 
 /// Bounds what REDEFINES can make of one record.
 const DECODED_BYTES_MAX: usize = 256 << 20;
@@ -29,11 +30,19 @@ pub(super) struct Leaf {
     pub offset: usize,
     /// From the start of the record, in first occurrences and with every table full.
     pub nominal_offset: usize,
-    pub is_column: bool,
+    /// Whether it lies there in every record that has it, and only once.
+    pub is_fixed: bool,
+    pub role: Role,
+    /// For each segment, whether its records have the field.
+    pub segments: Vec<bool>,
     pub view: View,
 }
 
 impl Leaf {
+    pub fn is_filler(&self) -> bool {
+        self.name() == "FILLER"
+    }
+
     pub fn name(&self) -> &str {
         self.path.last().map_or("", String::as_str)
     }
@@ -55,6 +64,8 @@ pub(super) enum View {
 pub(super) struct Run {
     pub leaves: Vec<usize>,
     pub size: usize,
+    /// Without the spare bytes at the end of a record.
+    pub declared_size: usize,
     pub weight: usize,
 }
 
@@ -91,20 +102,60 @@ pub(super) enum Step {
     },
 }
 
+#[derive(Clone)]
 pub(super) struct Column {
     pub field: FieldRef,
     pub source: Source,
 }
 
+#[derive(Clone)]
 pub(super) enum Source {
     Leaf(usize),
-    List { table: usize, item: Box<Column> },
+    List { table: usize, max: usize, item: Box<Column> },
     Struct(Vec<Column>),
+}
+
+impl Column {
+    /// Visits each leaf with the name that it goes by. That of a list's item is the list's, `name`.
+    pub fn visit_leaves(&self, name: &str, visit: &mut impl FnMut(&str, usize)) {
+        match &self.source {
+            Source::Leaf(leaf) => visit(name, *leaf),
+            Source::List { item, .. } => item.visit_leaves(name, visit),
+            Source::Struct(members) => {
+                members.iter().for_each(|member| member.visit_leaves(member.field.name(), visit))
+            }
+        }
+    }
+
+    pub fn first_leaf(&self) -> usize {
+        let mut first = None;
+        self.visit_leaves("", &mut |_, leaf| first = first.or(Some(leaf)));
+        first.unwrap_or(0)
+    }
+
+    /// The column with only the leaves that `is_kept` marks, if it has any.
+    pub fn keeping(&self, is_kept: &[bool]) -> Option<Column> {
+        let (data_type, source) = match &self.source {
+            Source::Leaf(leaf) => return is_kept[*leaf].then(|| self.clone()),
+            &Source::List { table, max, ref item } => {
+                let item = Box::new(item.keeping(is_kept)?);
+                (DataType::List(item.field.clone()), Source::List { table, max, item })
+            }
+            Source::Struct(members) => {
+                let members: Vec<_> = members.iter().filter_map(|member| member.keeping(is_kept)).collect();
+                members.first()?;
+                (
+                    DataType::Struct(members.iter().map(|member| member.field.clone()).collect()),
+                    Source::Struct(members),
+                )
+            }
+        };
+        Some(Column { field: Arc::new(Field::clone(&self.field).with_data_type(data_type)), source })
+    }
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Choices {
-    pub keep_filler: bool,
     pub floats: Floats,
     pub fixed_occurs: bool,
 }
@@ -115,6 +166,7 @@ pub(super) struct Plan {
     pub runs: Vec<Run>,
     pub steps: Vec<Step>,
     pub table_count: usize,
+    /// With all FILLER, of which an import keeps only some.
     pub columns: Vec<Column>,
     pub selector: Option<usize>,
     pub size: usize,
@@ -124,7 +176,12 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub fn new(areas: &[Area], segments: &Segments, choices: Choices) -> Result<Plan, String> {
+    pub fn new(
+        areas: &[Area],
+        segments: &Segments,
+        trailer_fields: &[&str],
+        choices: Choices,
+    ) -> Result<Plan, String> {
         let plan = Plan {
             leaves: Vec::new(),
             runs: vec![Run::default()],
@@ -139,6 +196,8 @@ impl Plan {
         let mut planner = Planner {
             plan,
             segments,
+            trailer_fields,
+            applies: vec![true; segments.count()],
             path: Vec::new(),
             in_reach: Vec::new(),
             fillers: 0,
@@ -155,9 +214,7 @@ impl Plan {
         if let (Some(name), None) = (&segments.field, plan.selector) {
             return Err(format!("the segment field {name} is not an elementary field of the copybook"));
         }
-        if plan.columns.is_empty() {
-            return Err("it has only FILLER; name a field, or pass --keep-filler".into());
-        }
+
         Ok(plan)
     }
 }
@@ -176,6 +233,9 @@ struct Place {
 struct Planner<'a> {
     plan: Plan,
     segments: &'a Segments,
+    trailer_fields: &'a [&'a str],
+    /// For each segment, whether its records have the item being planned.
+    applies: Vec<bool>,
     path: Vec<String>,
     /// The leaves that can count a table here: those before it and outside finished tables.
     in_reach: Vec<usize>,
@@ -201,18 +261,39 @@ impl Planner<'_> {
             } else {
                 let (slid_before, mut slides) = (self.slid, false);
                 let mut alternatives = Vec::new();
+                let is_trailer = |item: &Item| {
+                    chosen.is_none() && self.trailer_fields.iter().any(|name| contains(item, name))
+                };
+                let is_trailer: Vec<bool> = area.iter().map(is_trailer).collect();
+                let views = is_trailer.iter().filter(|&&is_trailer| !is_trailer).count();
                 for (index, item) in area.iter().enumerate() {
+                    if is_trailer[index] && views > 0 {
+                        // FILLER keeps the numbers that export, which knows of no trailer, gives it.
+                        self.fillers += filler_count(item);
+                        continue;
+                    }
                     let segments = chosen.as_ref().map(|chosen| chosen[index].clone());
                     let mut inner = place;
                     match &segments {
                         Some(segments) => inner.hidden |= !segments.contains(&true),
+                        None if views == 1 => {}
                         None => {
-                            inner.view = place.view.max(if index == 0 { View::First } else { View::Other })
+                            inner.view = place.view.max(if alternatives.is_empty() {
+                                View::First
+                            } else {
+                                View::Other
+                            })
                         }
                     }
                     let mut steps = Vec::new();
                     self.slid = slid_before;
+                    let outer = self.applies.clone();
+                    self.applies
+                        .iter_mut()
+                        .zip(segments.iter().flatten())
+                        .for_each(|(applies, own)| *applies &= own);
                     self.item(item, inner, &mut steps, columns)?;
+                    self.applies = outer;
                     slides |= self.slid && !slid_before;
                     alternatives.push(Alternative { segments, steps });
                 }
@@ -251,7 +332,7 @@ impl Planner<'_> {
                 let slides = counter.is_some() && !self.plan.choices.fixed_occurs;
                 self.slid |= slides;
                 self.plan.is_variable |= slides;
-                columns.extend(self.list_column(item, index, inner));
+                columns.extend(self.list_column(item, index, occurs.max, inner));
                 let (name, max, element_size) = (item.label().to_owned(), occurs.max, item.size);
                 steps.push(Step::Table(Table {
                     index,
@@ -268,7 +349,13 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn list_column(&mut self, item: &Item, table: usize, mut inner: Vec<Unnamed>) -> Option<Unnamed> {
+    fn list_column(
+        &mut self,
+        item: &Item,
+        table: usize,
+        max: usize,
+        mut inner: Vec<Unnamed>,
+    ) -> Option<Unnamed> {
         let (path, element) = match item.body {
             Body::Field { .. } => inner.pop()?,
             Body::Group(_) if inner.is_empty() => return None,
@@ -281,7 +368,7 @@ impl Planner<'_> {
         };
         let item = Column { field: Arc::new(Field::clone(&element.field).with_name("item")), ..element };
         let field = Arc::new(Field::new("", DataType::List(item.field.clone()), true));
-        Some((path, Column { field, source: Source::List { table, item: Box::new(item) } }))
+        Some((path, Column { field, source: Source::List { table, max, item: Box::new(item) } }))
     }
 
     fn column_path(&mut self, item: &Item) -> Vec<String> {
@@ -345,6 +432,9 @@ impl Planner<'_> {
         };
         let mut offset = self.plan.runs[run].size;
         self.plan.runs[run].size += item.size;
+        if item.role != Role::Spare {
+            self.plan.runs[run].declared_size = self.plan.runs[run].size;
+        }
         if is_selector {
             (self.plan.selector, run, offset) = (Some(index), 0, place.at);
         }
@@ -352,18 +442,38 @@ impl Planner<'_> {
         self.plan.runs[run].weight += item.size + VALUE_WEIGHT;
         // FILLER holds anything, whatever its picture says, and only text gives back any bytes.
         let kind = if item.name.is_some() { kind.clone() } else { Kind::Text { justified: false } };
-        let is_column = item.name.is_some() || self.plan.choices.keep_filler;
-        if is_column {
-            let mut metadata = HashMap::from([("length".to_owned(), item.size.to_string())]);
-            metadata.extend(picture.clone().map(|picture| ("picture".to_owned(), picture)));
-            let field = Field::new("", kind.data_type(item.size, self.plan.choices.floats), true);
-            let column =
-                Column { field: Arc::new(field.with_metadata(metadata)), source: Source::Leaf(index) };
-            columns.push((self.column_path(item), column));
-        }
+        let mut metadata = HashMap::from([(LENGTH.to_owned(), item.size.to_string())]);
+        metadata.extend(picture.clone().map(|picture| (PICTURE.to_owned(), picture)));
+        let field = Field::new("", kind.data_type(item.size, self.plan.choices.floats), true);
+        let column = Column { field: Arc::new(field.with_metadata(metadata)), source: Source::Leaf(index) };
+        columns.push((self.column_path(item), column));
+        let segments = self.applies.iter().map(|applies| applies | is_selector).collect();
+        let (is_fixed, role) = (!place.in_table && !self.slid, item.role);
         self.in_reach.push(index);
         let (path, size, nominal_offset, view) = (self.path.clone(), item.size, place.at, place.view);
-        self.plan.leaves.push(Leaf { path, kind, size, run, offset, nominal_offset, is_column, view });
+        self.plan.leaves.push(Leaf {
+            path,
+            kind,
+            size,
+            run,
+            offset,
+            nominal_offset,
+            is_fixed,
+            role,
+            segments,
+            view,
+        });
         Ok(())
+    }
+}
+
+/// The numbers that an item's FILLER takes.
+fn filler_count(item: &Item) -> usize {
+    match &item.body {
+        Body::Field { .. } => usize::from(item.name.is_none()),
+        Body::Group(areas) => {
+            usize::from(item.name.is_none() && item.occurs.is_some())
+                + areas.iter().flatten().map(filler_count).sum::<usize>()
+        }
     }
 }

@@ -1,164 +1,221 @@
 //! Import: the calling thread cuts the file into batches of records, and workers decode them on all cores.
 
-use std::collections::{HashMap, VecDeque};
-use std::io::{Read, Seek, SeekFrom, Take};
+use std::collections::HashMap;
+use std::io::{Read, Seek, SeekFrom};
 use std::iter;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use arrow_array::{BooleanArray, RecordBatch};
 use arrow_schema::{Fields, Schema, SchemaRef};
 
 use super::decode::{Decoder, SLACK_BYTES};
+use super::findings::Findings;
 use super::framing::{self, SAMPLE_BYTES, Sample};
-use super::habits::{self, Habits};
-use super::locate::{Batch, Origin};
-
-use super::Layout;
-use super::records::{Framing, Records};
+use super::gather::Gatherer;
+use super::locate::{Batch, Placed};
+use super::plan::Column;
+use super::records::Framing;
+use super::reshape::{self, Output};
 use super::tally::Tally;
+use super::trailer::{Ending, Sum, Trailer};
+use super::{Layout, Reading, habits, split};
+use crate::guessing::{self, Basis, Guessed};
 use crate::input::{Input, InputFile};
 use crate::parallel::Parallel;
 use crate::source::Tables;
-use crate::{BadValues, Error, ImportOptions, Result, Table};
+use crate::{Error, ImportOptions, Reject, Report, Result, Table};
 
-/// A batch is decoded once for each column, so its bytes should stay in the processor's cache.
-const BATCH_WEIGHT: usize = 1 << 20;
-/// Below this many rows, a batch of very wide records costs more for its arrays than for its values.
-const BATCH_ROWS_MIN: usize = 256;
-const BATCH_WEIGHT_MAX: usize = 32 << 20;
-const TRAILER_RECORDS_MAX: u64 = 100;
+pub(super) struct File {
+    pub layout: Layout,
+    pub options: ImportOptions,
+    pub trailer: Trailer,
+    pub bytes: InputFile,
+    /// The file's size, less the bytes to pass over.
+    pub records_bytes: u64,
+    pub framing: Framing,
+    /// The length of a fixed record, or the longest of others.
+    pub record_bytes: usize,
+    pub report: Report,
+}
 
 pub(crate) fn open(input: &Input, options: &ImportOptions) -> Result<Box<dyn Tables>> {
-    if options.trailer_records > TRAILER_RECORDS_MAX {
-        return Err(Error::Invalid(format!(
-            "--trailer-records is at most {TRAILER_RECORDS_MAX}. Use --trailer-bytes."
-        )));
-    }
-    let layout =
-        Layout::load(&options.records, options.encoding.as_deref(), options.decimal, options.keep_filler)?;
-    let mut file = input.seekable()?;
+    let trailer = Trailer::new(options)?;
+    let trailer_fields =
+        if options.trailer_copybook.is_none() { Trailer::field_names(options) } else { Vec::new() };
+    let reading = Reading {
+        encoding: options.encoding.as_deref(),
+        decimal: options.decimal,
+        trailer_fields: &trailer_fields,
+    };
+    let layout = Layout::load(&options.records, reading)?;
+    let mut bytes = input.seekable()?;
     let skipped = options.header_bytes.saturating_add(options.trailer_bytes);
-    let total_bytes = file.size_bytes().checked_sub(skipped).ok_or_else(|| {
+    let records_bytes = bytes.size_bytes().checked_sub(skipped).ok_or_else(|| {
         Error::Invalid(format!(
             "its {} bytes are fewer than --header-bytes and --trailer-bytes.",
-            file.size_bytes()
+            bytes.size_bytes()
         ))
     })?;
-    file.seek(SeekFrom::Start(options.header_bytes))?;
+    bytes.seek(SeekFrom::Start(options.header_bytes))?;
     let mut sample = Vec::new();
-    file.clone().take(total_bytes.min(SAMPLE_BYTES)).read_to_end(&mut sample)?;
-    let (framing, size) = framing::settle(&layout, options, Sample { bytes: &sample, total_bytes })?;
-    input.report.start(file.size_bytes());
+    bytes.clone().take(records_bytes.min(SAMPLE_BYTES)).read_to_end(&mut sample)?;
+    let (framing, record_bytes) =
+        framing::settle(&layout, options, &trailer, Sample { bytes: &sample, total_bytes: records_bytes })?;
+    let (options, report) = (options.clone(), input.report.clone());
+    let file =
+        Arc::new(File { layout, options, trailer, bytes, records_bytes, framing, record_bytes, report });
+    if file.options.split_segments { split::tables(&file) } else { Ok(guessing::tables([file])) }
+}
 
-    let mut gatherer = Gatherer {
-        records: Records::new(file.take(total_bytes), options.header_bytes, framing, size),
-        framing,
-        held_back: VecDeque::new(),
-        layout: Arc::new(layout),
-        options: options.clone(),
-    };
-    let layout = Arc::clone(&gatherer.layout);
-    // The first batch shows the file's habits, which the schema carries.
-    let first = gatherer.gather()?.unwrap_or_else(|| Batch::new(&layout));
-    let habits = Habits::observe(&layout, &first);
-    let metadata = habits.to_metadata(&layout).map(|json| (habits::METADATA_KEY.to_owned(), json));
-    let fields: Fields = layout.plan.columns.iter().map(|column| column.field.clone()).collect();
-    let schema = Arc::new(Schema::new_with_metadata(fields, metadata.into_iter().collect::<HashMap<_, _>>()));
+impl File {
+    /// Looks at as many batches as `batches_max`.
+    pub fn findings(self: &Arc<Self>, batches_max: usize) -> Result<Findings> {
+        let mut gatherer = Gatherer::new(self)?;
+        let first = gatherer.gather()?.unwrap_or_else(|| Batch::new(&self.layout));
+        let mut findings =
+            Findings::of_first_batch(&self.layout, &self.options, &first, gatherer.frames(&first))?;
+        for batch in iter::from_fn(|| gatherer.gather().transpose()).take(batches_max - 1) {
+            findings.learn(&self.layout, &batch?);
+        }
+        Ok(findings)
+    }
+}
 
-    let converter = Converter {
-        layout: Arc::clone(&layout),
-        schema: Arc::clone(&schema),
-        fills: habits.fills,
-        options: options.clone(),
-    };
-    let gathered = iter::once(Ok(first)).chain(iter::from_fn(move || gatherer.gather().transpose()));
-    let mut parts = Parallel::new(gathered, move |batch| converter.convert(batch));
-    let (mut tally, report) = (Tally::default(), input.report.clone());
-    let next_batch = move || {
-        while let Some((batch, later)) = parts.next().transpose()? {
-            tally.merge(later);
-            if batch.num_rows() > 0 {
-                return Ok(Some(batch));
+impl Guessed for Arc<File> {
+    type Findings = Findings;
+
+    fn guess(&self) -> Result<Option<Findings>> {
+        self.findings(1).map(Some)
+    }
+
+    fn examine_every_row(self: &Arc<Self>) -> Result<Findings> {
+        self.findings(usize::MAX)
+    }
+
+    fn read(self: &Arc<Self>, findings: Findings, _: Basis) -> Result<Table> {
+        let mut pass = Pass::new(self, findings)?;
+        Ok(Table::from_fn(pass.schema(), move || Ok(pass.next()?.map(|(rows, _)| rows))))
+    }
+}
+
+/// One reading of the file, and what it has shown so far.
+pub(super) struct Pass {
+    converter: Arc<Converter>,
+    parts: Box<dyn Iterator<Item = Result<Part>> + Send>,
+    tally: Tally,
+    sums: Vec<Sum>,
+    is_sum_whole: bool,
+}
+
+/// One batch, decoded.
+struct Part {
+    rows: RecordBatch,
+    records: Vec<Placed>,
+    tally: Tally,
+    /// Each with the message for an import that takes no rejects.
+    rejects: Vec<(Reject, String)>,
+    sums: Vec<Sum>,
+    is_sum_whole: bool,
+    ending: Option<Ending>,
+}
+
+impl Pass {
+    pub fn new(file: &Arc<File>, findings: Findings) -> Result<Pass> {
+        let columns = findings.columns(&file.layout)?;
+        let outputs = reshape::outputs(&columns, &file.options)?;
+        let metadata =
+            findings.habits.to_metadata(&file.layout).map(|json| (habits::METADATA_KEY.to_owned(), json));
+        let fields: Fields = outputs.iter().map(|output| output.field.clone()).collect();
+        let schema =
+            Arc::new(Schema::new_with_metadata(fields, metadata.into_iter().collect::<HashMap<_, _>>()));
+        let summed = file.trailer.summed_columns(&schema)?;
+        let sums = vec![Sum::default(); summed.len()];
+        let converter =
+            Arc::new(Converter { file: Arc::clone(file), findings, columns, outputs, schema, summed });
+        let (mut gatherer, worker) = (Gatherer::new(file)?, Arc::clone(&converter));
+        let parts = Parallel::new(iter::from_fn(move || gatherer.gather().transpose()), move |batch| {
+            worker.convert(batch)
+        });
+        Ok(Pass { converter, parts: Box::new(parts), tally: Tally::default(), sums, is_sum_whole: true })
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        self.converter.schema.clone()
+    }
+
+    pub fn outputs(&self) -> &[Output] {
+        &self.converter.outputs
+    }
+
+    /// The next rows, and the record that each came from.
+    pub fn next(&mut self) -> Result<Option<(RecordBatch, Vec<Placed>)>> {
+        let File { layout, trailer, report, .. } = &*self.converter.file;
+        while let Some(part) = self.parts.next().transpose()? {
+            part.rejects.into_iter().try_for_each(|(reject, refusal)| report.reject(reject, refusal))?;
+            self.tally.merge(part.tally);
+            self.sums.iter_mut().zip(part.sums).for_each(|(sum, later)| sum.add(later));
+            self.is_sum_whole &= part.is_sum_whole;
+            if let Some(ending) = &part.ending {
+                trailer.check(layout, ending, &self.sums, self.is_sum_whole, report)?;
+                self.tally.conclude(layout, report)?;
+            }
+            if part.rows.num_rows() > 0 {
+                return Ok(Some((part.rows, part.records)));
             }
         }
-        tally.leave_notes(&layout, &report);
         Ok(None)
-    };
-    Ok(Box::new(Some(Table::from_fn(schema, next_batch))))
-}
-
-/// Cuts the file into batches, in order.
-struct Gatherer {
-    layout: Arc<Layout>,
-    options: ImportOptions,
-    records: Records<Take<InputFile>>,
-    framing: Framing,
-    /// The latest records, which may prove to be the trailer.
-    held_back: VecDeque<(Vec<u8>, Origin)>,
-}
-
-impl Gatherer {
-    /// The next batch, which has no records if all were left out, or `None` at the end.
-    fn gather(&mut self) -> Result<Option<Batch>> {
-        let mut batch = Batch::new(&self.layout);
-        batch.data.reserve(BATCH_WEIGHT);
-        let open_ended = self.framing == Framing::Stream;
-        loop {
-            let (weight, rows) = (batch.weight, batch.records.len());
-            if weight >= BATCH_WEIGHT_MAX || (weight >= BATCH_WEIGHT && rows >= BATCH_ROWS_MIN) {
-                return Ok(Some(batch));
-            }
-            let Some((mut bytes, mut origin)) = self.records.next()? else {
-                return Ok((batch.weight > 0).then_some(batch));
-            };
-            if origin.number <= self.options.header_records {
-                continue;
-            }
-            let released;
-            if self.options.trailer_records > 0 {
-                self.held_back.push_back((bytes.to_vec(), origin));
-                let is_spare = self.held_back.len() as u64 > self.options.trailer_records;
-                let Some(oldest) = is_spare.then(|| self.held_back.pop_front()).flatten() else { continue };
-                released = oldest;
-                (bytes, origin) = (&released.0, released.1);
-            }
-            let located = batch.push(&self.layout, bytes, origin, open_ended);
-            let located = located.map_err(|why| Error::Malformed(format!("{origin}: {why}.")))?;
-            batch.left_out += u64::from(located.left_out);
-            if open_ended {
-                if !(1..=bytes.len()).contains(&located.size) {
-                    return Err(Error::Malformed(format!(
-                        "{origin} needs {} bytes, and the file has {} left. It was cut short, or the copybook is \
-                         not this file's.",
-                        located.size,
-                        bytes.len()
-                    )));
-                }
-                self.records.consume(located.size);
-            }
-        }
     }
 }
 
 /// Decodes batches, each by itself.
 struct Converter {
-    layout: Arc<Layout>,
-    options: ImportOptions,
+    file: Arc<File>,
+    findings: Findings,
+    columns: Vec<Column>,
+    outputs: Vec<Output>,
     schema: SchemaRef,
-    /// By leaf, what usually fills a FILLER.
-    fills: Vec<u8>,
+    /// The columns that the trailer has totals of.
+    summed: Vec<usize>,
 }
 
 impl Converter {
-    fn convert(&self, mut batch: Batch) -> Result<(RecordBatch, Tally)> {
+    fn convert(&self, mut batch: Batch) -> Result<Part> {
+        let File { layout, options, report, .. } = &*self.file;
+        if self.findings.filler_with_data(layout, &batch).next().is_some() {
+            return Err(Error::Misjudged);
+        }
         batch.data.extend([0; SLACK_BYTES]);
-        let (layout, keep_padding) = (&*self.layout, self.options.keep_padding);
-        let mut decoder = Decoder { layout, batch: &mut batch, keep_padding, flawed: Vec::new() };
-        let arrays = decoder.columns(&layout.plan.columns)?;
+        let mut decoder =
+            Decoder { layout, batch: &mut batch, keep_padding: options.keep_padding, flawed: Vec::new() };
+        let decoded = decoder.columns(&self.columns)?;
         let flawed = decoder.flawed;
-        let mut tally =
-            Tally::of_flaws(layout, &batch, flawed, self.options.bad_values == Some(BadValues::Null))?;
-        tally.count_omissions(layout, &batch, &self.fills);
-        Ok((RecordBatch::try_new(self.schema.clone(), arrays)?, tally))
+        batch.data.truncate(batch.data.len() - SLACK_BYTES);
+        if flawed.iter().any(|flawed| flawed.has_blanks() && !self.findings.habits.has_blanks[flawed.leaf]) {
+            return Err(Error::Misjudged);
+        }
+        let mut misfits = Vec::new();
+        let arrays = self.outputs.iter().map(|output| output.array(&layout.plan, &decoded, &mut misfits));
+        let mut rows = RecordBatch::try_new(self.schema.clone(), arrays.collect::<Result<_>>()?)?;
+
+        let is_summed = |leaf| self.summed.iter().any(|&column| self.outputs[column].leaf == leaf);
+        let is_sum_whole = batch.rejects.is_empty()
+            && !flawed.iter().any(|flawed| is_summed(flawed.leaf) && !flawed.has_blanks());
+        let sums = self.summed.iter().map(|&column| Sum::of(&rows, column)).collect::<Result<_>>()?;
+        let (tally, bad_rows) = Tally::of(layout, &batch, flawed, misfits, options, report.rejects_max());
+        let mut rejects = std::mem::take(&mut batch.rejects);
+        if !bad_rows.is_empty() {
+            let mut is_good = vec![true; rows.num_rows()];
+            for bad in bad_rows {
+                is_good[bad.row] = false;
+                let origin = batch.records[bad.row].origin;
+                let refusal = format!("{origin}: {}. {}", bad.cause, bad.advice);
+                rejects.push((origin.reject(bad.cause, batch.record(bad.row)), refusal));
+            }
+            rejects.sort_by_key(|(reject, _)| reject.record);
+            let mut kept = is_good.iter();
+            batch.records.retain(|_| kept.next() == Some(&true));
+            rows = arrow_select::filter::filter_record_batch(&rows, &BooleanArray::from(is_good))?;
+        }
+        Ok(Part { rows, records: batch.records, tally, rejects, sums, is_sum_whole, ending: batch.ending })
     }
 }

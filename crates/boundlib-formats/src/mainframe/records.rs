@@ -2,14 +2,45 @@
 
 use std::io::Read;
 
+use super::habits::{Frames, Length};
 use super::locate::Origin;
+use super::named_field::NamedField;
 use super::segments::hex;
 use crate::{Error, Result};
 
+pub(super) const EBCDIC_NEXT_LINE: u8 = 0x15;
+pub(super) const EBCDIC_LINE_FEED: u8 = 0x25;
 const READ_BYTES: usize = 256 << 10;
 /// How far a line may run on in blanks after the record's length.
 const SPARE_LINE_BYTES: usize = 32 << 10;
-const DESCRIPTOR_BYTES: usize = 4;
+pub(super) const DESCRIPTOR_BYTES: usize = 4;
+// Which part of a spanned record a descriptor announces.
+pub(super) const WHOLE: u8 = 0;
+pub(super) const FIRST: u8 = 1;
+pub(super) const LAST: u8 = 2;
+pub(super) const MIDDLE: u8 = 3;
+
+/// Where a descriptor word has its length.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum WordOrder {
+    /// In the first two bytes, as IBM has it.
+    Big,
+    /// In the first two, reversed.
+    Little,
+    /// In the last two: all four bytes are reversed.
+    LittleAtEnd,
+}
+
+impl WordOrder {
+    /// From IBM's order to this one, or back.
+    fn swap(self, [a, b, c, d]: [u8; 4]) -> [u8; 4] {
+        match self {
+            WordOrder::Big => [a, b, c, d],
+            WordOrder::Little => [b, a, c, d],
+            WordOrder::LittleAtEnd => [d, c, b, a],
+        }
+    }
+}
 
 /// How a variable file's descriptor words are to be read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -19,6 +50,19 @@ pub(super) struct Descriptors {
     /// A length counts its own descriptor, as IBM's do.
     pub inclusive: bool,
     pub spanned: bool,
+    pub order: WordOrder,
+}
+
+impl Descriptors {
+    /// As a transfer that keeps the record descriptors gives them.
+    pub const IBM: Descriptors =
+        Descriptors { blocks: false, inclusive: true, spanned: false, order: WordOrder::Big };
+
+    /// The word that comes before `size` bytes.
+    pub fn word(self, size: usize, part: u8) -> [u8; DESCRIPTOR_BYTES] {
+        let [high, low] = ((size + if self.inclusive { DESCRIPTOR_BYTES } else { 0 }) as u16).to_be_bytes();
+        self.order.swap([high, low, part, 0])
+    }
 }
 
 /// Records that end in a line end, and are padded with blanks to the copybook's length.
@@ -30,11 +74,13 @@ pub(super) struct Lines {
     pub refuses_utf8: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Clone)]
 pub(super) enum Framing {
     Fixed,
     Variable(Descriptors),
     Lines(Lines),
+    /// A field of each record holds its length.
+    Counted(Box<NamedField>),
     /// The copybook alone tells where each record ends: the caller must [`Records::consume`] it.
     Stream,
 }
@@ -78,6 +124,7 @@ pub(super) struct Records<R> {
     /// Whether some block was seen to end exactly after its second or a later record.
     pub saw_full_block: bool,
     joined: Vec<u8>,
+    frames: Frames,
 }
 
 impl<R: Read> Records<R> {
@@ -92,7 +139,15 @@ impl<R: Read> Records<R> {
             left_in_block: 0,
             saw_full_block: false,
             joined: Vec::new(),
+            frames: Frames::default(),
         }
+    }
+
+    /// What the records so far show of what lies between them.
+    pub fn frames(&self) -> Frames {
+        let descriptors =
+            if let Framing::Variable(descriptors) = self.framing { Some(descriptors) } else { None };
+        Frames { descriptors, ..self.frames.clone() }
     }
 
     pub fn offset(&self) -> u64 {
@@ -112,6 +167,19 @@ impl<R: Read> Records<R> {
         let origin = Origin { number: self.count, file_offset: self.window.offset };
         let record = match self.framing {
             Framing::Fixed => self.exactly(self.size, origin)?,
+            Framing::Counted(ref field) => {
+                let refused = |why| {
+                    Error::Malformed(format!("{origin}: {why}. Check the copybook and --length-field."))
+                };
+                let length = field.read(self.window.peek(field.range.end)?).map_err(refused)?;
+                if !(field.range.end as i128..=self.size as i128).contains(&length) {
+                    return Err(refused(format!(
+                        "its length, {length}, is not between {} and {}",
+                        field.range.end, self.size
+                    )));
+                }
+                self.exactly(length as usize, origin)?
+            }
             Framing::Stream => self.window.peek(self.size)?,
             Framing::Variable(descriptors) => self.variable(descriptors, origin)?,
             Framing::Lines(lines) => return self.line(lines, origin),
@@ -142,7 +210,14 @@ impl<R: Read> Records<R> {
             let end = memchr::memchr2(ends[0], ends[1], ahead);
             let taken = end.map_or(ahead.len(), |end| end + 1);
             let mut line = &ahead[..end.unwrap_or(ahead.len())];
+            let line_end = match (line.ends_with(b"\r"), end.map(|end| ahead[end])) {
+                (true, _) => Some("\r\n"),
+                (_, Some(b'\r')) => Some("\r"),
+                (_, Some(EBCDIC_NEXT_LINE)) => Some("\u{85}"),
+                _ => None,
+            };
             line = line.strip_suffix(b"\r").unwrap_or(line);
+            let is_trimmed = line.last() != Some(&space) && line.len() < self.size;
             if origin.file_offset == 0 {
                 line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
             }
@@ -160,6 +235,12 @@ impl<R: Read> Records<R> {
             self.joined.extend_from_slice(line);
             self.window.take(taken);
             if !self.joined.is_empty() {
+                if self.frames.line_end.is_none() {
+                    self.frames.line_end = line_end.map(String::from);
+                }
+                if is_trimmed {
+                    self.frames.length = Length::Trimmed;
+                }
                 self.joined.resize(self.size, space);
                 return Ok(Some((&self.joined, origin)));
             }
@@ -169,10 +250,6 @@ impl<R: Read> Records<R> {
     }
 
     fn variable(&mut self, descriptors: Descriptors, origin: Origin) -> Result<&[u8]> {
-        const WHOLE: u8 = 0;
-        const FIRST: u8 = 1;
-        const LAST: u8 = 2;
-        const MIDDLE: u8 = 3;
         self.joined.clear();
         let mut begun = false;
         loop {
@@ -207,12 +284,12 @@ impl<R: Read> Records<R> {
             Error::Malformed(format!(
                 "{origin}: {} is not {what}. The file is damaged, or --recfm, --block-descriptors or \
                  --descriptor-lengths does not fit it.",
-                hex(&word)
+                hex(&descriptors.order.swap(word))
             ))
         };
         let opens_block = descriptors.blocks && self.left_in_block == 0;
         if opens_block {
-            let word = self.descriptor(origin)?;
+            let word = descriptors.order.swap(self.descriptor(origin)?);
             let length = match word {
                 // The extended form, for blocks over 32,760 bytes.
                 [0x80..=0xFF, ..] => u32::from_be_bytes(word) as usize & 0x7FFF_FFFF,
@@ -220,13 +297,15 @@ impl<R: Read> Records<R> {
                 _ => 0,
             };
             self.left_in_block = length.saturating_sub(own);
+            self.frames.block_bytes =
+                self.frames.block_bytes.max(Some(self.left_in_block + DESCRIPTOR_BYTES));
             if self.left_in_block < DESCRIPTOR_BYTES {
                 return Err(bad(word, "a block descriptor"));
             }
         }
-        let word @ [high, low, part, reserved] = self.descriptor(origin)?;
+        let word @ [high, low, part, reserved] = descriptors.order.swap(self.descriptor(origin)?);
         let length = usize::from(u16::from_be_bytes([high, low]));
-        if length < own.max(1) || reserved != 0 || part > 3 {
+        if length < own.max(1) || reserved != 0 || part > MIDDLE {
             return Err(bad(word, "a record descriptor"));
         }
         if part != 0 && !descriptors.spanned {

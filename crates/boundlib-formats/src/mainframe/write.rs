@@ -1,26 +1,28 @@
-//! Export: a stream of batches as fixed records.
+//! Export: a stream of batches as records.
 
 use arrow_array::{Array, RecordBatch};
-use arrow_schema::{DataType, Fields};
 
 use super::cells::{Bound, Value};
 
-use super::Layout;
-use super::field::{Kind, Number, Storage};
-use super::habits::{self, Habits};
+use super::copybook::Role;
+use super::field::{Kind, Storage};
+use super::frame::Framer;
+use super::habits::{self, Habits, Length};
 use super::plan::{Leaf, Step, Table, View};
+use super::{Layout, Reading};
 use crate::export::Export;
 use crate::{Error, RecordFormat, Result};
 
 pub(crate) fn write(export: Export<'_>) -> Result<()> {
     let Export { schema, batches, output, options, report } = export;
-    if !matches!(options.records.recfm, None | Some(RecordFormat::F | RecordFormat::Fb)) {
-        return Err(Error::Invalid("export writes fixed records only. Give --recfm FB.".into()));
-    }
-    let keep_filler = has_filler(schema.fields());
-    let layout = Layout::load(&options.records, options.encoding.as_deref(), options.decimal, keep_filler)?;
-    let size = layout.fixed_size(options.records.lrecl)?;
+    let recfm = options.records.record_format()?;
+    let reading =
+        Reading { encoding: options.encoding.as_deref(), decimal: options.decimal, trailer_fields: &[] };
+    let layout = Layout::load(&options.records, reading)?;
+    let is_fixed = matches!(recfm, RecordFormat::F | RecordFormat::Fb);
+    let size = if is_fixed { layout.fixed_size(options.records.lrecl)? } else { layout.plan.size };
     let habits = Habits::from_metadata(&layout, schema.metadata().get(habits::METADATA_KEY));
+    let mut framer = Framer::new(&layout, recfm, options, &habits.frames)?;
     let mut record = vec![0; layout.plan.size];
     let mut rows_before = 0;
     // An empty batch comes first, so that a table with no rows has its columns checked too.
@@ -46,22 +48,17 @@ pub(crate) fn write(export: Export<'_>) -> Result<()> {
             segment: 0,
         };
         for row in 0..batch.num_rows() {
-            writer
-                .record(row, &mut record, size)
-                .map_err(|why| Error::Unsupported(format!("row {}: {why}.", rows_before + row)))?;
-            output.write_all(&record[..size])?;
+            let length = writer.record(row, &mut record, size).and_then(|end| {
+                let length = if is_fixed { size } else { writer.length(recfm, &record, end)? };
+                framer.check(&record[..length]).map(|()| length)
+            });
+            let length =
+                length.map_err(|why| Error::Unsupported(format!("row {}: {why}.", rows_before + row)))?;
+            framer.write(&record[..length], output)?;
         }
         rows_before += batch.num_rows();
     }
-    Ok(())
-}
-
-fn has_filler(fields: &Fields) -> bool {
-    fields.iter().any(|field| {
-        field.name().starts_with("FILLER_")
-            || matches!(field.data_type(), DataType::List(item) | DataType::LargeList(item)
-                if matches!(item.data_type(), DataType::Struct(fields) if has_filler(fields)))
-    })
+    Ok(framer.finish(output)?)
 }
 
 /// One field of the record being written.
@@ -84,18 +81,25 @@ struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    fn record(&mut self, row: usize, record: &mut [u8], size: usize) -> Result<(), String> {
+    /// Fills `record`, and returns where its fields and the space for them end.
+    fn record(&mut self, row: usize, record: &mut [u8], size: usize) -> Result<usize, String> {
         let layout = self.layout;
         record.fill(self.habits.tail);
         self.places.clear();
         self.latest.fill(None);
+        let mut selector = None;
         if let Some(index) = layout.plan.selector {
             let leaf = &layout.plan.leaves[index];
             let place = Place { leaf: index, at: leaf.offset, index: Some(row) };
             self.pad(place, record);
             self.put(place, record)?;
-            self.segment =
-                layout.segments.find(&leaf.kind, &record[place.at..][..leaf.size], &layout.page)?;
+            selector = layout
+                .segments
+                .bytes_for_null(&leaf.kind, layout.page)
+                .filter(|_| self.value(place) == Ok(Value::Null))
+                .map(|bytes| (place.at, bytes));
+            selector.iter().for_each(|(at, bytes)| record[*at..][..bytes.len()].copy_from_slice(bytes));
+            self.segment = layout.segments.find(&leaf.kind, &record[place.at..][..leaf.size], layout.page)?;
             if layout.segments.is_left_out(self.segment) {
                 return Err(self.refusal(place, "its --segment names no group to write"));
             }
@@ -114,14 +118,61 @@ impl<'a> Writer<'a> {
                 }
             }
         }
+        selector.iter().for_each(|(at, bytes)| record[*at..][..bytes.len()].copy_from_slice(bytes));
         let mut shared = self.places.iter().filter(|place| layout.plan.leaves[place.leaf].view != View::Sole);
         match shared.find(|&&place| !self.reads_back(place, record)) {
-            None => Ok(()),
-            Some(&place) => Err(self.refusal(
+            None => Ok(end), Some(&place) => Err(self.refusal(
                 place,
                 "another definition of the same bytes has a different value. Change both, or export only one with --columns",
             )),
         }
+    }
+
+    /// The length of the record just filled, in a file whose records may differ. `end` is what filling it gave.
+    fn length(&self, recfm: RecordFormat, record: &[u8], end: usize) -> Result<usize, String> {
+        let (leaves, space) = (&self.layout.plan.leaves, self.layout.page.space);
+        let (mut fields_end, mut values_end) = (1, 1);
+        for &place in &self.places {
+            let (leaf, value) = (&leaves[place.leaf], self.value(place)?);
+            let used = match (&leaf.kind, value) {
+                (_, Value::Null) => 0,
+                (_, Value::Text(text)) if leaf.role == Role::Spare => text.chars().count(),
+                (Kind::Text { .. }, _) => {
+                    crate::padding::trim_end(&record[place.at..][..leaf.size], space).len()
+                }
+                _ => leaf.size,
+            };
+            if used > 0 {
+                values_end = values_end.max(place.at + used);
+            }
+            if leaf.role != Role::Spare {
+                fields_end = fields_end.max(place.at + leaf.size);
+            }
+        }
+        let fields_end = fields_end.max(values_end);
+        if let Some(field) = &self.layout.length_field {
+            let length = field.read(record)?;
+            return usize::try_from(length)
+                .ok()
+                .filter(|length| (values_end..=record.len()).contains(length))
+                .ok_or_else(|| {
+                    format!(
+                        "{} makes it {length} bytes long, and its values need {values_end} to {}",
+                        field.name,
+                        record.len()
+                    )
+                });
+        }
+        Ok(match (recfm, self.habits.frames.length) {
+            (RecordFormat::Stream, _) => end,
+            (RecordFormat::Lines, Length::Trimmed) => {
+                record[..end].iter().rposition(|&byte| byte != space).map_or(0, |last| last + 1)
+            }
+            (RecordFormat::Lines, _) => end,
+            (_, Length::Trimmed) => values_end,
+            (_, Length::Always(length)) => length.clamp(fields_end, record.len()),
+            (_, Length::Fields) => fields_end,
+        })
     }
 
     /// Notes where each field goes, and returns the position after the steps.
@@ -182,11 +233,39 @@ impl<'a> Writer<'a> {
             _ if !(0..=table.max as i128).contains(&wanted) => {
                 Err(format!("{by} is {wanted}, and {} occurs at most {} times", table.name, table.max))
             }
+            Some((first, _)) if self.bound.is_padded[table.index] => {
+                match (wanted as usize..table.max)
+                    .find(|element| self.has_value(&table.steps, first + element))
+                {
+                    Some(element) => Err(format!(
+                        "{} has a value in element {}, and {by} says {wanted}",
+                        table.name,
+                        element + 1
+                    )),
+                    None => Ok((Some(first), wanted as usize)),
+                }
+            }
             Some((_, count)) if i128::from(count) != wanted => {
                 Err(format!("{} has {count} elements, and {by} says {wanted}", table.name))
             }
             _ => Ok((found.map(|found| found.0), wanted as usize)),
         }
+    }
+
+    /// For an element whose lists all have their full length.
+    fn has_value(&self, steps: &[Step], index: usize) -> bool {
+        steps.iter().any(|step| match step {
+            &Step::Run(run) => {
+                let value = |&leaf: &usize| self.value(Place { leaf, at: 0, index: Some(index) });
+                self.layout.plan.runs[run].leaves.iter().map(value).any(|value| value != Ok(Value::Null))
+            }
+            Step::Table(table) => {
+                (0..table.max).any(|element| self.has_value(&table.steps, index * table.max + element))
+            }
+            Step::Overlay { alternatives, .. } => {
+                alternatives.iter().any(|alternative| self.has_value(&alternative.steps, index))
+            }
+        })
     }
 
     fn value(&self, place: Place) -> Result<Value<'a>, String> {
@@ -220,14 +299,15 @@ impl<'a> Writer<'a> {
     }
 
     fn encode(&self, index: usize, leaf: &Leaf, value: Value<'_>, out: &mut [u8]) -> Result<(), String> {
-        let page = &self.layout.page;
+        let page = self.layout.page;
+        let lacking = |c: char| format!("code page {} has no {c:?}", page.name());
         let too_long = || format!("it is longer than the field's {} bytes", leaf.size);
         let mut copy = |bytes: &[u8]| {
             out.get_mut(..bytes.len()).map(|out| out.copy_from_slice(bytes)).ok_or_else(too_long)
         };
         match (&leaf.kind, value) {
-            (Kind::Float | Kind::Number(Number { storage: Storage::Binary { .. }, .. }), Value::Null)
-                if leaf.view == View::Sole =>
+            (kind, Value::Null)
+                if kind.is_binary() && leaf.view == View::Sole && !self.habits.has_blanks[index] =>
             {
                 Err("a binary field has no blank value. Fill the nulls first".into())
             }
@@ -235,11 +315,20 @@ impl<'a> Writer<'a> {
                 Ok(number.encode(value, out, self.habits.signs[index], page)?)
             }
             (&Kind::Text { justified }, Value::Text(text)) => {
-                let spare = leaf.size.checked_sub(text.chars().count()).ok_or_else(too_long)?;
-                for (byte, c) in out[if justified { spare } else { 0 }..].iter_mut().zip(text.chars()) {
-                    *byte = page.byte(c).ok_or_else(|| format!("code page {} has no {c:?}", page.name()))?;
-                }
+                let mut bytes = Vec::with_capacity(leaf.size);
+                page.encode_into(text, &mut bytes).map_err(lacking)?;
+                let spare = leaf.size.checked_sub(bytes.len()).ok_or_else(too_long)?;
+                out[if justified { spare } else { 0 }..][..bytes.len()].copy_from_slice(&bytes);
                 Ok(())
+            }
+            (Kind::DoubleByte, Value::Text(text)) => {
+                let codes = text.chars().map(|c| {
+                    page.double
+                        .as_ref()
+                        .and_then(|double| double.code(c))
+                        .ok_or_else(|| lacking(c) + " of two bytes")
+                });
+                copy(codes.collect::<Result<Vec<_>, _>>()?.as_flattened())
             }
             (_, Value::Text(text)) => {
                 copy(&text.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<u8>>())
@@ -255,7 +344,7 @@ impl<'a> Writer<'a> {
 
     /// Whether import would give the field's value again.
     fn reads_back(&self, place: Place, record: &[u8]) -> bool {
-        let (leaf, page) = (&self.layout.plan.leaves[place.leaf], &self.layout.page);
+        let (leaf, page) = (&self.layout.plan.leaves[place.leaf], self.layout.page);
         let bytes = &record[place.at..][..leaf.size];
         let floats = self.layout.plan.choices.floats;
         match (&leaf.kind, self.value(place)) {

@@ -3,6 +3,7 @@
 mod records;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::Deserialize;
 
@@ -22,7 +23,12 @@ pub struct ImportOptions {
     #[serde(skip)]
     pub watch: Option<Watch>,
 
-    /// Text files: types by column name, such as `int32`, `decimal(12,2)` or `date:%d/%m/%Y`.
+    /// CSV and mainframe: set bad records aside, for the caller to write to this file, instead of failing.
+    pub reject: Option<PathBuf>,
+    /// The most records of one file that may be set aside. The default is 1,000.
+    pub reject_limit: Option<usize>,
+
+    /// Text and mainframe files: types by column name, such as `int32`, `decimal(12,2)` or `date:%d/%m/%Y`.
     pub types: BTreeMap<String, String>,
     /// CSV: the character between fields.
     pub delimiter: Option<char>,
@@ -49,10 +55,7 @@ pub struct ImportOptions {
     /// Mainframe: how the records are laid out.
     #[serde(flatten)]
     pub records: RecordOptions,
-    /// Mainframe: whether a variable file has block descriptor words.
-    pub block_descriptors: Option<bool>,
-    /// Mainframe: whether the lengths in descriptor words count the words themselves.
-    pub descriptor_lengths: Option<DescriptorLengths>,
+
     /// Mainframe: the bytes to pass over at the start of the file.
     pub header_bytes: u64,
     /// Mainframe: the bytes to pass over at the end of the file.
@@ -61,15 +64,32 @@ pub struct ImportOptions {
     pub header_records: u64,
     /// Mainframe: the records to pass over at the end of the file.
     pub trailer_records: u64,
+    /// Mainframe: the text with which the last record must start.
+    pub trailer_prefix: Option<String>,
+    /// Mainframe: the field of the last record that counts the records of data.
+    pub trailer_count: Option<String>,
+    /// Mainframe: rules of the form `FIELD=COLUMN`, for fields of the last record that add up a column.
+    #[serde(deserialize_with = "records::rules")]
+    pub trailer_total: Vec<String>,
+    /// Mainframe: the copybook of the last record, if the main one does not describe it.
+    pub trailer_copybook: Option<PathBuf>,
+    /// Mainframe: make a table of each segment.
+    pub split_segments: bool,
+    /// Mainframe: make numbered columns of each OCCURS, instead of a list.
+    pub flatten_occurs: bool,
     /// Mainframe: what becomes of a number with a bad digit or sign. The default is an error.
     pub bad_values: Option<BadValues>,
-    /// Mainframe: make columns of FILLER too.
+    /// Mainframe: make columns of all FILLER, not only of that which holds data.
     pub keep_filler: bool,
+    /// Mainframe: make no columns of FILLER, whatever it holds.
+    pub drop_filler: bool,
     /// Mainframe: keep the blanks and low values that pad text.
     pub keep_padding: bool,
 
     /// SAS: read only this member of a transport file. HDF5: only this key.
     pub member: Option<String>,
+    /// SAS: the catalog, a `.sas7bcat` file, whose formats give the columns their value labels.
+    pub catalog: Option<PathBuf>,
     /// SAS: keep dates and times as SAS's own numbers.
     pub raw_dates: bool,
     /// SAS: keep the letters of special missing values, in a text column beside each column that has any.
@@ -79,6 +99,15 @@ pub struct ImportOptions {
     pub trust: bool,
     /// HDF5: the Python that has this package, pandas and PyTables. The default is `python3`.
     pub python: Option<std::path::PathBuf>,
+}
+
+impl ImportOptions {
+    /// The format, where the options name it or imply it.
+    pub fn stated_format(&self) -> Option<Format> {
+        let RecordOptions { copybook, recfm, codepage, .. } = &self.records;
+        self.format
+            .or((copybook.is_some() || recfm.is_some() || codepage.is_some()).then_some(Format::Mainframe))
+    }
 }
 
 /// How to write a file.
@@ -92,6 +121,12 @@ pub struct ExportOptions {
     pub replace: bool,
     /// The table's name, for formats that store one. The default is the file's name.
     pub name: Option<String>,
+    /// What messages call the file, if it is only a draft of that one.
+    #[serde(skip)]
+    pub shown_as: Option<PathBuf>,
+    /// Follows the export, and can stop it.
+    #[serde(skip)]
+    pub watch: Option<Watch>,
     /// Parquet and Arrow: the codec, or `none`.
     pub compression: Option<String>,
     /// The text's encoding. The default is UTF-8.
@@ -110,6 +145,20 @@ pub struct ExportOptions {
     #[serde(flatten)]
     pub records: RecordOptions,
 
+    /// Mainframe: the most bytes in a block of variable records. It implies block descriptor words.
+    pub blksize: Option<usize>,
+
     /// SAS: the version of the transport format, 5 (the default) or 8.
     pub xpt_version: Option<u8>,
+}
+
+impl ExportOptions {
+    /// The format, where the options name it or imply it.
+    pub fn stated_format(&self) -> Option<Format> {
+        self.format.or(self.records.copybook.as_ref().map(|_| Format::Mainframe))
+    }
+
+    pub(crate) fn file_name(&self, path: &std::path::Path) -> String {
+        self.shown_as.as_deref().unwrap_or(path).display().to_string()
+    }
 }

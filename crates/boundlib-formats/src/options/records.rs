@@ -23,7 +23,7 @@ pub struct RecordOptions {
     /// The field whose value tells which REDEFINES applies to a record.
     pub segment_field: Option<String>,
     /// Rules of the form `VALUE=GROUP`. `*` is any other value, and no group leaves the record out.
-    #[serde(deserialize_with = "segment_rules")]
+    #[serde(deserialize_with = "rules")]
     pub segment: Vec<String>,
     /// How COMP-1 and COMP-2 are stored. The default is IBM hexadecimal, or IEEE in a little-endian file.
     pub floats: Option<FloatFormat>,
@@ -31,6 +31,32 @@ pub struct RecordOptions {
     pub fixed_occurs: bool,
     /// The byte order of COMP-5 and IEEE floats. The default is big-endian, which COMP and BINARY always are.
     pub byte_order: Option<ByteOrder>,
+    /// Whether a variable file has block descriptor words.
+    pub block_descriptors: Option<bool>,
+    /// Whether the lengths in descriptor words count the words themselves.
+    pub descriptor_lengths: Option<DescriptorLengths>,
+    /// The byte order of descriptor words.
+    pub descriptor_order: Option<ByteOrder>,
+    /// The field that holds each record's length, perhaps with what to add to it, as in `LEN + 2`.
+    pub length_field: Option<String>,
+}
+
+impl RecordOptions {
+    pub(crate) fn record_format(&self) -> Result<RecordFormat, crate::Error> {
+        match (self.recfm, &self.length_field) {
+            (None | Some(RecordFormat::Stream), Some(_)) => Ok(RecordFormat::Stream),
+            (Some(_), Some(_)) => {
+                Err(crate::Error::Invalid("--length-field frames the records. Leave out --recfm.".into()))
+            }
+            (recfm, None) => Ok(recfm.unwrap_or(RecordFormat::Fb)),
+        }
+    }
+
+    pub(crate) fn describes_descriptors(&self) -> bool {
+        self.block_descriptors.is_some()
+            || self.descriptor_lengths.is_some()
+            || self.descriptor_order.is_some()
+    }
 }
 
 /// How a mainframe file frames its records (RECFM).
@@ -52,6 +78,12 @@ pub enum RecordFormat {
     Lines,
     /// Records of varying length with nothing between them: the copybook's counts tell where each ends.
     Stream,
+}
+
+impl RecordFormat {
+    pub(crate) fn has_descriptors(self) -> bool {
+        matches!(self, Self::V | Self::Vb | Self::Vbs)
+    }
 }
 
 impl FromStr for RecordFormat {
@@ -152,12 +184,9 @@ choice! {
 }
 
 /// Takes `"A=GROUP"`, a list of such rules, or a map from values to groups.
-fn segment_rules<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+pub(super) fn rules<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     #[derive(Deserialize)]
-    #[serde(
-        untagged,
-        expecting = "expected a map from segment values to groups, or a list of \"VALUE=GROUP\""
-    )]
+    #[serde(untagged, expecting = "expected a map, or a list of rules such as \"A=B\"")]
     enum Given {
         One(String),
         List(Vec<String>),

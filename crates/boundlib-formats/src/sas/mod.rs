@@ -17,8 +17,7 @@ use display_format::DisplayFormat;
 pub(crate) use read::open;
 pub(crate) use xpt::write as write_xpt;
 
-use crate::Result;
-use crate::mainframe::{hex_float, padding};
+use crate::{Result, hex_float, padding};
 
 /// On a column of special missing letters, the name of the column that they belong to.
 const LETTERS_OF_KEY: &str = "special_missing_of";

@@ -97,9 +97,7 @@ impl Batches {
             tally: &mut self.tally,
         };
         let Some(arrays) = decoder.arrays() else {
-            return Err(Error::Malformed(
-                "a value does not fit the type or encoding that was chosen for it.".into(),
-            ));
+            return Err(Error::Misjudged);
         };
         Ok(Some(RecordBatch::try_new(self.schema.clone(), arrays)?))
     }

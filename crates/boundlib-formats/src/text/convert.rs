@@ -17,20 +17,21 @@ use super::plan::Plan;
 use crate::arrays::Nulls;
 
 /// A cell that its column's type cannot hold.
-pub(super) struct Misfit {
+pub(crate) struct Misfit {
     /// Unknown where the whole array was refused.
-    pub(super) row: Option<usize>,
-    pub(super) cause: String,
+    pub(crate) row: Option<usize>,
+    pub(crate) cause: String,
 }
 
-/// Cells that lie in `text` are read faster.
+/// Cells that lie in `text` are read faster. Given `misfits`, cells that don't fit are null and listed there.
 pub(super) fn convert<'a>(
     cells: impl ExactSizeIterator<Item = Option<&'a [u8]>> + Clone,
     text: &[u8],
     plan: &Plan,
     missing: &Missing,
+    misfits: Option<&mut Vec<Misfit>>,
 ) -> Result<ArrayRef, Misfit> {
-    let column = Column { cells, plan, missing };
+    let column = Column { cells, plan, missing, misfits };
     let style = plan.style;
     let array = match plan.data_type {
         DataType::Boolean => column.booleans(),
@@ -94,12 +95,13 @@ struct Column<'a, I> {
     cells: I,
     plan: &'a Plan,
     missing: &'a Missing,
+    misfits: Option<&'a mut Vec<Misfit>>,
 }
 
 impl<'a, I: ExactSizeIterator<Item = Option<&'a [u8]>> + Clone> Column<'_, I> {
     #[inline]
     fn values<T: Default + Clone>(
-        self,
+        mut self,
         parse: impl Fn(&[u8]) -> Option<T>,
     ) -> Result<(Vec<T>, Option<NullBuffer>), Misfit> {
         let mut values = vec![T::default(); self.cells.len()];
@@ -117,10 +119,19 @@ impl<'a, I: ExactSizeIterator<Item = Option<&'a [u8]>> + Clone> Column<'_, I> {
                 nulls.set(row);
                 continue;
             }
-            *value = parse(cell).ok_or_else(|| {
-                let cause = format!("{} cannot be read as {}", excerpt(cell), self.plan.data_type);
-                Misfit { row: Some(row), cause }
-            })?;
+            let Some(parsed) = parse(cell) else {
+                let misfit = Misfit {
+                    row: Some(row),
+                    cause: format!("{} cannot be read as {}", excerpt(cell), self.plan.data_type),
+                };
+                match &mut self.misfits {
+                    Some(misfits) => misfits.push(misfit),
+                    None => return Err(misfit),
+                }
+                nulls.set(row);
+                continue;
+            };
+            *value = parsed;
         }
         Ok((values, nulls.finish()))
     }

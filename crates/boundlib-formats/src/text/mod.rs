@@ -13,7 +13,10 @@ mod moment;
 mod number;
 
 mod plan;
+mod retype;
 pub(crate) mod write;
+
+pub(crate) use retype::Retyping;
 
 /// The most columns that a text file may have, counting the keys of nested JSON objects.
 const COLUMNS_MAX: usize = 32_768;

@@ -21,6 +21,7 @@ pub struct Imported {
     pub name: Option<String>,
     pub batch: RecordBatch,
     pub notes: String,
+    pub rejects: Vec<boundlib_formats::Reject>,
 }
 
 impl Imported {
@@ -61,7 +62,7 @@ pub fn import_all(path: &Path, options: Value) -> Result<Vec<Imported>, Error> {
         let (name, schema) = (table.name().map(str::to_owned), table.schema());
         let batches: Vec<RecordBatch> = table.collect::<Result<_, _>>()?;
         let batch = arrow_select::concat::concat_batches(&schema, &batches)?;
-        Ok(Imported { name, batch, notes: report.notes().join("\n") })
+        Ok(Imported { name, batch, notes: report.notes().join("\n"), rejects: report.rejects() })
     })
 }
 

@@ -8,7 +8,13 @@ pub(super) enum Usage {
     Binary,
     /// COMP-5: binary, in the byte order of the machine.
     Native,
+    /// COMP-X: binary, in the fewest bytes.
+    Compact,
     Packed,
+    /// COMP-6: packed, with no sign.
+    BarePacked,
+    /// DISPLAY-1.
+    DoubleByte,
     Float,
     Double,
     Pointer,
@@ -74,7 +80,10 @@ fn is_one_of(word: &str, list: &[&str]) -> bool {
 
 fn usage_named(word: &str) -> Option<Usage> {
     Some(match word.to_ascii_uppercase().replace("COMPUTATIONAL", "COMP").as_str() {
-        "DISPLAY" | "DISPLAY-1" => Usage::Display,
+        "DISPLAY" => Usage::Display,
+        "DISPLAY-1" => Usage::DoubleByte,
+        "COMP-X" => Usage::Compact,
+        "COMP-6" => Usage::BarePacked,
         "BINARY" | "COMP" | "COMP-0" | "COMP-4" => Usage::Binary,
         "COMP-5" => Usage::Native,
         "COMP-3" | "PACKED-DECIMAL" => Usage::Packed,

@@ -18,8 +18,11 @@ const DEFINITIONS_MAX: usize = 1000;
 /// What a copybook leaves to the program and the machine that use it.
 #[derive(Clone, Copy)]
 pub(super) struct Dialect {
-    pub decimal_comma: bool,
+    /// `None` leaves it to the pictures.
+    pub decimal_comma: Option<bool>,
     pub little_endian: bool,
+    /// Whether the code page can spell PIC G.
+    pub has_double_bytes: bool,
 }
 
 #[derive(Debug)]
@@ -31,6 +34,16 @@ pub(super) struct Item {
     pub size: usize,
     pub occurs: Option<Occurs>,
     pub body: Body,
+    pub role: Role,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Declared,
+    /// Bytes that SYNC passes over.
+    Slack,
+    /// What `--lrecl` allows after the last field.
+    Spare,
 }
 
 #[derive(Debug)]
@@ -51,9 +64,9 @@ impl Item {
         self.name.as_deref().unwrap_or("FILLER")
     }
 
-    fn slack(size: usize, line: usize) -> Area {
+    fn filler(role: Role, size: usize, line: usize) -> Area {
         let body = Body::Field { kind: Kind::Text { justified: false }, picture: None };
-        vec![Item { name: None, line, size, occurs: None, body }]
+        vec![Item { name: None, line, size, occurs: None, body, role }]
     }
 }
 
@@ -69,13 +82,13 @@ pub(super) fn pad(areas: &mut Vec<Area>, size: usize) {
     {
         for record in records {
             if let Body::Group(inner) = &mut record.body {
-                inner.push(Item::slack(size - record.size, record.line));
+                inner.push(Item::filler(Role::Spare, size - record.size, record.line));
                 record.size = size;
             }
         }
     } else {
         let used: usize = areas.iter().map(|area| area_size(area)).sum();
-        areas.push(Item::slack(size - used, 0));
+        areas.push(Item::filler(Role::Spare, size - used, 0));
     }
 }
 
@@ -90,7 +103,11 @@ pub(super) fn parse(text: &str, mut dialect: Dialect) -> Result<Vec<Area>, Strin
         match entries(&text, format) {
             Ok(entries) if entries.list.is_empty() => {}
             Ok(entries) => {
-                dialect.decimal_comma |= entries.decimal_comma;
+                // DECIMAL-POINT IS COMMA stands in the program, and holds for all of its pictures.
+                let mut pictures = entries.list.iter().filter_map(|entry| entry.picture.as_deref());
+                let is_shown = pictures.any(picture::shows_decimal_comma);
+                dialect.decimal_comma =
+                    Some(entries.decimal_comma || dialect.decimal_comma.unwrap_or(is_shown));
                 return Builder { entries: entries.list.into_iter().peekable(), dialect }
                     .record()
                     .map_err(describe);
@@ -129,6 +146,19 @@ struct Inherited {
     synchronized: bool,
 }
 
+/// Where an item goes: over an earlier one, or on the next boundary that suits it.
+#[derive(Clone, Copy)]
+enum Place {
+    At(usize),
+    After(usize),
+}
+
+struct Alignment {
+    /// The widest that any field of the item needs.
+    boundary: usize,
+    slack_before: usize,
+}
+
 struct Builder {
     entries: Peekable<std::vec::IntoIter<Entry>>,
     dialect: Dialect,
@@ -164,7 +194,8 @@ impl Builder {
                 return Err(Mistake { line, message });
             }
             let overlays = is_next_record || entry.redefines.is_some();
-            let (item, boundary) = self.item(entry, if overlays { area_start } else { end }, inherited)?;
+            let place = if overlays { Place::At(area_start) } else { Place::After(end) };
+            let (item, Alignment { boundary, slack_before }) = self.item(entry, place, inherited)?;
             widest = widest.max(boundary);
             let total_size = item.total_size();
             match areas.last_mut().filter(|_| overlays) {
@@ -175,10 +206,9 @@ impl Builder {
                 }
                 Some(area) => area.push(item),
                 None => {
-                    area_start = end;
-                    if matches!(item.body, Body::Field { .. }) && !end.is_multiple_of(boundary) {
-                        area_start = end.next_multiple_of(boundary);
-                        areas.push(Item::slack(area_start - end, line));
+                    area_start = end + slack_before;
+                    if slack_before > 0 {
+                        areas.push(Item::filler(Role::Slack, slack_before, line));
                     }
                     areas.push(vec![item]);
                 }
@@ -194,7 +224,8 @@ impl Builder {
         Ok((areas, widest))
     }
 
-    fn item(&mut self, entry: Entry, start: usize, outer: Inherited) -> Result<(Item, usize), Mistake> {
+    fn item(&mut self, entry: Entry, place: Place, outer: Inherited) -> Result<(Item, Alignment), Mistake> {
+        let (Place::At(start) | Place::After(start)) = place;
         let inherited = Inherited {
             usage: entry.usage.unwrap_or(outer.usage),
             sign: entry.sign.or(outer.sign),
@@ -205,17 +236,21 @@ impl Builder {
             line,
             message: format!("{}: {why}", entry.name.as_deref().unwrap_or("FILLER")),
         };
-        let (body, size, boundary);
+        let (body, size, boundary, slack_before);
         if self.entries.peek().is_some_and(|next| next.level > entry.level) {
             if entry.picture.is_some() {
                 return Err(mistake("it has both a picture and fields under it".into()));
             }
             let (mut areas, widest) = self.areas(entry.level, start, inherited)?;
+            // Slack bytes belong to the field before them. So they come before a group, and once, however often it occurs.
+            let leads = matches!(place, Place::After(_))
+                && areas.first().is_some_and(|area| area[0].role == Role::Slack);
+            slack_before = if leads { area_size(&areas.remove(0)) } else { 0 };
             let used: usize = areas.iter().map(|area| area_size(area)).sum();
             // Each occurrence must leave the next one on the same boundary.
             size = if entry.occurs.is_some() { used.next_multiple_of(widest) } else { used };
             if size > used {
-                areas.push(Item::slack(size - used, line));
+                areas.push(Item::filler(Role::Slack, size - used, line));
             }
             (body, boundary) = (Body::Group(areas), widest);
         } else {
@@ -226,13 +261,19 @@ impl Builder {
             (kind, size) = picture::classify(&entry, inherited.usage, sign, self.dialect).map_err(mistake)?;
             boundary = match &kind {
                 _ if !inherited.synchronized => 1,
-                Kind::Number(Number { storage: Storage::Binary { .. }, .. }) => size.min(4),
+                Kind::Number(Number { storage: Storage::Binary { .. }, .. }) => {
+                    size.next_power_of_two().min(4)
+                }
                 Kind::Float => size,
                 _ if inherited.usage == Usage::Pointer => size,
                 _ => 1,
             };
             body = Body::Field { kind, picture: entry.picture };
+            slack_before = start.next_multiple_of(boundary) - start;
         }
-        Ok((Item { name: entry.name, line, size, occurs: entry.occurs, body }, boundary))
+        Ok((
+            Item { name: entry.name, line, size, occurs: entry.occurs, body, role: Role::Declared },
+            Alignment { boundary, slack_before },
+        ))
     }
 }

@@ -33,6 +33,23 @@ fn runs(picture: &str) -> Result<Vec<(u8, usize)>, String> {
     Ok(runs)
 }
 
+/// Whether a picture makes sense only with a decimal comma: thousands come in threes, and after no point.
+pub(super) fn shows_decimal_comma(picture: &str) -> bool {
+    let Ok(runs) = runs(picture) else { return false };
+    let count = |runs: &[(u8, usize)], symbols: &[u8]| {
+        runs.iter().filter(|run| symbols.contains(&run.0)).map(|run| run.1).sum::<usize>()
+    };
+    let comma = runs.iter().rposition(|run| run.0 == b',');
+    let (before, after) = runs.split_at(comma.unwrap_or(runs.len()));
+    let places = count(after, b"9Z*");
+    let is_last_mark =
+        comma.is_some() && count(&runs, b",") == 1 && count(after, b".") + count(&runs, b"V") == 0;
+    count(&runs, b"AXNG/0E") == 0
+        && (count(&runs, b".") > 1
+            || (is_last_mark
+                && (count(before, b".") > 0 || (places > 0 && places != 3 && count(after, b"$+-") <= 1))))
+}
+
 /// What an elementary item holds, and its size in bytes. `usage` and `sign` may be its group's.
 pub(super) fn classify(
     entry: &Entry,
@@ -63,14 +80,20 @@ fn classify_runs(
     let all: usize = runs.iter().map(|run| run.1).sum();
     let width = all - count(b"SVP") + count(b"CD");
     let is_plain_number = all == count(b"9SVP");
-    if matches!(usage, Usage::Binary | Usage::Native | Usage::Packed) && !is_plain_number {
+    // PC compilers let X give a binary field's size.
+    if matches!(usage, Usage::Compact | Usage::Native) && all == count(b"X") && (1..=8).contains(&all) {
+        let number =
+            plain_number(&vec![b'9'; (1u128 << (8 * all)).ilog10() as usize], usage, None, false, dialect)?;
+        return Ok((Kind::Number(number), all));
+    }
+    if !matches!(usage, Usage::Display | Usage::National | Usage::DoubleByte) && !is_plain_number {
         return Err("a binary or packed field takes only 9, S, V and P".into());
     }
     if width == 0 {
         return Err("it has no character or digit".into());
     }
-    if count(b"G") > 0 {
-        return Ok((Kind::Bytes, 2 * width));
+    if count(b"G") > 0 || usage == Usage::DoubleByte {
+        return Ok((if dialect.has_double_bytes { Kind::DoubleByte } else { Kind::Bytes }, 2 * width));
     }
     if count(b"N") > 0 || usage == Usage::National {
         return Ok((Kind::National, 2 * width));
@@ -90,7 +113,7 @@ fn classify_runs(
     let number = if is_plain_number {
         plain_number(&symbols, usage, sign, entry.blank_when_zero, dialect)?
     } else {
-        Edited::parse(&symbols, sign, dialect.decimal_comma, entry.blank_when_zero)?
+        Edited::parse(&symbols, sign, dialect.decimal_comma == Some(true), entry.blank_when_zero)?
     };
     if number.digits == 0 || number.digits + number.trailing_zeros > DIGITS_MAX || number.scale > DIGITS_MAX {
         return Err(format!("a number holds from 1 to {DIGITS_MAX} digits"));
@@ -98,6 +121,10 @@ fn classify_runs(
     let size = match &number.storage {
         Storage::Zoned { sign, .. } => number.digits + usize::from(sign.is_separate()),
         Storage::Packed { .. } => number.digits / 2 + 1,
+        Storage::BarePacked => number.digits.div_ceil(2),
+        &Storage::Binary { signed, .. } if usage == Usage::Compact => {
+            (10u128.pow(number.digits as u32).ilog2() as usize + 1 + usize::from(signed)).div_ceil(8)
+        }
         Storage::Binary { .. } => match number.digits {
             ..=4 => 2,
             5..=9 => 4,
@@ -134,9 +161,18 @@ fn plain_number(
         return Err("P cannot follow decimal places".into());
     }
     let storage = match usage {
-        Usage::Binary => Storage::Binary { signed, little_endian: false },
-        Usage::Native => Storage::Binary { signed, little_endian: dialect.little_endian },
-        Usage::Packed => Storage::Packed { signed },
+        Usage::Binary | Usage::Compact | Usage::Native => {
+            let is_native = usage == Usage::Native;
+            Storage::Binary {
+                signed,
+                is_native,
+                little_endian: is_native && dialect.little_endian,
+                fills_bytes: usage != Usage::Binary,
+            }
+        }
+        // With a sign, COMP-6 is COMP-3.
+        Usage::BarePacked if !signed => Storage::BarePacked,
+        Usage::Packed | Usage::BarePacked => Storage::Packed { signed },
         _ => {
             let sign = match clause {
                 Some(SignClause { leading: true, separate: true }) => Sign::LeadingSeparate,

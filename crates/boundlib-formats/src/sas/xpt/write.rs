@@ -16,10 +16,11 @@ use super::header::{self, Limits};
 use super::values::{self, Refusal, SasType};
 use super::{CARD_BYTES, MEMBER_START, row_count};
 use crate::export::Export;
-use crate::mainframe::hex_float;
+
 use crate::sas::display_format::Meaning;
 use crate::sas::{DisplayFormat, LETTERS_OF_KEY, Variable, text};
-use crate::{Error, Report, Result};
+use crate::spool::in_temporary_file;
+use crate::{Error, Report, Result, hex_float};
 
 pub(crate) fn write(export: Export<'_>) -> Result<()> {
     let Export { schema, batches, output, options, report } = export;
@@ -38,10 +39,7 @@ pub(crate) fn write(export: Export<'_>) -> Result<()> {
         })?;
     let mut columns = describe(&schema, limits, encoding, report)?;
 
-    let spooling = |error| {
-        Error::io(format!("using a temporary file in {} (TMPDIR)", std::env::temp_dir().display()), error)
-    };
-    let mut spool = BufWriter::with_capacity(1 << 18, tempfile::tempfile().map_err(spooling)?);
+    let mut spool = BufWriter::with_capacity(1 << 18, tempfile::tempfile().map_err(in_temporary_file)?);
     let (mut rows, mut bytes) = (0, Vec::new());
     for batch in batches {
         let batch = batch?;
@@ -55,10 +53,10 @@ pub(crate) fn write(export: Export<'_>) -> Result<()> {
                 rows + index as u64
             ))
         })?;
-        spool.write_all(&bytes).map_err(spooling)?;
+        spool.write_all(&bytes).map_err(in_temporary_file)?;
         rows += batch.num_rows() as u64;
     }
-    let mut spool = spool.into_inner().map_err(|error| spooling(error.into_error()))?;
+    let mut spool = spool.into_inner().map_err(|error| in_temporary_file(error.into_error()))?;
     spool.rewind()?;
 
     let variables = lay_out(columns, limits);

@@ -88,7 +88,7 @@ impl File {
         let grid = self.grid(chunk)?;
         let (mut arrays, mut undecided, mut kept_na) = (Vec::new(), Vec::new(), Vec::new());
         for (index, plan) in plans.iter().enumerate() {
-            arrays.push(convert(grid.column(index), grid.text(), plan, &self.missing).map_err(|misfit| {
+            arrays.push(convert(grid.column(index), grid.text(), plan, &self.missing, None).map_err(|misfit| {
                 let place = match misfit.row {
                     Some(row) => format!("line {}", grid.line_of(row)),
                     None => format!("at or after line {}", grid.line_of(0)),
@@ -141,7 +141,7 @@ impl Guessed for File {
         let parts = Box::new(Parallel::new(self.chunks()?, work));
         let (file, kept_na) = (Arc::clone(self), Default::default());
         let mut batches = Batches { file, parts, plans, evidence, kept_na, empty_rows: 0, totals_line: None };
-        Ok(Table::from_fn(schema, move || batches.next_batch()))
+        Ok(Table::from_fn(schema, move || batches.next_batch().map_err(|error| basis.doubting(error))))
     }
 }
 
@@ -180,7 +180,7 @@ impl Batches {
             }
             let differ = |(new, old): (&Plan, &Plan)| new.data_type != old.data_type;
             if learned && self.file.plan(&self.evidence)?.0.iter().zip(&*self.plans).any(differ) {
-                return Err(Error::Malformed("later rows show a column's type: read the table again".into()));
+                return Err(Error::Misjudged);
             }
             if part.batch.num_rows() > 0 {
                 self.totals_line = part.totals_line;

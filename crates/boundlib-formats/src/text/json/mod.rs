@@ -114,7 +114,7 @@ impl Guessed for File {
         let chunks = self.chunks(CHUNK_BYTES.min(16 * CHUNK_BYTES / structure.key_count()))?;
         let (file, report, mut open_arrays) = (Arc::clone(self), self.text.input.report.clone(), 0);
         let mut parts = Parallel::new(chunks, move |chunk| file.parse(chunk, |rows| target.build(rows)));
-        let next_batch = move || {
+        let mut next_batch = move || {
             if let Some((rows, opened)) = parts.next().transpose()? {
                 open_arrays += opened;
                 return Ok(Some(RecordBatch::from(rows)));
@@ -123,7 +123,7 @@ impl Guessed for File {
             notes.iter().for_each(|note| report.note(note));
             Ok(None)
         };
-        Ok(Table::from_fn(schema, next_batch))
+        Ok(Table::from_fn(schema, move || next_batch().map_err(|error| basis.doubting(error))))
     }
 }
 

@@ -208,7 +208,7 @@ impl Scalar {
         {
             return Err(unforeseen(first(values).unwrap_or_default()));
         }
-        convert(cells, &[], &self.plan, &self.missing).map_err(|misfit| {
+        convert(cells, &[], &self.plan, &self.missing, None).map_err(|misfit| {
             let value = misfit.row.and_then(|row| values[row]).or(first(values)).unwrap_or_default();
             Fault::at(
                 value,

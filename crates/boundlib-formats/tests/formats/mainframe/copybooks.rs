@@ -57,7 +57,7 @@ fn mistakes_name_their_line() {
         ("01 R.\n05 A PIC X(0).", "repeat count"),
         ("01 R.\n05 A PIC 9(39).", "38 digits"),
         ("01 R.\n05 A PIC X COMP-3.", "only 9, S, V and P"),
-        ("01 R.\n05 A PIC 9 COMP-6.", "\"COMP-6\""),
+        ("01 R.\n05 A PIC 9 COMP-7.", "\"COMP-7\""),
         ("01 R.\n    05 A PIK X.\n    05 B PIC X.\n  05 LONG PIC X.", "line 2: expected a period"),
         ("01 R.\n05 A.", "neither a picture"),
         ("01 R.\nCOPY OTHER.", "line 2: COPY"),

@@ -104,10 +104,13 @@ fn card_demo() {
             String::from_utf8(ascii).unwrap(),
             fs::read_to_string(root.join(answer)).unwrap().replace(['\r', '\n'], "")
         );
-        assert_eq!(
-            read(&root, answer, copybook, json!({"recfm": "lines", "codepage": "ascii"})).batch,
-            table.batch
-        );
+        let lines = json!({"recfm": "lines", "codepage": "ascii"});
+        let text = read(&root, answer, copybook, lines.clone());
+        assert_eq!(text.batch.columns(), table.batch.columns());
+        // The last line of this one ends otherwise than the rest.
+if name != "TRANTYPE" {
+assert_same_bytes(&root, answer, copybook, &text, lines);
+}
         if name == "DALYTRAN" {
             assert_eq!(table.column("DALYTRAN_AMT")[..2], ["504.77", "-919.00"]);
         }
@@ -157,6 +160,7 @@ fn variable_records() {
     for data in ["COBVBFM2.EBCDIC-le10.txt", "blocked-le10.derived.dat"] {
         let table = read(&root, data, "COBVBFM2.cpy", json!({"recfm": "VB", "lrecl": 310}));
         assert_eq!(table.rows(), answer.lines().map(row).collect::<Vec<_>>());
+        assert_same_bytes(&root, data, "COBVBFM2.cpy", &table, json!({"recfm": "VB", "lrecl": 310}));
     }
 }
 
@@ -211,9 +215,9 @@ fn display_numbers() {
 fn fillers() {
     let Some(root) = corpus("mainframe/cobrix_fillers") else { return };
     let (data, copybook) = ("TEST.FILLERS.DEC07.DATA.dat", "test7_fillers.cob");
-    let table = read(&root, data, copybook, json!({}));
-    assert_eq!(table.batch.num_rows(), 1000);
-    // This answer leaves out empty text.
+    let table = read(&root, data, copybook, json!({"drop_filler": true}));
+assert_eq!(table.batch.num_rows(), 1000);
+// This answer leaves out empty text.
     let without_empty =
         |record| as_cobrix(record).into_iter().filter(|(_, value)| !value.is_empty()).collect();
     let mut found: Vec<Record> = records(&table).into_iter().map(without_empty).collect();
@@ -230,7 +234,7 @@ fn fillers() {
         &root,
         data,
         copybook,
-        &read(&root, data, copybook, json!({"keep_filler": true, "keep_padding": true})),
+        &read(&root, data, copybook, json!({"keep_padding": true})),
         json!({}),
     );
 }
@@ -244,6 +248,13 @@ fn nested_occurs() {
         record.values_mut().for_each(|value| *value = value.replace(['"', ' '], ""));
         record
     };
+    assert_same_bytes(
+        &root,
+        "data.dat",
+        "test21_copybook.cob",
+        &table,
+        json!({"recfm": "stream", "codepage": "ascii"}),
+    );
     let expected: Vec<Record> = json_lines(&root.join("test21.txt")).into_iter().map(bare).collect();
     assert_eq!(records(&table).into_iter().map(bare).collect::<Vec<_>>(), expected);
 }
@@ -272,7 +283,8 @@ fn segments_of_fixed_records() {
 fn segments_of_variable_records() {
     let Some(root) = corpus("mainframe/cobrix_segments_v") else { return };
     let options = json!({"recfm": "V", "segment_field": "SEGMENT-ID", "segment": {"C": "STATIC-DETAILS", "P": "CONTACTS"}});
-    let table = read(&root, "COMP.DETAILS.FEB02.DATA.RDW.BE.dat", "test5_copybook.cob", options);
+    let table = read(&root, "COMP.DETAILS.FEB02.DATA.RDW.BE.dat", "test5_copybook.cob", options.clone());
+    assert_same_bytes(&root, "COMP.DETAILS.FEB02.DATA.RDW.BE.dat", "test5_copybook.cob", &table, options);
     assert_eq!(table.batch.num_rows(), 1000);
     for (found, expected) in
         records(&table).into_iter().map(as_cobrix).zip(json_lines(&root.join("test5b.txt")))

@@ -45,6 +45,18 @@ fn every_kind_both_ways() {
         ("PIC ZZZ.ZZ", "'      '", "0.00", "Decimal128(5, 2)"),
         ("PIC ***.**", "'***.**'", "0.00", "Decimal128(5, 2)"),
         ("PIC Z.ZZ9,99", "'1.234,50'", "1234.50", "Decimal128(6, 2)"),
+        ("PIC +99999,99", "'+00012,50'", "12.50", "Decimal128(7, 2)"),
+        ("PIC ZZ,ZZ9", "' 1,250'", "1250", "Int32"),
+        ("PIC 9(3) COMP-6", "0123", "123", "Int32"),
+        ("PIC 9(4) COMP-6", "0000", "0", "Int32"),
+        ("PIC S9(3) COMP-6", "123D", "-123", "Int32"),
+        ("PIC 9(5) COMP-X", "010000", "65536", "Int32"),
+        ("PIC 99 COMP-X", "FF", "255", "Int32"),
+        ("PIC XX COMP-X", "4040", "16448", "Int32"),
+        ("PIC S9(9) COMP", "'    '", "null", "Int32"),
+        ("PIC 9(4) COMP", "'  '", "null", "Int32"),
+        ("COMP-2", "'        '", "null", "Float64"),
+        ("PIC N(2) DISPLAY-1", "45624566", "45624566", "Binary"),
         ("PIC 99/99/99", "'01/02/03'", "01/02/03", "Utf8"),
         ("PIC X(5)", "' ab  '", " ab", "Utf8"),
         ("PIC X(12)", "'a' 0000000000000000000000", "a", "Utf8"),
@@ -64,7 +76,7 @@ fn options_of_fields() {
     check("DECIMAL-POINT IS COMMA. 05 A PIC ZZ9,99.", "' 12,50'", json!({}), &["12.50"]);
     check("05 A PIC XX.", "4A 9F", json!({"codepage": "IBM-1141"}), &["Ä€"]);
     assert_eq!(read("05 A PIC XXX.", "'a ' 00", json!({"keep_padding": true})).unwrap().rows(), ["a \0"]);
-    assert_says(read("05 A PIC X.", "00", json!({"codepage": "930"})), &["930", "1140 to 1149"]);
+    assert_says(read("05 A PIC X.", "00", json!({"codepage": "931"})), &["931", "1140 to 1149"]);
 }
 
 #[test]
@@ -77,6 +89,38 @@ fn a_little_endian_machine_reverses_only_comp_5_and_floats() {
     check("05 A PIC S9(4) COMP-5.", "FEFF", json!({"byte_order": "big"}), &["-257"]);
     let counted = "05 N PIC 99 COMP-5. 05 T PIC X OCCURS 0 TO 2 DEPENDING ON N.";
     check(counted, "0200 'ab'", json!({"byte_order": "little"}), &["2|[a, b]"]);
+}
+
+#[test]
+fn comp_5_that_looks_little_endian_needs_its_order_named() {
+    let copybook = "05 A PIC S9(9) COMP-5.";
+    assert_says(read(copybook, "7B000000 C8000000", json!({})), &["COMP-5", "--byte-order little"]);
+    assert_says(read(copybook, "01000000", json!({"codepage": "ascii"})), &["--byte-order little"]);
+    check(copybook, "00000001", json!({"codepage": "ascii"}), &["1"]);
+    check(copybook, "7B000000", json!({"byte_order": "big"}), &["2063597568"]);
+}
+
+#[test]
+fn a_halfword_that_goes_past_its_picture_may_be_16448() {
+    check("05 A PIC S9(4) COMP.", "403F 4040", json!({}), &["16447", "16448"]);
+    assert!(
+        check("05 A PIC S9(4) COMP.", "0001 4040", json!({}), &["1", "null"]).notes.contains("only blanks")
+    );
+}
+
+#[test]
+fn other_scripts() {
+    for (codepage, clauses, data, text) in [
+        (875, "PIC X(5)", "4148475441", "ΑΘΗΝΑ"),
+        (277, "PIC XXX", "7B7C5B", "ÆØÅ"),
+        (870, "PIC XX", "BA9A", "Łł"),
+        (850, "PIC XXX", "90 84 20", "Éä"),
+        (930, "PIC X(8)", "C1 0E 4562 4566 0F 40", "A日本"),
+        (939, "PIC G(3)", "4562 4566 4040", "日本"),
+        (930, "PIC N(2) DISPLAY-1", "4562 4566", "日本"),
+    ] {
+        check(&format!("05 F {clauses}."), data, json!({"codepage": codepage}), &[text]);
+    }
 }
 
 #[test]

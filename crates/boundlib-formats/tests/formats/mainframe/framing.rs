@@ -14,6 +14,8 @@ fn descriptors_are_detected() {
         "00130000 00090000 '01abc' 00060000 '02'  00140000 00100000 '03abcdefghij'",
         "000F0000 00050000 '01abc' 00020000 '02'  00100000 000C0000 '03abcdefghij'",
         "000D0000 00090000 '01abc'  000A0000 00060000 '02'  00140000 00100000 '03abcdefghij'",
+        "09000000 '01abc' 06000000 '02' 10000000 '03abcdefghij'",
+        "00000500 '01abc' 00000200 '02' 00000C00 '03abcdefghij'",
         "80000023 00090000 '01abc' 00060000 '02' 00100000 '03abcdefghij'",
     ];
     for (data, recfm) in files.iter().flat_map(|data| ["V", "vb", "VBS"].map(|recfm| (data, recfm))) {
@@ -73,7 +75,7 @@ fn damaged_variable_files() {
     assert_says(read(BOOK, "00110000 '01abcdefghijk'", variable()), &["longer than the 12 bytes", "--lrecl"]);
     assert_eq!(
         read(BOOK, "00110000 '01abcdefghijk'", json!({"recfm": "VB", "lrecl": 17})).unwrap().rows(),
-        ["1|abcdefghij"]
+        ["1|abcdefghij|k"]
     );
 }
 
@@ -103,7 +105,7 @@ fn lines() {
     let table = read_raw(BOOK.as_bytes(), b"01abc\r\n\n02\n03abcdefghij\r\n\x1a", options.clone()).unwrap();
     assert_eq!(table.rows(), ["1|abc", "2|", "3|abcdefghij"]);
     let untidy = "\u{feff}01abc\r   \r02\r03abcdefghij   ";
-    assert_eq!(read_raw(BOOK.as_bytes(), untidy.as_bytes(), options.clone()).unwrap().batch, table.batch);
+    assert_eq!(read_raw(BOOK.as_bytes(), untidy.as_bytes(), options.clone()).unwrap().rows(), table.rows());
     assert_eq!(read_raw(BOOK.as_bytes(), b"01caf\xe9", options.clone()).unwrap().rows(), ["1|café"]);
     assert_says(read_raw(BOOK.as_bytes(), "01café".as_bytes(), options.clone()), &["record 1", "UTF-8"]);
     assert_says(read_raw(BOOK.as_bytes(), b"01\n02abcdefghijk\n", options), &["record 2", "longer"]);

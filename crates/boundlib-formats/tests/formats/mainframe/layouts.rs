@@ -80,6 +80,10 @@ fn unchosen_redefinitions_are_all_read() {
     assert!(table.notes.contains("N (1)"));
     let edited = with_column(&table.batch.slice(0, 1), 1, vec![5]);
     assert_says(write(copybook, &edited, json!({})), &["field N", "--columns"]);
+    assert_says(
+        write(copybook, &RecordBatch::try_from_iter([("X", edited.column(1).clone())]).unwrap(), json!({})),
+        &["needs a column RAW"],
+    );
     assert_eq!(write(copybook, &edited.project(&[1]).unwrap(), json!({})).unwrap(), bytes("'005'"));
 }
 
@@ -92,16 +96,35 @@ fn sync_adds_slack_bytes() {
 }
 
 #[test]
+fn slack_bytes_come_once_before_a_group_that_starts_with_an_aligned_field() {
+    let copybook = "01 R. 05 A PIC X. 05 G. 10 T OCCURS 2. 15 N PIC S9(9) COMP SYNC. 15 M PIC X.";
+    check(
+        copybook,
+        "'a' 000000 00000001 'b' 000000 00000002 'c' 000000",
+        json!({}),
+        &["a|[{N: 1, M: b}, {N: 2, M: c}]"],
+    );
+}
+
+#[test]
 fn groups_pass_on_usage_and_sign() {
     let copybook = "01 R. 05 P COMP-3. 10 A PIC S9. 05 S SIGN LEADING SEPARATE. 10 B PIC S9. 10 C PIC 9.";
     check(copybook, "1D '-23'", json!({}), &["-1|-2|3"]);
 }
 
 #[test]
-fn filler_that_holds_data_is_reported_or_kept() {
+fn filler_that_holds_data_is_kept() {
     let (copybook, data) = ("01 R. 05 A PIC X. 05 FILLER PIC 99.", "'a00 x' 'b0y  '");
-    assert!(
-        read(copybook, data, json!({"lrecl": 5})).unwrap().notes.contains("FILLER at offset 1, 3 holds data")
+    check(copybook, data, json!({"lrecl": 5}), &["a|00| x", "b|0y|  "]);
+    assert_eq!(
+        check(copybook, "'a00 x' 'b00  '", json!({"lrecl": 5}), &["a| x", "b|  "]).names(),
+        ["A", "FILLER_2"]
+    );
+    assert_eq!(read(copybook, data, json!({"lrecl": 5, "drop_filler": true})).unwrap().rows(), ["a", "b"]);
+    let late = [bytes("'a00'").repeat(80_000), bytes("'b12'")].concat();
+    assert_eq!(
+        read_raw(copybook.as_bytes(), &late, json!({})).unwrap().column("FILLER_1")[79_999..],
+        ["00", "12"]
     );
     let kept = read(copybook, data, json!({"lrecl": 5, "keep_filler": true})).unwrap();
     assert_eq!(write(copybook, &kept.batch, json!({"lrecl": 5})).unwrap(), bytes(data));

@@ -3,6 +3,8 @@ mod corpus;
 mod fields;
 mod framing;
 mod layouts;
+mod loading;
+mod way_back;
 
 use arrow_array::RecordBatch;
 use boundlib_formats::Error;

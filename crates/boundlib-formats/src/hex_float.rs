@@ -25,7 +25,7 @@ pub(crate) fn from_f64(value: f64) -> Option<u64> {
 }
 
 /// The nearest 4-byte float.
-pub(super) fn short_from_f64(value: f64) -> Option<u32> {
+pub(crate) fn short_from_f64(value: f64) -> Option<u32> {
     let long = from_f64(value)?;
     let (head, fraction) =
         ((long >> 32) as u32 & 0xFF00_0000, (((long & FRACTION) + (1 << 31)) >> 32) as u32);
