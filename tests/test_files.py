@@ -147,3 +147,19 @@ def test_a_library_goes_out_whole_or_not_at_all(lib, orders, path, tmp_path):
     assert command("export", path, "--all", out, "--format", "csv", "--replace").returncode == 0
     assert (out / "orders.csv").read_text().startswith("id,total,note")
     assert command("export", path, "orders").returncode == 2
+
+
+def test_a_parquet_page_that_fails_its_checksum_is_refused(lib, tmp_path):
+    file, table = tmp_path / "t.parquet", pa.table({"id": range(3000), "text": [f"line {n}" for n in range(3000)]})
+    pq.write_table(table, file, compression="none", write_page_checksum=True, max_rows_per_page=100)
+    assert lib.import_file(file).to_arrow() == table
+    file.write_bytes(file.read_bytes().replace(b"line 1234", b"line 4321"))
+    with pytest.raises(boundlib.FormatError, match="fails its checksum"):
+        lib.import_file(file, replace=True)
+
+
+def test_rows_with_no_header_are_appended_by_position(lib, tmp_path):
+    lib["towns"] = {"town": ["Ayr"], "piers": [1]}
+    (tmp_path / "towns.csv").write_text("Oban,3,\n")
+    with pytest.warns(UserWarning, match="the table's, in order"):
+        assert lib.import_file(tmp_path / "towns.csv", append=True)[1] == {"town": "Oban", "piers": 3}

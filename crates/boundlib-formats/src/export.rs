@@ -9,7 +9,7 @@ use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
 
 use crate::format::Packing;
-use crate::{Error, ExportOptions, Format, Report, Result, arrays, table_name};
+use crate::{Error, ExportOptions, Format, Report, Result, ValueLabels, arrays, table_name};
 
 /// About how much of a table a writer spells out at a time.
 const SLICE_BYTES: usize = 1 << 20;
@@ -122,13 +122,17 @@ fn write_stream(
     options: &ExportOptions,
 ) -> Result<Report> {
     let report = Report::of_export(options);
-    let schema = batches.schema();
+    let labels = options.labels.then(|| ValueLabels::new(&batches.schema())).transpose()?;
+    let schema = labels.as_ref().map_or_else(|| batches.schema(), ValueLabels::schema);
     // Parquet and Arrow keep dictionaries as they are, and gain from large batches.
     let slice_bytes = if format.is_columnar() { usize::MAX } else { SLICE_BYTES };
     let mut batches = batches.flat_map(|batch| {
         let (batch, failure) = match batch {
             Ok(_) if report.check().is_err() => (None, report.check().err().map(|error| Err(error.into()))),
-            Ok(batch) => (Some(batch), None),
+            Ok(batch) => match labels.as_ref().map(|labels| labels.decode(&batch)).unwrap_or(Ok(batch)) {
+                Ok(batch) => (Some(batch), None),
+                Err(error) => (None, Some(Err(error))),
+            },
             Err(ArrowError::ExternalError(source)) => (None, Some(Err(Error::Stream(source)))),
             Err(other) => (None, Some(Err(Error::Stream(Box::new(other))))),
         };

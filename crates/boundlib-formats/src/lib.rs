@@ -19,6 +19,7 @@ mod input;
 mod limits;
 mod mainframe;
 mod metadata;
+mod missing_letters;
 mod options;
 mod padding;
 mod parallel;
@@ -27,6 +28,7 @@ mod sas;
 mod source;
 mod spool;
 mod text;
+mod value_labels;
 
 pub use error::{Error, Result};
 pub use export::{export, export_bytes, export_to};
@@ -37,3 +39,4 @@ pub use options::{
 };
 pub use report::{Reject, Report, Watch};
 pub use source::{Source, Table};
+pub use value_labels::ValueLabels;

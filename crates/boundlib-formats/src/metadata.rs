@@ -12,3 +12,9 @@ pub(crate) const LENGTH: &str = "length";
 pub(crate) const PICTURE: &str = "picture";
 /// The `strftime` pattern by which a record's field was read as a date or time.
 pub(crate) const PATTERN: &str = "pattern";
+/// The labels of a column's values: see [`crate::value_labels`].
+pub(crate) const VALUE_LABELS: &str = "value_labels";
+/// On a column of special missing letters, the name of the column that they belong to.
+pub(crate) const LETTERS_OF: &str = "special_missing_of";
+/// `days` on a timestamp that SAS stores as a date with a fraction.
+pub(crate) const SAS_UNIT: &str = "sas_unit";

@@ -58,10 +58,25 @@ pub(crate) struct ImportFlags {
     /// Read " as any other character
     #[arg(long, help_heading = TEXT)]
     no_quotes: bool,
+    /// The character that quotes a field, " or ' [default: detected]
+    #[arg(long, value_name = "CHAR", conflicts_with = "no_quotes", help_heading = TEXT)]
+    quote: Option<char>,
+    /// Whether a backslash makes text of the quote or separator after it [default: detected]
+    #[arg(long, value_name = "true|false", hide_possible_values = true, help_heading = TEXT)]
+    backslashes: Option<bool>,
+    /// Skip the lines that start with #
+    #[arg(long, help_heading = TEXT)]
+    comments: bool,
+    /// Read the lines that start with # as any others
+    #[arg(long, conflicts_with = "comments", help_heading = TEXT)]
+    no_comments: bool,
+    /// Whether columns are lined up with spaces [default: detected]
+    #[arg(long, value_name = "true|false", hide_possible_values = true, help_heading = TEXT)]
+    aligned: Option<bool>,
     /// Keep the spaces around fields that have no quotes
     #[arg(long, help_heading = TEXT)]
     keep_spaces: bool,
-    /// Take the fields that a short row lacks as missing
+    /// Take the fields that a short row lacks as missing, and pass over spare separators at its end
     #[arg(long, help_heading = TEXT)]
     pad_rows: bool,
 
@@ -71,9 +86,12 @@ pub(crate) struct ImportFlags {
     /// Keep dates and times as SAS's own numbers
     #[arg(long, help_heading = SAS)]
     raw_dates: bool,
-    /// Keep the letters of .A to .Z and ._ in a text column beside each column that has any
-    #[arg(long, help_heading = SAS)]
-    special_missing: bool,
+    /// Whether to keep the letters of .A to .Z and ._ in a text column beside each column that has any [default: true]
+    #[arg(long, value_name = "true|false", hide_possible_values = true, num_args = 0..=1, require_equals = true, default_missing_value = "true", help_heading = SAS)]
+    special_missing: Option<bool>,
+    /// The .sas7bcat file whose formats give the columns their value labels
+    #[arg(long, value_name = "FILE", help_heading = SAS)]
+    catalog: Option<PathBuf>,
 
     /// Let the file's pickles run their code, which can do anything that you can
     #[arg(long, help_heading = HDF5)]
@@ -136,6 +154,9 @@ pub(crate) struct ExportFlags {
     /// Parquet: zstd (the default), snappy, lz4, gzip, brotli or none. Arrow: none (the default), lz4 or zstd
     #[arg(long)]
     compression: Option<String>,
+    /// Write the labels of values that have them, instead of the codes
+    #[arg(long)]
+    labels: bool,
     /// The text's encoding [default: utf-8]
     #[arg(long)]
     encoding: Option<String>,
@@ -247,7 +268,11 @@ impl ImportFlags {
         options.skip_lines = self.skip_lines;
         options.null_values = self.null_values.clone();
         options.day_first = either(self.day_first, self.month_first);
-        options.quotes = Some(!self.no_quotes);
+        options.quotes = self.no_quotes.then_some(false);
+        options.quote = self.quote;
+        options.backslashes = self.backslashes;
+        options.comments = either(self.comments, self.no_comments);
+        options.aligned = self.aligned;
         options.keep_spaces = self.keep_spaces;
         options.pad_rows = self.pad_rows;
         options.records = self.records.options();
@@ -266,6 +291,7 @@ impl ImportFlags {
         options.keep_filler = self.keep_filler;
         options.keep_padding = self.keep_padding;
         options.member = self.member.clone();
+        options.catalog = self.catalog.clone();
         options.raw_dates = self.raw_dates;
         options.special_missing = self.special_missing;
         options.trust = self.trust;
@@ -284,6 +310,7 @@ impl ExportFlags {
         options.delimiter = self.delimiter;
         options.decimal = self.decimal;
         options.header = Some(!self.no_header);
+        options.labels = self.labels;
         options.spreadsheet = self.spreadsheet;
         options.records = self.records.options();
         options.blksize = self.blksize;

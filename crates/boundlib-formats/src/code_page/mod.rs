@@ -37,6 +37,12 @@ pub(crate) struct CodePage {
     pub zero: u8,
 }
 
+impl PartialEq for CodePage {
+    fn eq(&self, other: &Self) -> bool {
+        self.number == other.number
+    }
+}
+
 impl CodePage {
     /// Takes `037`, `37`, `cp037`, `IBM-037`, `ascii` and the like.
     pub fn named(name: &str) -> Option<&'static CodePage> {

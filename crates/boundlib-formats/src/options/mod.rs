@@ -42,11 +42,19 @@ pub struct ImportOptions {
     pub null_values: Option<Vec<String>>,
     /// CSV: whether `01/02/2024` is the first of February.
     pub day_first: Option<bool>,
-    /// CSV: whether `"` quotes a field. The default is that it does.
+    /// CSV: whether fields can be quoted at all.
     pub quotes: Option<bool>,
+    /// CSV: the character that quotes a field, `"` or `'`.
+    pub quote: Option<char>,
+    /// CSV: whether a backslash makes text of the quote or separator after it.
+    pub backslashes: Option<bool>,
+    /// CSV: whether lines that start with `#` are comments.
+    pub comments: Option<bool>,
+    /// CSV: whether columns are lined up with spaces.
+    pub aligned: Option<bool>,
     /// CSV: keep the spaces around fields that have no quotes.
     pub keep_spaces: bool,
-    /// CSV: take the fields that a short row lacks as missing, instead of refusing the file.
+    /// CSV: take the fields that a short row lacks as missing, and pass over spare separators at its end.
     pub pad_rows: bool,
     /// Text files: columns named in this schema get its types, as when appending to a table.
     #[serde(skip)]
@@ -92,8 +100,9 @@ pub struct ImportOptions {
     pub catalog: Option<PathBuf>,
     /// SAS: keep dates and times as SAS's own numbers.
     pub raw_dates: bool,
-    /// SAS: keep the letters of special missing values, in a text column beside each column that has any.
-    pub special_missing: bool,
+    /// SAS and Stata: whether the letters of special missing values are kept, in a text column beside each column
+    /// that has any. The default is that they are.
+    pub special_missing: Option<bool>,
 
     /// HDF5: let the file's pickles run their code.
     pub trust: bool,
@@ -121,6 +130,8 @@ pub struct ExportOptions {
     pub replace: bool,
     /// The table's name, for formats that store one. The default is the file's name.
     pub name: Option<String>,
+    /// Write the labels of values that have them, instead of the codes.
+    pub labels: bool,
     /// What messages call the file, if it is only a draft of that one.
     #[serde(skip)]
     pub shown_as: Option<PathBuf>,

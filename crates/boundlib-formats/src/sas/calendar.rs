@@ -51,6 +51,18 @@ pub(super) fn to_micros(seconds: f64) -> Option<i64> {
     })
 }
 
+/// The nearest millisecond if that is the same double, or else the nearest microsecond.
+pub(super) fn days_to_micros(days: f64) -> Option<i64> {
+    let (whole, fraction) =
+        (Some(days.floor()).filter(|whole| whole.abs() < 1e8)? as i64, days - days.floor());
+    let at = |unit: i64| whole * DAY_MICROS + (fraction * (DAY_MICROS / unit) as f64).round() as i64 * unit;
+    Some(if micros_to_days(at(1000)) == days { at(1000) } else { at(1) })
+}
+
+pub(super) fn micros_to_days(micros: i64) -> f64 {
+    micros.div_euclid(DAY_MICROS) as f64 + micros.rem_euclid(DAY_MICROS) as f64 / DAY_MICROS as f64
+}
+
 /// `None` if no double reads back as this microsecond.
 pub(super) fn to_seconds(micros: i64) -> Option<f64> {
     let seconds = match micros {

@@ -1,6 +1,6 @@
 //! Rows of fixed width to Arrow arrays, one column at a time.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::types::{
@@ -12,38 +12,46 @@ use arrow_schema::{DataType, Field, Schema, TimeUnit::Microsecond};
 
 use super::choices::{Choices, Doubt};
 use super::display_format::Meaning;
+use super::sas7bdat::catalog;
 use super::text::{self, Decoded, Evidence};
-use super::{Floats, LETTERS_OF_KEY, Member, Variable, padding};
+use super::{Floats, Member, Variable, padding};
+use crate::metadata::{FORMAT, INFORMAT, LABEL, LENGTH, SAS_UNIT};
+use crate::missing_letters::LetterColumns;
+use crate::value_labels;
 
-pub(super) fn schema(member: &Member, choices: &Choices) -> Schema {
+pub(super) fn schema(
+    member: &Member,
+    choices: &Choices,
+    formats: &HashMap<String, catalog::Format>,
+) -> Schema {
     let decode = |bytes: &[u8]| text::decode(choices.encoding, bytes);
-    let label =
-        |bytes: &[u8]| Some(("label".to_owned(), decode(bytes))).filter(|(_, label)| !label.is_empty());
+    let label = |bytes: &[u8]| Some((LABEL.to_owned(), decode(bytes))).filter(|(_, label)| !label.is_empty());
     let names: Vec<String> = member.variables.iter().map(|variable| decode(&variable.name)).collect();
-    let mut taken: HashSet<String> = names.iter().map(|name| name.to_uppercase()).collect();
+    let mut letter_columns = LetterColumns::beside(names.iter());
     let mut fields = Vec::new();
     for (index, (variable, name)) in member.variables.iter().zip(names).enumerate() {
         let data_type = match choices.meanings[index] {
             _ if !variable.is_numeric => DataType::Utf8,
             Meaning::Number => DataType::Float64,
             Meaning::Date => DataType::Date32,
-            Meaning::Timestamp => DataType::Timestamp(Microsecond, None),
+            Meaning::Timestamp | Meaning::FractionalDate => DataType::Timestamp(Microsecond, None),
             Meaning::Time => DataType::Time64(Microsecond),
             Meaning::Duration => DataType::Duration(Microsecond),
         };
-        let mut metadata = HashMap::from([("length".to_owned(), variable.length.to_string())]);
+        let mut metadata = HashMap::from([(LENGTH.to_owned(), variable.length.to_string())]);
         metadata.extend(label(&variable.label));
+        for (key, format) in [(FORMAT, &variable.format), (INFORMAT, &variable.informat)] {
+            metadata.extend((!format.is_empty()).then(|| (key.to_owned(), format.to_string())));
+        }
         metadata.extend(
-            (!variable.format.is_empty()).then(|| ("format".to_owned(), variable.format.to_string())),
+            (choices.meanings[index] == Meaning::FractionalDate)
+                .then(|| (SAS_UNIT.to_owned(), "days".to_owned())),
         );
+        let format = formats.get(&variable.format.name.to_uppercase());
+        metadata.extend(format.and_then(|format| value_labels::metadata_entry(&format.labels)));
         fields.push(Field::new(&name, data_type, true).with_metadata(metadata));
         if choices.letters[index] {
-            let mut own_name = format!("{name}_missing");
-            while !taken.insert(own_name.to_uppercase()) {
-                own_name.push('_');
-            }
-            let metadata = HashMap::from([(LETTERS_OF_KEY.to_owned(), name)]);
-            fields.push(Field::new(own_name, DataType::Utf8, true).with_metadata(metadata));
+            fields.push(letter_columns.field(&name));
         }
     }
     Schema::new_with_metadata(fields, label(&member.label).into_iter().collect::<HashMap<_, _>>())
@@ -52,8 +60,8 @@ pub(super) fn schema(member: &Member, choices: &Choices) -> Schema {
 /// Values that did not arrive exactly as they were stored.
 #[derive(Default)]
 pub(super) struct Tally {
+    /// Those whose letter has no column.
     pub special_missing: u64,
-    pub fractional_dates: u64,
     pub cut: u64,
     pub replaced: u64,
     /// Whether text that is not decoded as UTF-8 would have been sound as that.
@@ -72,18 +80,14 @@ impl<'a> Decoder<'a> {
     pub fn arrays(&mut self) -> Option<Vec<ArrayRef>> {
         let mut arrays = Vec::with_capacity(self.member.variables.len());
         for (index, variable) in self.member.variables.iter().enumerate() {
+            let special_before = self.tally.special_missing;
             arrays.push(match self.choices.meanings[index] {
                 _ if !variable.is_numeric => self.text(variable)?,
                 Meaning::Number => self.numbers::<Float64Type>(variable, Some)?,
-                Meaning::Date => {
-                    let mut fractional = 0;
-                    let dates = self.numbers::<Date32Type>(variable, |value| {
-                        fractional += u64::from(value as i64 as f64 != value);
-                        Meaning::Date.convert(value).map(|days| days as i32)
-                    })?;
-                    self.tally.fractional_dates += fractional;
-                    dates
-                }
+                Meaning::Date => self
+                    .numbers::<Date32Type>(variable, |v| Meaning::Date.convert(v).map(|days| days as i32))?,
+                Meaning::FractionalDate => self
+                    .numbers::<TimestampMicrosecondType>(variable, |v| Meaning::FractionalDate.convert(v))?,
                 Meaning::Timestamp => {
                     self.numbers::<TimestampMicrosecondType>(variable, |v| Meaning::Timestamp.convert(v))?
                 }
@@ -95,6 +99,7 @@ impl<'a> Decoder<'a> {
                 }
             });
             if self.choices.letters[index] {
+                self.tally.special_missing = special_before;
                 let letters = self
                     .cells(variable)
                     .map(|cell| self.member.floats.letter(cell).map(char::from).map(String::from));

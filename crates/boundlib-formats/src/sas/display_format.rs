@@ -14,6 +14,8 @@ pub(super) struct DisplayFormat {
 pub(super) enum Meaning {
     Number,
     Date,
+    /// Days with a fraction, which make a timestamp.
+    FractionalDate,
     Timestamp,
     Time,
     Duration,

@@ -19,15 +19,13 @@ pub(crate) use xpt::write as write_xpt;
 
 use crate::{Result, hex_float, padding};
 
-/// On a column of special missing letters, the name of the column that they belong to.
-const LETTERS_OF_KEY: &str = "special_missing_of";
-
 /// Text stays in bytes until the member's encoding is settled.
 #[derive(Clone, Default)]
 struct Variable {
     name: Vec<u8>,
     label: Vec<u8>,
     format: DisplayFormat,
+    informat: DisplayFormat,
     is_numeric: bool,
     offset: usize,
     length: usize,
@@ -50,6 +48,8 @@ struct Member {
     floats: Floats,
     /// The encoding that the file declares.
     encoding: text::Declared,
+    /// What finding its rows took for granted.
+    note: Option<String>,
     /// Starts a pass over the rows.
     rows: Box<dyn Fn() -> Box<dyn Rows> + Send + Sync>,
 }

@@ -1,5 +1,6 @@
 //! Import: the members of a SAS file as streams of batches.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -7,6 +8,7 @@ use arrow_schema::SchemaRef;
 
 use super::choices::{BATCH_BYTES, Choices, Wishes};
 use super::columns::{self, Decoder, Tally};
+use super::sas7bdat::catalog;
 use super::{Member, Rows, sas7bdat, text, xpt};
 use crate::guessing::{self, Basis, Guessed};
 use crate::input::Input;
@@ -19,7 +21,18 @@ const BATCH_BYTES_MAX: usize = 32 << 20;
 
 pub(crate) fn open(format: Format, input: &Input, options: &ImportOptions) -> Result<Box<dyn Tables>> {
     let encoding = options.encoding.as_deref().map(text::encoding_named).transpose()?;
-    let wishes = Wishes { encoding, raw_dates: options.raw_dates, special_missing: options.special_missing };
+    let wishes = Wishes {
+        encoding,
+        raw_dates: options.raw_dates,
+        special_missing: options.special_missing != Some(false),
+        like: options.like.clone(),
+    };
+    let read_catalog = |path: &std::path::PathBuf| {
+        let formats = Input::open(path, Report::default())
+            .and_then(|input| catalog::formats(input.seekable()?, encoding));
+        formats.map_err(|error| error.in_file(&format!("catalog {}", path.display())))
+    };
+    let formats = Arc::new(options.catalog.as_ref().map(read_catalog).transpose()?.unwrap_or_default());
     let file = input.seekable()?;
     let size_bytes = file.size_bytes();
     let mut members = if format == Format::Xpt { xpt::members(file)? } else { vec![sas7bdat::member(file)?] };
@@ -34,13 +47,21 @@ pub(crate) fn open(format: Format, input: &Input, options: &ImportOptions) -> Re
         only.name = None;
     }
     let report = &input.report;
-    let data_set = |member| DataSet { member, wishes, size_bytes, report: report.clone() };
+    let data_set = |member| DataSet {
+        member,
+        wishes: wishes.clone(),
+        formats: Arc::clone(&formats),
+        size_bytes,
+        report: report.clone(),
+    };
     Ok(guessing::tables(members.into_iter().map(data_set)))
 }
 
 struct DataSet {
     member: Member,
     wishes: Wishes,
+    /// The catalog's, by name.
+    formats: Arc<HashMap<String, catalog::Format>>,
     /// Of the whole file.
     size_bytes: u64,
     report: Report,
@@ -50,16 +71,23 @@ impl Guessed for DataSet {
     type Findings = Choices;
 
     fn guess(&self) -> Result<Option<Choices>> {
-        Ok(Choices::guess(&self.member, self.wishes))
+        Ok(Choices::guess(&self.member, &self.wishes))
     }
 
     fn examine_every_row(self: &Arc<Self>) -> Result<Choices> {
-        Choices::from_every_row(&self.member, self.wishes, &self.report)
+        Choices::from_every_row(&self.member, &self.wishes, &self.report)
     }
 
     fn read(self: &Arc<Self>, choices: Choices, _: Basis) -> Result<Table> {
         self.report.start(self.size_bytes);
-        let schema = Arc::new(columns::schema(&self.member, &choices));
+        let schema = Arc::new(columns::schema(&self.member, &choices, &self.formats));
+        for name in self.member.variables.iter().map(|variable| variable.format.name.to_uppercase()) {
+            if let Some(ranges @ 1..) = self.formats.get(&name).map(|format| format.ranges) {
+                self.report.note(format!(
+                    "Labels of the format {name} that are for ranges, and were left out: {ranges}."
+                ));
+            }
+        }
         let mut batches = Batches {
             rows: (self.member.rows)(),
             data_set: Arc::clone(self),
@@ -96,14 +124,17 @@ impl Batches {
             rows: &self.bytes,
             tally: &mut self.tally,
         };
-        let Some(arrays) = decoder.arrays() else {
+        let Some(arrays) = decoder
+            .arrays()
+            .filter(|_| self.tally.special_missing == 0 || !self.data_set.wishes.special_missing)
+        else {
             return Err(Error::Misjudged);
         };
         Ok(Some(RecordBatch::try_new(self.schema.clone(), arrays)?))
     }
 
     fn leave_notes(&self) {
-        let Tally { special_missing, fractional_dates, cut, replaced, as_utf8 } = self.tally;
+        let Tally { special_missing, cut, replaced, as_utf8 } = self.tally;
         let encoding = self.choices.encoding.name();
         let member = self
             .data_set
@@ -117,15 +148,10 @@ impl Batches {
             }
         };
         note(
-            special_missing > 0 && !self.data_set.wishes.special_missing,
-            format!(
-                "Special missing values (.A to .Z, ._) made null: {special_missing}. --special-missing keeps their letters."
-            ),
+            special_missing > 0,
+            format!("Special missing values (.A to .Z, ._) made null: {special_missing}."),
         );
-        note(
-            fractional_dates > 0,
-            format!("Dates whose fraction of a day was dropped: {fractional_dates}. --raw-dates keeps it."),
-        );
+        self.data_set.member.note.iter().for_each(|text| note(true, text.clone()));
         note(cut > 0, format!("Values that ended in half a character, which was dropped: {cut}."));
         note(
             replaced > 0,

@@ -1,14 +1,15 @@
 //! The encodings of SAS text, and characters that SAS cut in half: it limits text by bytes.
 
-use encoding_rs::{CoderResult, Encoding, UTF_8};
+use encoding_rs::{CoderResult, Encoding};
 
+use crate::encoding::Charset;
 use crate::{Error, Result};
 
 /// What a file says of its encoding.
 #[derive(Clone, Copy)]
 pub(super) enum Declared {
     Nothing,
-    Known(&'static Encoding),
+    Known(Charset),
     /// SAS's number for an encoding that has no decoder here.
     Unknown(u8),
 }
@@ -22,28 +23,37 @@ impl Declared {
             20 => "utf-8".into(),
             29..=39 => format!("iso-8859-{}", code - 28),
             40 => "iso-8859-15".into(),
-            49 => "ibm866".into(),
-            51 => "windows-874".into(),
+            41..=59 => {
+                const DOS_PAGES: [u16; 19] = [
+                    437, 850, 852, 857, 858, 862, 864, 865, 866, 869, 874, 921, 922, 1129, 720, 737, 775,
+                    860, 863,
+                ];
+                format!(
+                    "{}{}",
+                    if code == 51 { "windows-" } else { "ibm" },
+                    DOS_PAGES[usize::from(code - 41)]
+                )
+            }
             60..=68 => format!("windows-{}", 1190 + u16::from(code)),
             69 => "macintosh".into(),
             76 | 246 => "x-mac-cyrillic".into(),
             118 | 123 => "big5".into(),
             125 | 126 | 205 => "gb18030".into(),
             134 => "euc-jp".into(),
-            136 | 140..=142 => "euc-kr".into(),
-            137 | 138 => "shift_jis".into(),
+            140..=142 => "euc-kr".into(),
+            136..=138 => "shift_jis".into(),
             167 => "iso-2022-jp".into(),
             227 => "iso-8859-14".into(),
             242 => "iso-8859-13".into(),
             _ => String::new(),
         };
-        Encoding::for_label(label.as_bytes()).map_or(Declared::Unknown(code), Declared::Known)
+        Charset::named(&label).map_or(Declared::Unknown(code), Declared::Known)
     }
 }
 
-/// An encoding that SAS text can be in: SAS pads with single blanks, which rules out UTF-16.
-pub(super) fn encoding_named(name: &str) -> Result<&'static Encoding> {
-    Some(crate::encoding::encoding_named(name)?).filter(|encoding| encoding.output_encoding() == *encoding).ok_or_else(|| {
+/// An encoding that SAS text can be in: SAS pads with single blanks, which rules out UTF-16 and EBCDIC.
+pub(super) fn encoding_named(name: &str) -> Result<Charset> {
+    Some(Charset::named(name)?).filter(|&charset| !charset.is_utf16() && charset.decoder().map_or_else(|page| page.is_ascii(), |_| true)).ok_or_else(|| {
         Error::Invalid(format!("{name:?} is not an encoding of SAS text. Give one such as utf-8, windows-1252, latin9 or shift_jis."))
     })
 }
@@ -59,8 +69,15 @@ pub(super) enum Decoded {
 }
 
 /// Appends the text as UTF-8.
-pub(super) fn decode_into(encoding: &'static Encoding, bytes: &[u8], out: &mut Vec<u8>) -> Decoded {
-    if encoding == UTF_8 && Encoding::utf8_valid_up_to(bytes) == bytes.len() {
+pub(super) fn decode_into(charset: Charset, bytes: &[u8], out: &mut Vec<u8>) -> Decoded {
+    let encoding = match charset.decoder() {
+        Ok(encoding) => encoding,
+        Err(page) => {
+            page.decode_into(bytes, out);
+            return Decoded::Whole;
+        }
+    };
+    if charset == Charset::UTF_8 && Encoding::utf8_valid_up_to(bytes) == bytes.len() {
         out.extend_from_slice(bytes);
         return Decoded::Whole;
     }
@@ -79,7 +96,7 @@ pub(super) fn decode_into(encoding: &'static Encoding, bytes: &[u8], out: &mut V
     }
 }
 
-pub(super) fn decode(encoding: &'static Encoding, bytes: &[u8]) -> String {
+pub(super) fn decode(encoding: Charset, bytes: &[u8]) -> String {
     let mut out = Vec::new();
     decode_into(encoding, super::trim(bytes), &mut out);
     String::from_utf8_lossy(&out).into_owned()

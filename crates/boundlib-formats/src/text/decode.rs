@@ -1,6 +1,7 @@
 //! A file's bytes as UTF-8.
 
-use std::io::{self, BufReader, Read};
+use std::collections::VecDeque;
+use std::io::{self, BufRead, BufReader, Read};
 use std::sync::{Arc, OnceLock};
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
@@ -8,7 +9,8 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::chunks::Chunk;
-use crate::encoding::encoding_named;
+use crate::code_page::CodePage;
+use crate::encoding::Charset;
 use crate::input::Input;
 use crate::{Error, Result};
 
@@ -23,7 +25,7 @@ type Bytes = Box<dyn Read + Send>;
 pub(super) struct Text {
     pub(super) input: Input,
     /// Unless a name or a byte-order mark gives it, this waits for the first byte beyond ASCII.
-    encoding: Arc<OnceLock<&'static Encoding>>,
+    encoding: Arc<OnceLock<Charset>>,
 }
 
 impl Text {
@@ -32,13 +34,14 @@ impl Text {
         if head.starts_with(b"\xff\xfe\0\0") || head.starts_with(b"\0\0\xfe\xff") {
             return Err(Error::Unsupported("the text is UTF-32. Save it as UTF-8.".into()));
         }
-        let given = encoding.map(encoding_named).transpose()?;
-        let known = Encoding::for_bom(&head).map(|(marked, _)| marked).or(given).or(match head[..] {
-            // UTF-16 with no mark, which the detector does not look for.
-            [1..=0xff, 0, 1..=0xff, 0, ..] => Some(UTF_16LE),
-            [0, 1..=0xff, 0, 1..=0xff, ..] => Some(UTF_16BE),
-            _ => None,
-        });
+        let given = encoding.map(Charset::named).transpose()?;
+        let known =
+            Encoding::for_bom(&head).map(|(marked, _)| Charset::Web(marked)).or(given).or(match head[..] {
+                // UTF-16 with no mark, which the detector does not look for.
+                [1..=0xff, 0, 1..=0xff, 0, ..] => Some(Charset::Web(UTF_16LE)),
+                [0, 1..=0xff, 0, 1..=0xff, ..] => Some(Charset::Web(UTF_16BE)),
+                _ => None,
+            });
         if known.is_none() {
             refuse_binary(&head)?;
         }
@@ -49,19 +52,21 @@ impl Text {
     pub(super) fn open(&self) -> Result<Bytes> {
         let bytes = self.input.stream()?;
         Ok(match self.encoding.get() {
-            Some(encoding) => decoding(bytes, encoding)?,
+            Some(&encoding) => decoding(bytes, encoding)?,
             None => Box::new(AsciiSoFar { text: Some(self.clone()), bytes }),
         })
     }
 
     /// Refuses a chunk that did not decode cleanly.
     pub(super) fn check(&self, chunk: &Chunk) -> Result<()> {
-        let encoding = self.encoding.get().copied().unwrap_or(UTF_8);
+        let encoding = self.encoding.get().copied().unwrap_or(Charset::UTF_8);
         let fault = match encoding {
             _ if chunk.text.is_ascii() => None,
-            encoding if encoding == UTF_8 => std::str::from_utf8(&chunk.text).err().map(|e| e.valid_up_to()),
+            encoding if encoding == Charset::UTF_8 => {
+                std::str::from_utf8(&chunk.text).err().map(|e| e.valid_up_to())
+            }
             // UTF-16 can hold U+FFFD itself. From the others it only comes of bytes that mean nothing.
-            encoding if encoding == UTF_16LE || encoding == UTF_16BE => None,
+            encoding if encoding.is_utf16() => None,
             _ => memchr::memmem::find(&chunk.text, "\u{fffd}".as_bytes()),
         };
         fault.map_or(Ok(()), |offset| {
@@ -94,10 +99,35 @@ impl Text {
     }
 }
 
-fn decoding(bytes: impl Read + Send + 'static, encoding: &'static Encoding) -> io::Result<Bytes> {
+fn decoding(bytes: impl Read + Send + 'static, charset: Charset) -> io::Result<Bytes> {
+    let encoding = match charset.decoder() {
+        Ok(encoding) => encoding,
+        Err(page) => {
+            return Ok(Box::new(PageText { page, bytes: BufReader::new(bytes), text: VecDeque::new() }));
+        }
+    };
     let mut builder = DecodeReaderBytesBuilder::new();
     builder.encoding((encoding != UTF_8).then_some(encoding)).utf8_passthru(true).strip_bom(true);
     Ok(Box::new(builder.build_with_buffer(bytes, vec![0; 1 << 16])?))
+}
+
+struct PageText<R> {
+    page: &'static CodePage,
+    bytes: BufReader<R>,
+    text: VecDeque<u8>,
+}
+
+impl<R: Read> Read for PageText<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.text.is_empty() {
+            let bytes = self.bytes.fill_buf()?;
+            // EBCDIC ends its lines with NEL.
+            let (length, text) = (bytes.len(), self.page.decode(bytes).replace('\u{85}', "\n"));
+            self.text = text.into_bytes().into();
+            self.bytes.consume(length);
+        }
+        self.text.read(buffer)
+    }
 }
 
 /// Passes ASCII through, which saves most files a pass of their own to find the encoding.
@@ -117,7 +147,7 @@ impl Read for AsciiSoFar {
         let is_utf8 = Encoding::utf8_valid_up_to(&ahead) > Encoding::ascii_valid_up_to(&ahead);
         let encoding = if is_utf8 { UTF_8 } else { text.detect()? };
         let rest = io::Cursor::new(ahead).chain(std::mem::replace(&mut self.bytes, Box::new(io::empty())));
-        self.bytes = decoding(rest, text.encoding.get_or_init(|| encoding))?;
+        self.bytes = decoding(rest, *text.encoding.get_or_init(|| Charset::Web(encoding)))?;
         self.bytes.read(buffer)
     }
 }

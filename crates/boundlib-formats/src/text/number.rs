@@ -46,6 +46,9 @@ impl Style {
             ([b'0'..=b'9', ..], Mark::Comma) => comma_float(cell),
             _ => None,
         };
+        if !self.declared && is_code(digits) {
+            return None;
+        }
         plain.filter(|value| value.abs() < EXACT_FLOAT_MAX).or_else(|| self.unusual_float(cell))
     }
 
@@ -125,6 +128,17 @@ impl Style {
             Some(body) => (self.declared || body.contains(['.', ','])).then_some((true, body)),
             None => Some((false, text)),
         }
+    }
+}
+
+/// `45E0134` is a lot number or a gene. A program prints a float with a point, a signed exponent or one digit.
+#[inline]
+fn is_code(cell: &[u8]) -> bool {
+    let digits = cell.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    match cell[digits..] {
+        [b'e' | b'E', b'0', b'0'..=b'9', ..] => true,
+        [b'e' | b'E', b'0'..=b'9', ..] => digits > 1,
+        _ => false,
     }
 }
 

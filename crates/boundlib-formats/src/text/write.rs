@@ -7,10 +7,9 @@ use arrow_array::{Array, RecordBatch};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_json::writer::{NullableEncoder, make_encoder};
 use arrow_schema::{ArrowError, DataType, FieldRef};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::json::ENCODING;
-use crate::encoding::encoding_named;
+use crate::encoding::Charset;
 use crate::export::Export;
 use crate::parallel::Parallel;
 use crate::{Error, Format, Result};
@@ -19,7 +18,7 @@ const PLAIN: FormatOptions<'static> = FormatOptions::new().with_display_error(fa
 
 pub(crate) fn write(format: Format, export: Export<'_>) -> Result<()> {
     let options = export.options;
-    let encoding = options.encoding.as_deref().map_or(Ok(UTF_8), encoding_named)?;
+    let encoding = options.encoding.as_deref().map_or(Ok(Charset::UTF_8), Charset::named)?;
     let default = if format == Format::Tsv { b'\t' } else { b',' };
     let csv = Csv {
         delimiter: options.delimiter.map_or(Ok(default), super::csv::separator)?,
@@ -36,7 +35,7 @@ pub(crate) fn write(format: Format, export: Export<'_>) -> Result<()> {
     let is_json = format == Format::JsonLines;
 
     let mut start = Vec::new();
-    if encoding == UTF_16LE || encoding == UTF_16BE || (encoding == UTF_8 && csv.spreadsheet && !is_json) {
+    if encoding.is_utf16() || (encoding == Charset::UTF_8 && csv.spreadsheet && !is_json) {
         start.extend_from_slice("\u{feff}".as_bytes());
     }
     if !is_json && options.header != Some(false) {
@@ -58,24 +57,12 @@ pub(crate) fn write(format: Format, export: Export<'_>) -> Result<()> {
     Ok(())
 }
 
-fn encode(text: Vec<u8>, encoding: &'static Encoding) -> Result<Vec<u8>> {
-    if encoding == UTF_8 {
+fn encode(text: Vec<u8>, encoding: Charset) -> Result<Vec<u8>> {
+    if encoding == Charset::UTF_8 {
         return Ok(text);
     }
-    let text = String::from_utf8_lossy(&text);
-    if encoding == UTF_16LE || encoding == UTF_16BE {
-        let bytes = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
-        return Ok(text.encode_utf16().flat_map(bytes).collect());
-    }
-    match encoding.encode(&text) {
-        (bytes, _, false) => Ok(bytes.into_owned()),
-        _ => {
-            let lacking =
-                text.chars().find(|character| encoding.encode(character.encode_utf8(&mut [0; 4])).2);
-            let lacking = lacking.unwrap_or(char::REPLACEMENT_CHARACTER);
-            Err(Error::Unsupported(format!("{} has no {lacking:?}. Export as UTF-8.", encoding.name())))
-        }
-    }
+    let lacking = |c| Error::Unsupported(format!("{} has no {c:?}. Export as UTF-8.", encoding.name()));
+    Ok(encoding.encode(&String::from_utf8_lossy(&text)).map_err(lacking)?.into_owned())
 }
 
 /// How the values of one column become text.
@@ -151,8 +138,15 @@ impl Csv {
     fn rows(self, batch: &RecordBatch) -> Result<Vec<u8>> {
         let (mut columns, mut text, mut cell) =
             (Column::all(batch, DataType::is_nested)?, Vec::new(), String::new());
+        // Bare separators are no row at all, so a row of nulls has `""` in one column: where it can, in one that
+        // cannot hold an empty text.
+        let marked = columns
+            .iter()
+            .position(|column| column.value_type.is_primitive() || *column.value_type == DataType::Boolean)
+            .unwrap_or(0);
         for row in 0..batch.num_rows() {
-            for column in &mut columns {
+            let is_all_null = columns.iter().all(|column| column.is_null(row));
+            for (index, column) in columns.iter_mut().enumerate() {
                 if !column.is_null(row) {
                     column.format(row, &mut cell)?;
                     if !column.value_type.is_primitive() {
@@ -162,8 +156,7 @@ impl Csv {
                     } else {
                         self.push(cell.as_bytes(), false, &mut text);
                     }
-                } else if self.lone_column {
-                    // A blank line would be no row at all.
+                } else if is_all_null && index == marked {
                     text.extend_from_slice(b"\"\"");
                 }
                 text.push(self.delimiter);
@@ -181,9 +174,11 @@ impl Csv {
             return self.push(&[b"'", cell].concat(), true, text);
         }
         // A reader that guesses the separator must not find another one.
-        let mistakable =
-            (self.spreadsheet || self.lone_column) && cell.iter().any(|byte| b",;\t|".contains(byte));
-        self.push(cell, mistakable || matches!(cell, [] | [b' ', ..] | [.., b' ']), text);
+        let mistakable = (self.spreadsheet || self.lone_column)
+            && cell.iter().any(|byte| b",;\t|".contains(byte))
+            || (self.lone_column && cell.contains(&b' '));
+        // Nor must it take the text for a comment, or for one in single quotes.
+        self.push(cell, mistakable || matches!(cell, [] | [b' ' | b'#' | b'\'', ..] | [.., b' ']), text);
     }
 
     fn push(self, cell: &[u8], quote: bool, text: &mut Vec<u8>) {

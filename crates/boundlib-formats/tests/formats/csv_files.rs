@@ -60,6 +60,13 @@ fn untidy_files_give_the_clean_result() {
         CLEAN.trim_end().to_owned(),
         CLEAN.lines().map(|line| format!("\"{}\"\n", line.replace(',', "\",\""))).collect(),
         semicolons.replace('.', ",").replace("1234", "1.234"),
+        format!("# made by hand, \"today\n#\n{}", CLEAN.replace("\n2,", "\n# a remark\n#another\n2,")),
+        CLEAN.lines().map(|line| format!("'{}'\n", line.replace(',', "','"))).collect(),
+        CLEAN
+            .replace(",,", ",NA,")
+            .lines()
+            .map(|line| line.split(',').map(|cell| format!("{cell:>12}")).collect::<String>() + "\n")
+            .collect(),
         format!("sep=;\n{semicolons}"),
         format!("\u{feff}{CLEAN}\x1a"),
         format!("Sales, 2024\n\n{CLEAN}"),
@@ -91,6 +98,8 @@ fn cells_get_the_narrowest_type_that_loses_nothing() {
         (&["0.5", "9007199254740993"], "Utf8", &["0.5", "9007199254740993"]),
         (&["+4915112345678"], "Utf8", &["+4915112345678"]),
         (&["1", "NaN", "1e3", "-inf", "."], "Float64", &["1.0", "NaN", "1000.0", "-inf", "∅"]),
+        (&["45E0134", "12E20"], "Utf8", &["45E0134", "12E20"]),
+        (&["4.5E12", "12E+2", "1E5"], "Float64", &["4500000000000.0", "1200.0", "100000.0"]),
         (&["1e999", "1"], "Utf8", &["1e999", "1"]),
         (&["1.234", "2.500"], "Float64", &["1.234", "2.5"]),
         (&["1,234,567", "12"], "Int64", &["1234567", "12"]),
@@ -210,15 +219,21 @@ fn headers_are_found_named_or_done_without() {
 #[test]
 fn broken_files_are_refused_with_the_cause() {
     let cyrillic = encoding_rs::WINDOWS_1251.encode("name,n\nПривет,1\n").0;
-    let cases: [(&[u8], &str); 9] = [
+    let cases: [(&[u8], &str); 12] = [
         (b"", "empty"),
         (b"a,b\n1,2\n3,4\n5", "line 4 (\"5\") has 1 of the 2 fields"),
         (b"a,b\n1,2\n3,4\n5,6,7\n", "line 4 has more than the 2 fields"),
-        (b"a,b\n\"1\n\"\"\n\",2\n3,\"4\n", "line 5: the quote"),
+        (b"a,b\n\"1\n\"\"\n\",2\n3,\"4\n", "line 5 has a quote"),
         (b"a,b\n1,2\n\"5\" nail,2\n", "--no-quotes"),
         (b"x\n1,5\n2,5\n", "--delimiter"),
         (b"a,b\nZo\xc3\xab,caf\xe9\n", "--encoding"),
-        (b"PK\x03\x04rest", "Excel"),
+        (b"BZh91AY&SY", "bzip2"),
+        (b"id,name,note\n1,Ann,\n2,Lee, Al,\n", "line 3 (\"2,Lee, Al,\") has a separator more"),
+        (
+            b"id,n\n1,10\n2,20\n\nid,n,m\n3,30,1\n4,40,1\n5,50,1\n",
+            "two tables, from line 1 (\"id,n\") and from line 5",
+        ),
+        (b"\"a\"\t\"b\"\n\"1\"\t\"cut", "never closed"),
         (b"\x1f\x8b\x08\0\0\0\0\0\0\x03\x4b", "cut short"),
     ];
     for (file, cause) in cases {
@@ -279,4 +294,70 @@ fn mangled_text_never_panics() {
         }
     }
     assert!(accepted > 100);
+}
+
+#[test]
+fn other_dialects_are_told_from_the_usual_one() {
+    let cases: &[(&str, &[&str], &[&str])] = &[
+        (
+            "\"mass\" \"wings\"\n\"wren\" 9 2\n\"red kite\" 900 2\n",
+            &["column_1", "mass", "wings"],
+            &["wren", "red kite"],
+        ),
+        ("mass\twings\nwren\t9\t2\nkite\t900\t2\n", &["column_1", "mass", "wings"], &["wren", "kite"]),
+        ("town       piers\nNew York      12\nAyr        1,000\n", &["town", "piers"], &["New York", "Ayr"]),
+        ("full name\nAnn Lee\nAl Ray\n", &["full name"], &["Ann Lee", "Al Ray"]),
+        ("order time\n2024-01-02 03:04:05\n", &["order time"], &["2024-01-02T03:04:05"]),
+        ("item,id\n\"a 12\\\" pipe\",1\nb\\,c\\d,2\n", &["item", "id"], &["a 12\" pipe", "b,c\\d"]),
+        ("path,id\n\"C:\\\",1\n", &["path", "id"], &["C:\\"]),
+        ("line\tid\n\"Stop,\" she said.\t1\n\"Go\t2\n", &["line", "id"], &["\"Stop,\" she said.", "\"Go"]),
+        ("name,id\n't Hooft,1\n'quoted',2\n", &["name", "id"], &["'t Hooft", "'quoted'"]),
+        ("#id,name\n#ff0000,red\n# 1,one\nx,y\nz,z\n", &["#id", "name"], &["#ff0000", "# 1", "x", "z"]),
+        ("# units: m\n# x,y\n1,2\n3,4\n", &["# x", "y"], &["1", "3"]),
+        ("score\r\n\r\n1\r\n \r\n3\r\n\r\n", &["score"], &["∅", "1", "∅", "3"]),
+    ];
+    for (text, names, first) in cases {
+        let table = csv(text);
+        assert_eq!(
+            (table.names(), table.column(0)),
+            (
+                names.iter().map(|name| name.to_string()).collect(),
+                first.iter().map(|cell| cell.to_string()).collect()
+            ),
+            "{text}"
+        );
+    }
+    assert_eq!(read("t.csv", b"a\n\x90t\x82\n", json!({"encoding": "cp850"})).unwrap().column(0), ["Été"]);
+}
+
+#[test]
+fn late_backslashes_comments_and_blanks_are_found() {
+    let filler = format!("{}\n", "x".repeat(99));
+    let two = format!("n,text\n{}", format!("1,{filler}").repeat(6000));
+    assert_eq!(csv(format!("{two}2,\"a\\\"b\"\n")).column(1)[6000], "a\"b");
+    assert_eq!(csv(format!("{two}# the end\n")).batch.num_rows(), 6000);
+    let one = csv(format!("text\n{}{}end\n\n", filler.repeat(5000), "\n".repeat(100_000)));
+    assert_eq!((one.batch.num_rows(), one.batch.column(0).null_count()), (105_001, 100_000));
+}
+
+#[test]
+fn rows_of_nulls_and_marked_text_survive_export() {
+    let columns: [(_, ArrayRef); 2] = [
+        ("a", Arc::new(StringArray::from(vec![Some("# x"), None, Some("'y'"), None]))),
+        ("n", Arc::new(Int64Array::from(vec![Some(1), None, Some(3), None]))),
+    ];
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    assert_eq!(csv(written("t.csv", std::slice::from_ref(&batch), json!({})).unwrap()).batch, batch);
+}
+
+#[test]
+fn bad_rows_are_set_aside_with_their_line() {
+    let text = "id,name\n1,Ann\n2\n3,\"A\"\"l\",x\nfour,\"Lee\nRay\"\n5,\"B\"o\n6,Cy\n";
+    let file = crate::records_support::temporary(text.as_bytes());
+    let table =
+        crate::records_support::import(file.path(), json!({"reject": "r.csv", "types": {"id": "int8"}}))
+            .unwrap();
+    assert_eq!(table.rows(), ["1|Ann", "6|Cy"]);
+    let found: Vec<_> = table.rejects.iter().map(|bad| (bad.record, bad.data.as_str())).collect();
+    assert_eq!(found, [(3, "2"), (4, "3,\"A\"\"l\",x"), (5, "four,\"Lee\nRay\""), (7, "5,\"B\"o")]);
 }

@@ -1,5 +1,5 @@
 //! A file as Parquet's reader sees it. The reader allocates whatever a page's header claims, so each header is
-//! checked on its way there.
+//! checked on its way there, and then its page against the header's checksum.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
@@ -25,13 +25,15 @@ pub(super) struct Pages {
     pub(super) limit: PieceLimit,
     /// By its start, each column chunk's end and whether it holds lists.
     chunks: Arc<BTreeMap<u64, (u64, bool)>>,
+    /// By its header's start, the packed size and the checksum of each page that is about to be read.
+    checksums: Arc<Mutex<BTreeMap<u64, (u64, u32)>>>,
     /// The reader turns errors into text, which would lose their kind.
     refusal: Arc<Mutex<Option<Error>>>,
 }
 
 impl Pages {
     pub(super) fn new(file: InputFile, limit: PieceLimit) -> Self {
-        Self { file, limit, chunks: Arc::default(), refusal: Arc::default() }
+        Self { file, limit, chunks: Arc::default(), checksums: Arc::default(), refusal: Arc::default() }
     }
 
     pub(super) fn laid_out_as(self, metadata: &ParquetMetaData) -> Self {
@@ -47,6 +49,20 @@ impl Pages {
         self.refusal.lock().unwrap_or_else(PoisonError::into_inner).take().map_or(result, Err)
     }
 
+    fn matches_checksum(&self, start: u64, page: &[u8]) -> bool {
+        let mut checksums = self.checksums.lock().unwrap_or_else(PoisonError::into_inner);
+        let header = checksums
+            .range(..start)
+            .next_back()
+            .filter(|(_, (size, _))| *size == page.len() as u64)
+            .map(|(&header, _)| header);
+        let Some((_, checksum)) = header.and_then(|header| checksums.remove(&header)) else { return true };
+        drop(checksums);
+        let mut crc = flate2::Crc::new();
+        crc.update(page);
+        crc.sum() == checksum
+    }
+
     fn check_header(&self, start: u64, header: &[u8]) -> Result<()> {
         let Some((_, &(_, has_lists))) =
             self.chunks.range(..=start).next_back().filter(|(_, (end, _))| start < *end)
@@ -55,6 +71,12 @@ impl Pages {
         };
         let claims =
             Claims::read(header).ok_or_else(|| Error::Malformed("a page has no valid header".into()))?;
+        if let Some(checksum) = claims.checksum {
+            self.checksums
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert(start, (claims.packed_bytes, checksum));
+        }
         // Other pages are decoded a batch at a time. A dictionary is decoded whole, and so is one row's list.
         let values = if claims.is_dictionary || has_lists { claims.values } else { 0 };
         self.limit.check("a page", claims.unpacked_bytes.max(values.saturating_mul(VALUE_BYTES)))
@@ -65,6 +87,8 @@ impl Pages {
 struct Claims {
     is_dictionary: bool,
     unpacked_bytes: u64,
+    packed_bytes: u64,
+    checksum: Option<u32>,
     values: u64,
 }
 
@@ -78,14 +102,15 @@ impl Claims {
             let rest = header.strip_prefix(&[NEXT_FIELD_OF_32_BITS])?;
             let (digits, rest) = rest.split_at(1 + rest.iter().take(5).position(|byte| byte & 0x80 == 0)?);
             *header = rest;
-            // The lowest bit is the sign, which Parquet's reader checks.
-            Some(digits.iter().rev().fold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)) >> 1)
+            // The lowest bit is the sign. Parquet's reader refuses a negative size.
+            let folded = digits.iter().rev().fold(0u32, |value, byte| value << 7 | u32::from(byte & 0x7f));
+            Some(u64::from((folded >> 1) ^ (folded & 1).wrapping_neg()))
         };
-        let (kind, unpacked_bytes, _packed_bytes) =
+        let (kind, unpacked_bytes, packed_bytes) =
             (field(&mut header)?, field(&mut header)?, field(&mut header)?);
-        let _checksum = field(&mut header);
+        let checksum = field(&mut header).map(|checksum| checksum as u32);
         let values = field(&mut header.get(1..)?).unwrap_or(0);
-        Some(Self { is_dictionary: kind == DICTIONARY_PAGE, unpacked_bytes, values })
+        Some(Self { is_dictionary: kind == DICTIONARY_PAGE, unpacked_bytes, packed_bytes, checksum, values })
     }
 }
 
@@ -112,6 +137,10 @@ impl ChunkReader for Pages {
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
         let mut file = self.file.clone();
         file.seek(SeekFrom::Start(start))?;
-        Ok(file.read_vec(length as u64)?.into())
+        let bytes = file.read_vec(length as u64)?;
+        if !self.matches_checksum(start, &bytes) {
+            return Err(ParquetError::General(format!("the page at byte {start} fails its checksum")));
+        }
+        Ok(bytes.into())
     }
 }

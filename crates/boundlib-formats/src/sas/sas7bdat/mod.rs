@@ -1,10 +1,11 @@
 //! SAS data sets: the description of the columns, gathered from subheaders.
 
+pub(super) mod catalog;
 mod decompress;
 mod page;
 mod rows;
 
-use page::{Header, Machine, Page, PageKind, damaged};
+use page::{FileKind, Header, Machine, Page, PageKind, damaged};
 use rows::{Compression, PageRows, RowLayout};
 
 use super::text::Declared;
@@ -58,10 +59,16 @@ struct TextRef {
 
 #[derive(Clone, Copy, Default)]
 struct Display {
-    format: TextRef,
+    format: FormatRef,
+    informat: FormatRef,
+    label: TextRef,
+}
+
+#[derive(Clone, Copy, Default)]
+struct FormatRef {
+    name: TextRef,
     width: u16,
     decimals: u16,
-    label: TextRef,
 }
 
 #[derive(Default)]
@@ -78,7 +85,7 @@ struct Description {
 }
 
 pub(super) fn member(mut file: InputFile) -> Result<Member> {
-    let header = Header::read(&mut file)?;
+    let header = Header::read(&mut file, FileKind::DataSet)?;
     let mut description = Description::default();
     let mut bytes = Vec::new();
     // The description comes first, but names and labels changed later are added on pages at the end.
@@ -95,6 +102,7 @@ pub(super) fn member(mut file: InputFile) -> Result<Member> {
     layout.compression = description.compression();
     Ok(Member {
         name: None,
+        note: None,
         label: description.text(description.label).unwrap_or_default().to_vec(),
         variables,
         row_bytes: layout.row_bytes,
@@ -131,6 +139,13 @@ impl Description {
                 index: short(at)?,
                 offset: short(at + 2)?,
                 length: short(at + 4)?,
+            })
+        };
+        let format_ref = |name_at: usize, width_at: usize| {
+            Ok::<_, crate::Error>(FormatRef {
+                name: text_ref(name_at)?,
+                width: short(width_at)? as u16,
+                decimals: short(width_at + 2)? as u16,
             })
         };
         // Lists lie between a head of a word and 8 bytes, and a tail of a word and 4 bytes.
@@ -173,9 +188,8 @@ impl Description {
                 }
             }
             Some(Subheader::FormatAndLabel) => self.displays.push(Display {
-                width: short(3 * word)? as u16,
-                decimals: short(3 * word + 2)? as u16,
-                format: text_ref(3 * word + 22)?,
+                format: format_ref(3 * word + 22, 3 * word)?,
+                informat: format_ref(3 * word + 16, 3 * word + 4)?,
                 label: text_ref(3 * word + 28)?,
             }),
             _ => {}
@@ -194,6 +208,10 @@ impl Description {
         }
     }
 
+    fn format(&self, format: FormatRef) -> Option<DisplayFormat> {
+        Some(DisplayFormat::new(self.text(format.name)?, format.width, format.decimals))
+    }
+
     fn is_complete(&self) -> bool {
         let Some(count) = self.column_count.filter(|_| self.layout.is_some()) else {
             return false;
@@ -202,7 +220,7 @@ impl Description {
         self.names.len().min(self.attributes.len()).min(self.displays.len()) >= count
             && has(&self.label)
             && self.names[..count].iter().all(has)
-            && self.displays[..count].iter().all(|display| has(&display.format) && has(&display.label))
+            && self.displays[..count].iter().all(|display| has(&display.format.name) && has(&display.label))
     }
 
     fn compression(&self) -> Option<Compression> {
@@ -237,7 +255,8 @@ impl Description {
             fits.then_some(Variable {
                 name: self.text(*self.names.get(index)?).filter(|name| !name.is_empty())?.to_vec(),
                 label: self.text(display.label)?.to_vec(),
-                format: DisplayFormat::new(self.text(display.format)?, display.width, display.decimals),
+                format: self.format(display.format)?,
+                informat: self.format(display.informat).unwrap_or_default(),
                 ..attributes.clone()
             })
         };

@@ -40,8 +40,16 @@ impl Machine {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum FileKind {
+    DataSet,
+    Catalog,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Header {
+    /// What the machine adds to put doubles on their boundary: 0 or 4.
+    pub alignment_bytes: usize,
     pub machine: Machine,
     pub encoding_code: u8,
     pub page_count: usize,
@@ -52,16 +60,28 @@ pub(super) struct Header {
 }
 
 impl Header {
-    pub fn read(file: &mut InputFile) -> Result<Header> {
+    pub fn read(file: &mut InputFile, wanted: FileKind) -> Result<Header> {
         let mut bytes = Vec::new();
         file.take(HEADER_BYTES_MIN as u64).read_to_end(&mut bytes)?;
-        match bytes.get(12..16) {
-            Some(b"\xc2\xea\x81\x60") if bytes.len() == HEADER_BYTES_MIN => {}
-            Some(b"\xc2\xea\x81\x60") => return Err(damaged("it ends inside its header")),
-            Some(b"\xc2\xea\x81\x63") => {
-                return Err(Error::Unsupported("this is a SAS catalog, not a data set.".into()));
+        let found = match bytes.get(12..16) {
+            Some(b"\xc2\xea\x81\x60") => Some(FileKind::DataSet),
+            Some(b"\xc2\xea\x81\x63") => Some(FileKind::Catalog),
+            _ => None,
+        };
+        match (wanted, found) {
+            _ if found == Some(wanted) && bytes.len() == HEADER_BYTES_MIN => {}
+            _ if found == Some(wanted) => return Err(damaged("it ends inside its header")),
+            (FileKind::Catalog, _) => {
+                return Err(Error::Malformed(
+                    "it does not start as a SAS catalog does. Name a .sas7bcat file.".into(),
+                ));
             }
-            _ => {
+            (_, Some(_)) => {
+                return Err(Error::Unsupported(
+                    "this is a SAS catalog, not a data set. Give it as --catalog.".into(),
+                ));
+            }
+            (_, None) => {
                 return Err(Error::Malformed(
                     "it does not start as a SAS data set does. Check the file, or give --format.".into(),
                 ));
@@ -69,9 +89,11 @@ impl Header {
         }
         let machine =
             Machine { big_endian: bytes[37] == 0, word_bytes: if bytes[32] == b'3' { 8 } else { 4 } };
-        let sizes_at = if bytes[35] == b'3' { 200 } else { 196 };
+        let alignment_bytes = if bytes[35] == b'3' { 4 } else { 0 };
+        let sizes_at = 196 + alignment_bytes;
         let release = &bytes[sizes_at + 16 + machine.word_bytes..][..8];
         let header = Header {
+            alignment_bytes,
             machine,
             encoding_code: bytes[70],
             header_bytes: machine.int(&bytes, sizes_at, 4)?,
@@ -92,10 +114,15 @@ impl Header {
         Ok(header)
     }
 
+    pub fn page_range(&self, index: usize) -> std::ops::Range<usize> {
+        let start = self.header_bytes + index * self.page_bytes;
+        start..start + self.page_bytes
+    }
+
     /// Reads the first `limit` bytes of a page, at most, into `bytes`.
     pub fn load(&self, file: &mut InputFile, index: usize, limit: usize, bytes: &mut Vec<u8>) -> Result<()> {
         bytes.resize(self.page_bytes.min(limit), 0);
-        file.seek(SeekFrom::Start((self.header_bytes + index * self.page_bytes) as u64))?;
+        file.seek(SeekFrom::Start(self.page_range(index).start as u64))?;
         Ok(file.read_exact(bytes)?)
     }
 }

@@ -113,12 +113,14 @@ fn describe(limits: Limits, index: usize, variable: &Variable) -> [u8; NAMESTR_B
         (namestr::NUMBER, index as u16 + 1),
         (namestr::FORMAT_WIDTH, variable.format.width),
         (namestr::FORMAT_DECIMALS, variable.format.decimals),
+        (namestr::INFORMAT_WIDTH, variable.informat.width),
+        (namestr::INFORMAT_DECIMALS, variable.informat.decimals),
     ];
     let mut texts: Vec<(_, &[u8])> = vec![
         (namestr::NAME, &variable.name),
         (namestr::LABEL, &variable.label),
         (namestr::FORMAT, variable.format.name.as_bytes()),
-        (namestr::INFORMAT, b""),
+        (namestr::INFORMAT, variable.informat.name.as_bytes()),
     ];
     if limits.is_long {
         texts.push((namestr::LONG_NAME, &variable.name));
@@ -139,7 +141,9 @@ fn describe(limits: Limits, index: usize, variable: &Variable) -> [u8; NAMESTR_B
 
 /// Version 8 repeats, whole, the labels and formats that overflow their namestr.
 fn add_long_texts(cards: &mut Cards, variables: &[Variable]) {
-    let has_long_format = |variable: &Variable| variable.format.name.len() > namestr::FORMAT.len();
+    let has_long_format = |variable: &Variable| {
+        variable.format.name.len().max(variable.informat.name.len()) > namestr::FORMAT.len()
+    };
     let is_long =
         |(_, variable): &(usize, &Variable)| variable.label.len() > LABEL_BYTES || has_long_format(variable);
     let long: Vec<(usize, &Variable)> = variables.iter().enumerate().filter(is_long).collect();
@@ -150,8 +154,10 @@ fn add_long_texts(cards: &mut Cards, variables: &[Variable]) {
         if variables.iter().any(has_long_format) { ("LABELV9", 4) } else { ("LABELV8", 2) };
     cards.header(header, &long.len().to_string());
     for (index, variable) in long {
-        let format = if variable.format.is_empty() { String::new() } else { variable.format.to_string() };
-        let texts: &[&[u8]] = &[&variable.name[..], &variable.label, format.as_bytes(), b""][..text_count];
+        let [format, informat] = [&variable.format, &variable.informat]
+            .map(|format| if format.is_empty() { String::new() } else { format.to_string() });
+        let texts: &[&[u8]] =
+            &[&variable.name[..], &variable.label, format.as_bytes(), informat.as_bytes()][..text_count];
         cards.0.extend((index as u16 + 1).to_be_bytes());
         cards.0.extend(texts.iter().flat_map(|text| (text.len() as u16).to_be_bytes()));
         cards.0.extend(texts.concat());

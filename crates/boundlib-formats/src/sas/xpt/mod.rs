@@ -28,6 +28,8 @@ mod namestr {
     pub const FORMAT_WIDTH: usize = 64;
     pub const FORMAT_DECIMALS: usize = 66;
     pub const INFORMAT: Range<usize> = 72..80;
+    pub const INFORMAT_WIDTH: usize = 80;
+    pub const INFORMAT_DECIMALS: usize = 82;
     pub const POSITION: Range<usize> = 84..88;
     pub const LONG_NAME: Range<usize> = 88..120;
     pub const LABEL_LENGTH: usize = 120;

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 
 use super::{CARD_BYTES, HEADER_MIDDLE, HEADER_START, MEMBER_START, NAMESTR_BYTES, namestr, row_count};
+use crate::encoding::Charset;
 use crate::input::InputFile;
 use crate::sas::text::{self, Declared};
 use crate::sas::{DisplayFormat, Floats, Member, Rows, Variable, trim};
@@ -94,7 +95,7 @@ impl Cards {
         // VMS writes 136.
         let namestr_bytes = if number(&head[75..78]) == Some(136) { 136 } else { NAMESTR_BYTES };
         self.header(["DSCRPTR", "DSCPTV8"])?;
-        let name = text::decode(encoding_rs::UTF_8, &self.next()?[8..if is_long { 40 } else { 16 }]);
+        let name = text::decode(Charset::UTF_8, &self.next()?[8..if is_long { 40 } else { 16 }]);
         let label = self.next()?[32..72].to_vec();
         let mut variables = self.variables(namestr_bytes, is_long)?;
         let observations = self.long_texts(&mut variables)?;
@@ -105,12 +106,17 @@ impl Cards {
             )));
         }
         let start = self.offset;
-        let blanks = self.pass_rows()?;
+        let ending = self.pass_rows()?;
         let size = self.offset - start;
-        let found =
-            row_count(size, blanks, row_bytes as u64).filter(|_| size.is_multiple_of(CARD_BYTES as u64));
+        let is_numeric = variables.iter().all(|variable| variable.is_numeric);
         // Version 8 may state the count, which tells blank rows from padding.
         let stated = number(&observations[48..63]).filter(|&count| is_long && count > 0);
+        let rows_found = ending.row_count(size, row_bytes as u64, is_numeric);
+        let note = rows_found.filter(|&(_, may_have_more)| may_have_more && stated.is_none()).map(|_| {
+            "The file is padded with zeros. Last rows whose numbers are all 0 cannot be told from those."
+                .to_owned()
+        });
+        let found = rows_found.map(|(rows, _)| rows);
         let rows = match (found, stated) {
             (Some(found), None) => found,
             (Some(found), Some(stated)) if (found..=size / row_bytes as u64).contains(&stated) => stated,
@@ -127,6 +133,7 @@ impl Cards {
         let file = self.file.clone();
         Ok(Member {
             name: Some(name),
+            note,
             label,
             variables,
             row_bytes,
@@ -157,11 +164,17 @@ impl Cards {
             let (width, decimals) =
                 (short(bytes, namestr::FORMAT_WIDTH), short(bytes, namestr::FORMAT_DECIMALS));
             let format = DisplayFormat::new(&bytes[namestr::FORMAT], width, decimals);
+            let informat = DisplayFormat::new(
+                &bytes[namestr::INFORMAT],
+                short(bytes, namestr::INFORMAT_WIDTH),
+                short(bytes, namestr::INFORMAT_DECIMALS),
+            );
             offset += length;
             Ok(Variable {
                 name,
                 label: bytes[namestr::LABEL].to_vec(),
                 format,
+                informat,
                 is_numeric: kind == 1,
                 offset: offset - length,
                 length,
@@ -197,36 +210,79 @@ impl Cards {
                     (1..=text_count).map(|index| rest.split_off(..usize::from(short(head, 2 * index))));
                 let texts: Vec<&[u8]> = texts.collect::<Option<_>>().ok_or_else(broken)?;
                 variable.label = texts[1].to_vec();
-                if let Some(format) = texts.get(2).filter(|format| !trim(format).is_empty()) {
-                    variable.format =
-                        DisplayFormat::new(format, variable.format.width, variable.format.decimals);
+                for (format, text) in
+                    [&mut variable.format, &mut variable.informat].into_iter().zip(&texts[2..])
+                {
+                    if !trim(text).is_empty() {
+                        *format = DisplayFormat::new(text, format.width, format.decimals);
+                    }
                 }
             }
         }
     }
 
-    /// Moves to the next member or the end of the file, and returns the number of blanks just before it.
-    fn pass_rows(&mut self) -> Result<u64> {
-        let mut last = [0; CARD_BYTES];
+    /// Moves to the next member or the end of the file, and says what lies just before it.
+    fn pass_rows(&mut self) -> Result<Ending> {
+        let mut ending = Ending::default();
         loop {
             let buffered = self.reader.fill_buf()?;
             let cards = buffered.as_chunks::<CARD_BYTES>().0;
             let is_member = |card: &Card| card.starts_with(MEMBER_START) && header_name(card).is_some();
             let found = cards.iter().position(is_member);
-            let mut passed = &buffered[..found.unwrap_or(cards.len()) * CARD_BYTES];
-            if cards.is_empty() {
-                passed = buffered;
-            }
-            let tail = &passed[passed.len().saturating_sub(CARD_BYTES)..];
-            last.rotate_left(tail.len());
-            last[CARD_BYTES - tail.len()..].copy_from_slice(tail);
+            let passed = if cards.is_empty() {
+                buffered
+            } else {
+                &buffered[..found.unwrap_or(cards.len()) * CARD_BYTES]
+            };
+            ending.extend(passed);
             let size = passed.len();
             self.reader.consume(size);
             self.offset += size as u64;
             if size == 0 || found.is_some() {
-                return Ok(last.iter().rev().take_while(|&&byte| byte == b' ').count() as u64);
+                return Ok(ending);
             }
         }
+    }
+}
+
+/// A member's rows end in some blanks, and then in the zeros with which a transfer may fill its last block.
+#[derive(Default)]
+struct Ending {
+    blanks: u64,
+    zeros: u64,
+}
+
+impl Ending {
+    fn extend(&mut self, bytes: &[u8]) {
+        let count = |bytes: &[u8], wanted: u8| bytes.iter().rev().take_while(|&&byte| byte == wanted).count();
+        let rest = &bytes[..bytes.len() - count(bytes, 0)];
+        let (blanks, zeros) = (count(rest, b' '), (bytes.len() - rest.len()) as u64);
+        if rest.is_empty() {
+            self.zeros += zeros;
+        } else {
+            let continues = blanks == rest.len() && self.zeros == 0;
+            *self = Ending { blanks: blanks as u64 + if continues { self.blanks } else { 0 }, zeros };
+        }
+    }
+
+    /// The rows in `size` bytes, and whether rows of zeros may hide in the padding. `None` if they are cut short.
+    fn row_count(&self, size: u64, row_bytes: u64, is_numeric: bool) -> Option<(u64, bool)> {
+        let (card, unpadded) = (CARD_BYTES as u64, size - self.zeros);
+        let as_it_is = row_count(size, if self.zeros == 0 { self.blanks } else { 0 }, row_bytes)
+            .filter(|_| size.is_multiple_of(card));
+        // No text is zeros, and the blanks that fill a card are no number.
+        let follows_full_card = unpadded.is_multiple_of(card)
+            && self.blanks > 0
+            && (!is_numeric || self.blanks >= 8 || as_it_is.is_none());
+        if self.zeros == 0
+            || (as_it_is.is_some() && (self.zeros < row_bytes || (is_numeric && !follows_full_card)))
+        {
+            return as_it_is.map(|rows| (rows, false));
+        } else if let Some(rows) = row_count(unpadded, self.blanks, row_bytes).filter(|_| follows_full_card) {
+            return Some((rows, false));
+        }
+        let rows = unpadded.div_ceil(row_bytes);
+        ((rows * row_bytes).next_multiple_of(card) <= size).then_some((rows, is_numeric))
     }
 }
 

@@ -5,7 +5,7 @@ use arrow_array::types::{Decimal128Type, Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::{DataType, TimeUnit};
 
-use crate::sas::calendar::{DAY_MICROS, from_unix_days, from_unix_micros, to_seconds};
+use crate::sas::calendar::{DAY_MICROS, from_unix_days, from_unix_micros, micros_to_days, to_seconds};
 use crate::sas::display_format::Meaning;
 
 /// Why a value cannot be written, with its index in its array.
@@ -36,8 +36,8 @@ pub(super) fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef, Refusal
     crate::arrays::cast(array, to).map_err(|_| (0, "it or a later value of its batch is too large"))
 }
 
-/// The doubles that SAS stores for the values. Nulls are NaN.
-pub(super) fn doubles(array: &dyn Array) -> Result<Vec<f64>, Refusal> {
+/// The doubles that SAS stores for the values, when they count `meaning`. Nulls are NaN.
+pub(super) fn doubles(array: &dyn Array, meaning: Meaning) -> Result<Vec<f64>, Refusal> {
     const INEXACT: &str = "it has more digits than a SAS number holds. Round it, or make the column text";
     const NO_DATE: &str = "SAS's calendar has no such day";
     const TOO_FINE: &str =
@@ -65,9 +65,12 @@ pub(super) fn doubles(array: &dyn Array) -> Result<Vec<f64>, Refusal> {
         })
     };
     match array.data_type() {
-        DataType::Dictionary(_, values) => doubles(&cast(array, values)?),
+        DataType::Dictionary(_, values) => doubles(&cast(array, values)?, meaning),
         DataType::Date32 => counts(&date),
         DataType::Date64 => counts(&|millis| date(millis.div_euclid(DAY_MICROS / 1000))),
+        DataType::Timestamp(unit, _) if meaning == Meaning::Date => {
+            counts(&|count| Ok(micros_to_days(from_unix_micros(micros(count, unit)?).ok_or(NO_DATE)?)))
+        }
         DataType::Timestamp(unit, _) => counts(&|count| {
             to_seconds(from_unix_micros(micros(count, unit)?).ok_or(NO_DATE)?).ok_or(TOO_FINE)
         }),

@@ -10,27 +10,28 @@ use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, LargeStringArray, RecordBatch};
 use arrow_schema::{DataType, Field, Schema};
-use encoding_rs::{Encoding, UTF_8};
 
 use super::header::{self, Limits};
 use super::values::{self, Refusal, SasType};
 use super::{CARD_BYTES, MEMBER_START, row_count};
+use crate::encoding::Charset;
 use crate::export::Export;
+use crate::metadata::{FORMAT, INFORMAT, LABEL, LENGTH, LETTERS_OF, SAS_UNIT};
 
 use crate::sas::display_format::Meaning;
-use crate::sas::{DisplayFormat, LETTERS_OF_KEY, Variable, text};
+use crate::sas::{DisplayFormat, Variable, text};
 use crate::spool::in_temporary_file;
 use crate::{Error, Report, Result, hex_float};
 
 pub(crate) fn write(export: Export<'_>) -> Result<()> {
     let Export { schema, batches, output, options, report } = export;
     let limits = Limits::of(options.xpt_version.unwrap_or(5))?;
-    let encoding = options.encoding.as_deref().map_or(Ok(UTF_8), text::encoding_named)?;
+    let encoding = options.encoding.as_deref().map_or(Ok(Charset::UTF_8), text::encoding_named)?;
     let name = options.name.as_deref().unwrap_or("DATA");
     limits.check_name(name).map_err(|why| {
         Error::Unsupported(format!("the table's name {name:?} {why}, or give another as --name."))
     })?;
-    let label = encode(encoding, schema.metadata().get("label").map_or("", String::as_str))
+    let label = encode(encoding, schema.metadata().get(LABEL).map_or("", String::as_str))
         .and_then(|label| {
             (label.len() <= header::LABEL_BYTES).then_some(label.into_owned()).ok_or("it is over 40 bytes")
         })
@@ -85,23 +86,14 @@ struct Column {
     needed_ieee: usize,
 }
 
-fn encode<'a>(
-    encoding: &'static Encoding,
-    text: &'a str,
-) -> Result<std::borrow::Cow<'a, [u8]>, &'static str> {
-    let (bytes, _, unmapped) = encoding.encode(text);
-    if unmapped { Err("--encoding lacks one of its characters") } else { Ok(bytes) }
+fn encode<'a>(encoding: Charset, text: &'a str) -> Result<std::borrow::Cow<'a, [u8]>, &'static str> {
+    encoding.encode(text).map_err(|_| "--encoding lacks one of its characters")
 }
 
-fn describe(
-    schema: &Schema,
-    limits: Limits,
-    encoding: &'static Encoding,
-    report: &Report,
-) -> Result<Vec<Column>> {
+fn describe(schema: &Schema, limits: Limits, encoding: Charset, report: &Report) -> Result<Vec<Column>> {
     let fields = schema.fields();
     let owner = |field: &Field| {
-        let (index, owner) = fields.find(field.metadata().get(LETTERS_OF_KEY)?)?;
+        let (index, owner) = fields.find(field.metadata().get(LETTERS_OF)?)?;
         let fits = SasType::of(field.data_type())? == SasType::Text
             && SasType::of(owner.data_type())? != SasType::Text;
         fits.then_some(index)
@@ -128,12 +120,7 @@ fn describe(
     Ok(columns)
 }
 
-fn variable(
-    field: &Field,
-    limits: Limits,
-    encoding: &'static Encoding,
-    report: &Report,
-) -> Result<Variable, String> {
+fn variable(field: &Field, limits: Limits, encoding: Charset, report: &Report) -> Result<Variable, String> {
     let (name, metadata) = (field.name(), |key: &str| field.metadata().get(key).map_or("", String::as_str));
     let sas_type = SasType::of(field.data_type()).ok_or_else(|| {
         format!(
@@ -143,7 +130,7 @@ fn variable(
     })?;
     limits.check_name(name).map_err(|why| format!("its name {why}, or rename the column"))?;
     let label =
-        encode(encoding, metadata("label")).map_err(|why| format!("its label cannot be written: {why}"))?;
+        encode(encoding, metadata(LABEL)).map_err(|why| format!("its label cannot be written: {why}"))?;
     limits
         .check_length(label.len(), limits.label_bytes)
         .map_err(|why| format!("its label {why}, or shorten the label"))?;
@@ -151,14 +138,17 @@ fn variable(
         SasType::Text => format.is_empty() || format.name.starts_with('$'),
         SasType::Numeric(Meaning::Number) => !format.name.starts_with('$'),
         SasType::Numeric(meaning) => {
-            format.meaning() == meaning || (meaning == Meaning::Timestamp && format.takes_datetimes())
+            let counts_days = meaning == Meaning::Timestamp && !metadata(SAS_UNIT).is_empty();
+            (counts_days && format.meaning() == Meaning::Date)
+                || format.meaning() == meaning
+                || (meaning == Meaning::Timestamp && format.takes_datetimes())
         }
     };
-    let format = DisplayFormat::parse(metadata("format")).filter(suits).unwrap_or_else(|| {
-        if !metadata("format").is_empty() {
+    let format = DisplayFormat::parse(metadata(FORMAT)).filter(suits).unwrap_or_else(|| {
+        if !metadata(FORMAT).is_empty() {
             report.note(format!(
                 "Column {name:?}: {:?} is not a SAS format for its type, and was left out.",
-                metadata("format")
+                metadata(FORMAT)
             ));
         }
         match sas_type {
@@ -171,14 +161,24 @@ fn variable(
     limits
         .check_length(format.name.len(), limits.name_bytes)
         .map_err(|why| format!("its format's name {why}, or change the format"))?;
+    let reads_its_type =
+        |informat: &DisplayFormat| informat.name.starts_with('$') == (sas_type == SasType::Text);
+    let informat = DisplayFormat::parse(metadata(INFORMAT)).filter(reads_its_type).unwrap_or_default();
+    let informat = if informat.name.len() <= limits.name_bytes {
+        informat
+    } else {
+        report.note(format!("Column {name:?}: the name of its informat {informat} is too long for this version, so that was left out."));
+        DisplayFormat::default()
+    };
     if let DataType::Timestamp(_, Some(_)) = field.data_type() {
         report.note(format!("Column {name:?} was written in UTC, since SAS keeps no time zone."));
     }
-    let (is_numeric, length) = (sas_type != SasType::Text, metadata("length").parse().unwrap_or(0));
+    let (is_numeric, length) = (sas_type != SasType::Text, metadata(LENGTH).parse().unwrap_or(0));
     Ok(Variable {
         name: name.clone().into_bytes(),
         label: label.into_owned(),
         format,
+        informat,
         is_numeric,
         offset: 0,
         length,
@@ -195,7 +195,7 @@ fn pack(
     columns: &mut [Column],
     batch: &RecordBatch,
     limits: Limits,
-    encoding: &'static Encoding,
+    encoding: Charset,
     out: &mut Vec<u8>,
 ) -> Result<(), (usize, Refusal)> {
     let cells =
@@ -236,25 +236,30 @@ impl Column {
         }
         let letters = self.letters.map(text).transpose()?;
         let significant_bytes = |word: u64| 8 - word.trailing_zeros() as usize / 8;
-        let words = values::doubles(batch.column(self.index))?.into_iter().enumerate().map(|(row, value)| {
-            if value.is_nan() {
-                let letter = letters
-                    .as_ref()
-                    .filter(|letters| letters.is_valid(row))
-                    .map(|letters| letters.value(row));
-                return match letter.unwrap_or("").as_bytes() {
-                    [] => Ok(u64::from(b'.') << 56),
-                    &[tag @ (b'_' | b'A'..=b'Z')] => Ok(u64::from(tag) << 56),
-                    _ => Err((row, "its special missing letter is not one of A to Z and _")),
-                };
-            }
-            // Adding zero turns -0 into 0.
-            let word = hex_float::from_f64(value + 0.0)
-                .ok_or((row, "the format holds sizes from 5.4e-79 to 7.2e75"))?;
-            self.needed = self.needed.max(significant_bytes(word));
-            self.needed_ieee = self.needed_ieee.max(significant_bytes(value.to_bits()));
-            Ok(word)
-        });
+        let words = values::doubles(batch.column(self.index), self.variable.format.meaning())?
+            .into_iter()
+            .enumerate()
+            .map(|(row, value)| {
+                if value.is_nan() {
+                    let letter = letters
+                        .as_ref()
+                        .filter(|letters| letters.is_valid(row))
+                        .map(|letters| letters.value(row));
+                    return match letter.unwrap_or("").as_bytes() {
+                        [] => Ok(u64::from(b'.') << 56),
+                        &[tag @ (b'_' | b'A'..=b'Z' | b'a'..=b'z')] => {
+                            Ok(u64::from(tag.to_ascii_uppercase()) << 56)
+                        }
+                        _ => Err((row, "its special missing letter is not one of A to Z and _")),
+                    };
+                }
+                // Adding zero turns -0 into 0.
+                let word = hex_float::from_f64(value + 0.0)
+                    .ok_or((row, "the format holds sizes from 5.4e-79 to 7.2e75"))?;
+                self.needed = self.needed.max(significant_bytes(word));
+                self.needed_ieee = self.needed_ieee.max(significant_bytes(value.to_bits()));
+                Ok(word)
+            });
         words.collect::<Result<_, _>>().map(Cells::Numbers)
     }
 }

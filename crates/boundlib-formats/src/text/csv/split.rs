@@ -7,9 +7,15 @@ use super::marks::Marks;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Dialect {
     pub(super) delimiter: u8,
-    pub(super) quotes: bool,
+    pub(super) quote: Option<u8>,
     /// Spaces around a cell without quotes are part of it.
     pub(super) keep_spaces: bool,
+    /// A backslash makes text of a quote, a separator or a line end.
+    pub(super) backslashes: bool,
+    /// Lines may be comments, which start with `#`.
+    pub(super) comments: bool,
+    /// In aligned text, the fewest spaces that part two cells.
+    pub(super) gap: Option<usize>,
 }
 
 /// Where a cell lies in its text, which is under 2 GiB.
@@ -21,7 +27,7 @@ pub(super) struct Cell {
 }
 
 impl Cell {
-    fn new(start: usize, end: usize, quoted: bool) -> Self {
+    pub(super) fn new(start: usize, end: usize, quoted: bool) -> Self {
         Self { start: start as u32, length_and_quoted: ((end - start) as u32) << 1 | u32::from(quoted) }
     }
 
@@ -57,7 +63,7 @@ pub(super) enum Fault {
 impl Dialect {
     /// What [`Self::split_plain_row`] needs to know of a text.
     pub(super) fn marks(self, text: &[u8]) -> Marks {
-        Marks::new([self.delimiter, b'\n', b'\r', if self.quotes { b'"' } else { b'\n' }], text)
+        Marks::new([self.delimiter, b'\n', b'\r', self.quote.unwrap_or(b'\n')], text)
     }
 
     /// [`Self::split_row`] for the usual row, at several times its speed: one that fills `cells` exactly, and
@@ -76,9 +82,9 @@ impl Dialect {
                 return None;
             }
             let mut end = marks.next(text)?;
-            if text[end] == b'"' && end == start {
+            if Some(text[end]) == self.quote && end == start {
                 let mut close = marks.next(text)?;
-                while text[close] != b'"' {
+                while text[close] != text[start] {
                     close = marks.next(text)?;
                 }
                 end = marks.next(text).filter(|&end| end == close + 1)?;
@@ -97,7 +103,7 @@ impl Dialect {
         }
     }
 
-    fn bare_cell(self, text: &[u8], mut start: usize, mut end: usize) -> Cell {
+    pub(super) fn bare_cell(self, text: &[u8], mut start: usize, mut end: usize) -> Cell {
         if !self.keep_spaces {
             start += text[start..end].iter().take_while(|&&byte| byte == b' ').count();
             end -= text[start..end].iter().rev().take_while(|&&byte| byte == b' ').count();
@@ -118,7 +124,21 @@ impl Dialect {
         loop {
             let start = self.skip_spaces(text, position);
             let cell;
-            if self.quotes && text.get(start) == Some(&b'"') {
+            if self.is_unusual() {
+                let is_quoted = self.quote.is_some() && text.get(start).copied() == self.quote;
+                let end;
+                (cell, end) =
+                    self.unusual_cell(text, if is_quoted || self.gap.is_some() { start } else { position })?;
+                position = self.skip_spaces(text, end);
+                match text.get(position) {
+                    // The gap itself was the separator.
+                    Some(&byte) if self.gap.is_some() && position > end && !matches!(byte, b'\n' | b'\r') => {
+                        position -= 1
+                    }
+                    Some(&byte) if !self.ends_cell(byte) => return Err(Fault::TextAfterQuote(position)),
+                    _ => {}
+                }
+            } else if self.quote.is_some() && text.get(start).copied() == self.quote {
                 (cell, position) = unquote(text, start)?;
                 position = self.skip_spaces(text, position);
                 if text.get(position).is_some_and(|&byte| !self.ends_cell(byte)) {
@@ -135,7 +155,9 @@ impl Dialect {
                 return Err(Fault::TooManyCells(cell.start as usize));
             }
             match text.get(position) {
-                Some(&byte) if byte == self.delimiter => position += 1,
+                Some(&byte) if byte == self.delimiter || (self.gap.is_some() && byte == b'\t') => {
+                    position += 1
+                }
                 Some(b'\r') if text.get(position + 1) == Some(&b'\n') => return Ok(position + 2),
                 Some(_) => return Ok(position + 1),
                 None => return Ok(position),
@@ -147,11 +169,14 @@ impl Dialect {
     pub(super) fn last_row_end(self, text: &[u8]) -> Option<usize> {
         // A final CR may be half of a CRLF.
         let text = text.strip_suffix(b"\r").unwrap_or(text);
+        if self.is_unusual() || self.comments {
+            return self.last_row_end_slowly(text);
+        }
         let line_end =
             |from: usize, to: usize| memrchr2(b'\n', b'\r', &text[from..to]).map(|at| from + at + 1);
         let (mut quoted, mut open, mut last_quote) = (Vec::new(), None, None);
-        let first_quote = memchr(b'"', text).filter(|_| self.quotes);
-        let mut quotes = Marks::new([b'"'; 4], text);
+        let first_quote = self.quote.and_then(|quote| memchr(quote, text));
+        let mut quotes = Marks::new([self.quote.unwrap_or(b'"'); 4], text);
         while let Some(quote) = first_quote.and_then(|_| quotes.next(text)) {
             if let Some(start) = open.take() {
                 quoted.push(start..quote);
@@ -170,7 +195,7 @@ impl Dialect {
         line_end(0, to)
     }
 
-    fn starts_cell(self, before: &[u8]) -> bool {
+    pub(super) fn starts_cell(self, before: &[u8]) -> bool {
         before
             .iter()
             .rfind(|&&byte| byte != b' ' || byte == self.delimiter)
@@ -184,7 +209,14 @@ impl Dialect {
 
     #[inline]
     fn skip_spaces(self, text: &[u8], mut position: usize) -> usize {
-        while text.get(position) == Some(&b' ') && self.delimiter != b' ' {
+        let is_space = |&byte: &u8| {
+            if self.gap.is_some() {
+                matches!(byte, b' ' | b'\t')
+            } else {
+                byte == b' ' && byte != self.delimiter
+            }
+        };
+        while text.get(position).is_some_and(is_space) {
             position += 1;
         }
         position
@@ -195,8 +227,8 @@ impl Dialect {
 fn unquote(text: &mut [u8], open: usize) -> Result<(Cell, usize), Fault> {
     let (mut read, mut written) = (open + 1, open + 1);
     loop {
-        let quote = read + memchr(b'"', &text[read..]).ok_or(Fault::UnclosedQuote(open))?;
-        let doubled = text.get(quote + 1) == Some(&b'"');
+        let quote = read + memchr(text[open], &text[read..]).ok_or(Fault::UnclosedQuote(open))?;
+        let doubled = text.get(quote + 1) == Some(&text[open]);
         let end = quote + usize::from(doubled);
         if written < read {
             text.copy_within(read..end, written);

@@ -108,9 +108,9 @@ fn card_demo() {
         let text = read(&root, answer, copybook, lines.clone());
         assert_eq!(text.batch.columns(), table.batch.columns());
         // The last line of this one ends otherwise than the rest.
-if name != "TRANTYPE" {
-assert_same_bytes(&root, answer, copybook, &text, lines);
-}
+        if name != "TRANTYPE" {
+            assert_same_bytes(&root, answer, copybook, &text, lines);
+        }
         if name == "DALYTRAN" {
             assert_eq!(table.column("DALYTRAN_AMT")[..2], ["504.77", "-919.00"]);
         }
@@ -216,8 +216,8 @@ fn fillers() {
     let Some(root) = corpus("mainframe/cobrix_fillers") else { return };
     let (data, copybook) = ("TEST.FILLERS.DEC07.DATA.dat", "test7_fillers.cob");
     let table = read(&root, data, copybook, json!({"drop_filler": true}));
-assert_eq!(table.batch.num_rows(), 1000);
-// This answer leaves out empty text.
+    assert_eq!(table.batch.num_rows(), 1000);
+    // This answer leaves out empty text.
     let without_empty =
         |record| as_cobrix(record).into_iter().filter(|(_, value)| !value.is_empty()).collect();
     let mut found: Vec<Record> = records(&table).into_iter().map(without_empty).collect();

@@ -91,7 +91,7 @@ fn values_and_descriptions() {
         let stem = path.file_stem().unwrap().to_str().unwrap();
         let beside =
             |end: &str| Some(path.with_file_name(format!("{stem}{end}"))).filter(|path| path.exists());
-        let typed = import(&path, json!({})).unwrap();
+        let typed = import(&path, json!({"special_missing": false})).unwrap();
         if let Some(answer) = beside("_meta.csv") {
             assert_description(&typed, &answer);
         }
@@ -100,7 +100,8 @@ fn values_and_descriptions() {
             let encoding = (stem == "test16").then_some("utf-8");
             assert_eq!(typed.notes.contains("--encoding utf-8"), encoding.is_some(), "{path:?}");
             assert_matches(
-                &import(&path, json!({"raw_dates": true, "encoding": encoding})).unwrap(),
+                &import(&path, json!({"raw_dates": true, "encoding": encoding, "special_missing": false}))
+                    .unwrap(),
                 &answer,
                 0.0,
             );
@@ -119,7 +120,9 @@ fn every_file_survives_export() {
         let again = import(temporary(&bytes).path(), json!({"special_missing": true})).unwrap();
         assert_eq!(again.batch.columns(), table.batch.columns(), "{path:?}");
         assert_eq!(again.names(), table.names());
-        for (name, key) in table.names().iter().flat_map(|name| [(name, "label"), (name, "format")]) {
+        for (name, key) in
+            table.names().iter().flat_map(|name| [(name, "label"), (name, "format"), (name, "informat")])
+        {
             assert_eq!(again.metadata(name, key), table.metadata(name, key), "{path:?}");
         }
     }
@@ -141,13 +144,36 @@ fn samples_as_dates_and_as_numbers() {
 fn special_missing_values() {
     let Some(root) = corpus("sas/pyreadstat") else { return };
     let path = root.join("missing_test.sas7bdat");
-    assert_matches(&import(&path, json!({})).unwrap(), &root.join("missing_unformatted.csv"), 0.0);
-    let kept = import(&path, json!({"special_missing": true})).unwrap();
+    assert_matches(
+        &import(&path, json!({"special_missing": false})).unwrap(),
+        &root.join("missing_unformatted.csv"),
+        0.0,
+    );
+    let kept = import(&path, json!({})).unwrap();
     let answer = lines(&root.join("missing_sas_formatted.csv"), b',');
     for (name, letter) in answer[0].iter().zip(&answer[1]).take(7) {
         assert_eq!(kept.column(&format!("{name}_missing")), [letter.as_str()]);
     }
     assert_eq!(kept.batch.num_columns(), 9 + 7);
+}
+
+#[test]
+fn a_catalog_gives_the_value_labels() {
+    let Some(root) = corpus("sas/pyreadstat") else { return };
+    let (data, catalog) = (root.join("test_data_linux.sas7bdat"), root.join("test_formats_linux.sas7bcat"));
+    let table = import(&data, json!({"catalog": catalog})).unwrap();
+    assert_eq!(table.metadata("SEXA", "value_labels"), r#"{"1":"Male","2":"Female"}"#);
+    let decoded = String::from_utf8(export(&table.batch, json!({"labels": true})).unwrap()).unwrap();
+    assert!(
+        decoded.lines().eq(std::fs::read_to_string(root.join("sas_formatted.csv")).unwrap().lines()),
+        "{decoded}"
+    );
+
+    let (mut random, original) = (fastrand::Rng::with_seed(5), std::fs::read(catalog).unwrap());
+    let with = |bytes: Vec<u8>| import(&data, json!({"catalog": temporary(&bytes).path()}));
+    let refused =
+        (0..300).filter(|_| with(crate::records_support::mutate(&mut random, &original)).is_err()).count();
+    assert!((1..300).contains(&refused));
 }
 
 /// The answer shows the labels of a format catalog. The data set holds their codes.

@@ -196,7 +196,15 @@ fn half_characters_and_lying_headers() {
     assert_eq!(read(&latin, json!({"encoding": "wlatin1"})).unwrap().column("T"), ["Müller"]);
     let dos = Builder { encoding: 42, ..USUAL };
     assert_eq!(read(&dos.with_texts(&[b"ascii"]), json!({})).unwrap().column("T"), ["ascii"]);
-    assert_says(read(&dos.with_texts(&[b"M\x81ller"]), json!({})), &["encoding number 42"]);
+    assert_eq!(read(&dos.with_texts(&[b"M\x81ller"]), json!({})).unwrap().column("T"), ["Müller"]);
+    assert_eq!(
+        read(&Builder { encoding: 136, ..USUAL }.with_texts(&[b"\x93\xfa"]), json!({})).unwrap().column("T"),
+        ["日"]
+    );
+    assert_says(
+        read(&Builder { encoding: 119, ..USUAL }.with_texts(&[b"\xa4\xa4"]), json!({})),
+        &["encoding number 119"],
+    );
 }
 
 #[test]

@@ -41,10 +41,10 @@ fn zero_is_zero_and_letters_are_kept() {
     let rows = bytes.len() - 80;
     assert_eq!(bytes[rows..rows + 17], *b"\0\0\0\0\0\0\0\0\xC2\x76\xA0\0\0\0\0\0.");
     bytes[rows + 24] = b'Q';
-    let plain = read(&bytes, json!({})).unwrap();
+    let plain = read(&bytes, json!({"special_missing": false})).unwrap();
     assert_eq!(plain.rows(), ["0.0", "-118.625", "null", "null"]);
-    assert!(plain.notes.contains("--special-missing"));
-    let kept = read(&bytes, json!({"special_missing": true})).unwrap();
+    assert!(plain.notes.contains("made null: 1"));
+    let kept = read(&bytes, json!({})).unwrap();
     assert_eq!(kept.column("X_missing"), ["null", "null", "null", "Q"]);
     assert!(write(&kept.batch, 5).unwrap().ends_with(&bytes[rows..]));
 }
@@ -204,4 +204,50 @@ fn mutated_files_never_panic() {
             (0..1000).filter(|_| read(&mutate(&mut random, &original), json!({"format": "xpt"})).is_err());
         assert!((1..1000).contains(&refused.count()));
     }
+}
+
+#[test]
+fn zeros_after_the_last_card_are_no_rows() {
+    let blocks = |mut bytes: Vec<u8>, block: usize| {
+        bytes.resize((bytes.len() + 1).next_multiple_of(block), 0);
+        read(&bytes, json!({})).unwrap()
+    };
+    for block in [512, 800, 4096] {
+        assert_eq!(blocks(write(&numbers(&[1.0, 0.0], ""), 5).unwrap(), block).rows(), ["1.0", "0.0"]);
+        assert_eq!(
+            blocks(
+                write(&texts(&["forty letters, which two make into a card"; 2].map(|text| &text[..40])), 5)
+                    .unwrap(),
+                block
+            )
+            .batch
+            .num_rows(),
+            2
+        );
+    }
+    let full_card = write(&numbers(&[1.0; 10], ""), 5).unwrap();
+    assert!(blocks(full_card, 512).notes.contains("padded with zeros"));
+    assert_eq!(again(&numbers(&[0.0; 20], ""), 5).batch.num_rows(), 20);
+}
+
+#[test]
+fn fractions_of_dates_and_informats_come_back() {
+    let days = column(
+        "X",
+        Float64Array::from(vec![-0.25, 23_000.1]),
+        &[("format", "DATE9."), ("informat", "YYMMDD10.")],
+    );
+    let table = again(&days, 5);
+    assert_eq!(table.rows(), ["1959-12-31T18:00:00", "2022-12-21T02:24:00"]);
+    let raw = read(&write(&table.batch, 5).unwrap(), json!({"raw_dates": true})).unwrap();
+    assert_eq!(raw.batch.columns(), days.columns());
+    assert_eq!([raw.metadata("X", "format"), raw.metadata("X", "informat")], ["DATE9.", "YYMMDD10."]);
+}
+
+#[test]
+fn ascii_and_latin_1_hold_nothing_more() {
+    let written = |text, encoding| export(&texts(&[text]), json!({"format": "xpt", "encoding": encoding}));
+    assert_says(written("é", "ascii"), &["row 0", "--encoding lacks"]);
+    assert_says(written("€", "latin-1"), &["row 0", "--encoding lacks"]);
+    assert_eq!(read(&written("é", "cp850").unwrap(), json!({"encoding": "pcoem850"})).unwrap().rows(), ["é"]);
 }
