@@ -10,7 +10,28 @@ import json
 from pathlib import Path
 
 TABLES = Path(__file__).parent.parent / "crates/boundlib-formats/src/code_page/tables"
-EBCDIC = [37, 273, 277, 278, 280, 284, 285, 290, 297, 420, 424, 500, 838, 870, 871, 875, 918, 1025, 1026, 1047]
+EBCDIC = [
+    37,
+    273,
+    277,
+    278,
+    280,
+    284,
+    285,
+    290,
+    297,
+    420,
+    424,
+    500,
+    838,
+    870,
+    871,
+    875,
+    918,
+    1025,
+    1026,
+    1047,
+]
 EBCDIC += [1097, 1112, 1122, 1123, 1130, *range(1140, 1150), *range(1153, 1159), 1160, 1164, 4971]
 ASCII = [437, 720, 737, 775, 850, 852, 855, 857, 858, *range(860, 867), 869, 921, 922, 1125, 1129]
 # Each mixed page, and the number of its double-byte half.

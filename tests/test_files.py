@@ -141,7 +141,9 @@ def test_a_library_goes_out_whole_or_not_at_all(lib, orders, path, tmp_path):
     assert not out.exists()
     files = lib.export_all(out)
     assert sorted(file.name for file in out.iterdir()) == ["%2E.%2Fup.parquet", "model.bin", "orders.parquet"]
-    assert pq.read_table(files["orders"]) == orders.to_arrow() and files["model.bin"].read_bytes() == b"weights"
+    assert (
+        pq.read_table(files["orders"]) == orders.to_arrow() and files["model.bin"].read_bytes() == b"weights"
+    )
     refused = command("export", path, "--all", out, "--format", "csv")
     assert "model.bin: the file exists" in refused.stderr and not (out / "orders.csv").exists()
     assert command("export", path, "--all", out, "--format", "csv", "--replace").returncode == 0
@@ -150,7 +152,10 @@ def test_a_library_goes_out_whole_or_not_at_all(lib, orders, path, tmp_path):
 
 
 def test_a_parquet_page_that_fails_its_checksum_is_refused(lib, tmp_path):
-    file, table = tmp_path / "t.parquet", pa.table({"id": range(3000), "text": [f"line {n}" for n in range(3000)]})
+    file, table = (
+        tmp_path / "t.parquet",
+        pa.table({"id": range(3000), "text": [f"line {n}" for n in range(3000)]}),
+    )
     pq.write_table(table, file, compression="none", write_page_checksum=True, max_rows_per_page=100)
     assert lib.import_file(file).to_arrow() == table
     file.write_bytes(file.read_bytes().replace(b"line 1234", b"line 4321"))

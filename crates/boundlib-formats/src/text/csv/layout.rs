@@ -82,7 +82,7 @@ impl Layout {
         let (width, data) = (names.len(), if has_header { below } else { &rows[index..] });
         let start = if has_header { top.end } else { top.start };
         let is_double_spaced =
-            below.len() > 1 && rows[index..].windows(2).all(|pair| pair[0].end < pair[1].start);
+            below.len() > 2 && rows[index..].windows(2).all(|pair| pair[0].end < pair[1].start);
         Ok(Self {
             dialect,
             names,
