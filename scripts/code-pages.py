@@ -1,6 +1,7 @@
 """Writes the code page tables of boundlib-formats from ICU's converters, which follow IBM's CDRA.
 
-It needs ICU's common library (libicu-dev on Debian). The tables are kept in the repository, so run it only to add a page.
+It needs ICU's common library (libicu-dev on Debian). The tables are kept in the repository,
+so run it only to add a page.
 """
 
 import ctypes

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-import sys
 import pathlib
+import sys
 import warnings
 from collections.abc import Iterator
 from typing import Any

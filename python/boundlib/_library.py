@@ -235,7 +235,7 @@ class Library(_native.Library):
         )
 
     def export_all(self, path: Path, **options: Any) -> dict[str, pathlib.Path]:
-        """Write every member, as of one commit, to a file in the directory `path`, and return the files by member.
+        """Write every member, as of one commit, to a file in the directory `path`. Returns the files.
 
         Tables become Parquet unless `format` names another. The keywords are those of `export_file`.
         """

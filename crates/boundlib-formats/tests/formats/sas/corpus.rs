@@ -172,8 +172,12 @@ fn a_catalog_gives_the_value_labels() {
     let (mut random, original) = (fastrand::Rng::with_seed(5), std::fs::read(catalog).unwrap());
     // The formats start on the last page.
     let (index, formats) = original.split_at(0x5020);
-    let with = |edited: Vec<u8>| import(&data, json!({"catalog": temporary(&[index, &edited, &formats[0x330..]].concat()).path()}));
-    let refused = (0..300).filter(|_| with(crate::records_support::mutate(&mut random, &formats[..0x330])).is_err()).count();
+    let with = |edited: Vec<u8>| {
+        import(&data, json!({"catalog": temporary(&[index, &edited, &formats[0x330..]].concat()).path()}))
+    };
+    let refused = (0..300)
+        .filter(|_| with(crate::records_support::mutate(&mut random, &formats[..0x330])).is_err())
+        .count();
     assert!((1..300).contains(&refused));
 }
 
