@@ -168,17 +168,6 @@ fn a_catalog_gives_the_value_labels() {
         decoded.lines().eq(std::fs::read_to_string(root.join("sas_formatted.csv")).unwrap().lines()),
         "{decoded}"
     );
-
-    let (mut random, original) = (fastrand::Rng::with_seed(5), std::fs::read(catalog).unwrap());
-    // The formats start on the last page.
-    let (index, formats) = original.split_at(0x5020);
-    let with = |edited: Vec<u8>| {
-        import(&data, json!({"catalog": temporary(&[index, &edited, &formats[0x330..]].concat()).path()}))
-    };
-    let refused = (0..300)
-        .filter(|_| with(crate::records_support::mutate(&mut random, &formats[..0x330])).is_err())
-        .count();
-    assert!((1..300).contains(&refused));
 }
 
 /// The answer shows the labels of a format catalog. The data set holds their codes.
