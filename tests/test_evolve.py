@@ -162,6 +162,7 @@ def test_adding_or_widening_a_column_does_not_rewrite_the_table(lib, path, wide)
         assert table[1:-1].drop_columns("new").cast(expected.schema) == expected[4:]
         assert table[-1] == {**dict.fromkeys(table.columns), "c7": 0.5, "new": "x"}
     rows = wide.to_arrow()
+    assert lib.verify()["ok"]
     lib.compact()
     assert wide.to_arrow() == rows and len(wide.info()["groups"]) == 2 and lib.verify()["ok"]
 

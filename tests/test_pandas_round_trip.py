@@ -149,6 +149,14 @@ def test_every_index_as_the_labels_of_columns(lib, labels):
     assert table[:].to_pandas().shape == frame.shape
 
 
+def test_what_comes_back_can_be_changed(lib):
+    """Arrow's memory is read-only, and a column without nulls could be a view of it."""
+    frame = lib.write("t", pd.DataFrame(VALUES)[:3]).to_pandas()
+    for column in range(frame.shape[1]):
+        frame.iat[0, column] = frame.iat[1, column]
+    assert_equal(frame[:1], pd.DataFrame(VALUES)[1:2].reset_index(drop=True))
+
+
 def test_pyarrow_reads_every_dtype(lib):
     # pyarrow can make no categories of intervals.
     frame = pd.DataFrame(COLUMNS).drop(columns="categories of bins")

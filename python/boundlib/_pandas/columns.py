@@ -150,7 +150,7 @@ def decode(column: pa.ChunkedArray, note: Note) -> Any:
             return pd.arrays.ArrowExtensionArray(column.cast(note["view"]) if is_view else column)
         case "interval":
             plain = pa.chunked_array([getattr(chunk, "storage", chunk) for chunk in _chunks(column)])
-            left, right = (side.to_pandas() for side in plain.flatten())
+            left, right = (side.to_pandas().copy() for side in plain.flatten())
             return pd.arrays.IntervalArray.from_arrays(left, right, pd.IntervalDtype(note["name"]).closed)
         case "extension" | "period":
             return pd.api.types.pandas_dtype(note["name"]).__from_arrow__(pa.chunked_array(_chunks(column)))
@@ -160,7 +160,7 @@ def decode(column: pa.ChunkedArray, note: Note) -> Any:
         case "category" if pa.types.is_dictionary(column.type):
             return _decode_categories(column, note)
         case "zoned" if pa.types.is_timestamp(column.type):
-            return column.to_pandas().array.tz_convert(literals.zone_named(note["zone"]))
+            return column.to_pandas().array.copy().tz_convert(literals.zone_named(note["zone"]))
         case "bytes" if pa.types.is_binary(column.type):
             values = np.array(column.to_pylist(), "S")
             return values.astype(f"S{max(values.itemsize, note['width'])}")

@@ -31,7 +31,9 @@ impl PageCheck {
         let (table, rows) = (&self.projection.table, list.iter().map(Located::row_count).sum::<u64>());
         let (page_schema, codebook) =
             (&table.state.definition.groups[self.group].page_schema, table.state.codebook(table.pager())?);
+        // Retired slots are decoded too, since a change to a page carries them over.
         let arrays = pages::decode(page_schema, codebook, &page_schema.all_slots(), list, pages)?;
-        self.projection.batch(&[arrays], rows as usize).map(drop)
+        let used = table.state.definition.groups[self.group].slots().map(|(slot, _)| arrays[slot].clone());
+        self.projection.batch(&[used.collect()], rows as usize).map(drop)
     }
 }

@@ -110,7 +110,7 @@ impl<'a> Conformer<'a> {
             if purpose == Purpose::Append(Mismatch::Refuse) {
                 let names = listing(names);
                 return Err(Error::Schema(format!(
-                    "table {name:?}: the data lacks columns {names}. Add them, or to make them null {EVOLVE}."
+                    "table {name:?}: the data lacks columns {names}. Add them, or {EVOLVE} for nulls."
                 )));
             }
             absent.extend(names.map(|name| Arc::new(Field::new(name, DataType::Null, true))));
@@ -176,7 +176,7 @@ impl<'a> Conformer<'a> {
                     self.needed.push((column, wider));
                     continue;
                 }
-                (Some(_), Purpose::Append(_)) => format!("Change the data, or to widen the column {EVOLVE}"),
+                (Some(_), Purpose::Append(_)) => format!("Change the data, or {EVOLVE} to widen the column"),
                 _ => "Change the data, or give the column a type that holds it, with cast_columns".into(),
             };
             return Err(Error::Schema(format!(
@@ -256,7 +256,7 @@ fn pair_columns(
             Err(Error::NoColumn(cause)) => {
                 let way_out = if purpose == Purpose::Update { "use add_columns" } else { EVOLVE };
                 return Err(Error::Schema(format!(
-                    "{cause} Leave it out of the data, or to add it {way_out}."
+                    "{cause} Leave it out of the data, or {way_out} to add it."
                 )));
             }
             column => (column?, position),
