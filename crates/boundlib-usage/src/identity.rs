@@ -12,7 +12,7 @@ fn variable(name: &str) -> Option<String> {
 
 /// The account's name. Accounts from a directory service are not in the password file, so the login
 /// name stands in for them, and then the number.
-pub(crate) fn user() -> String {
+pub fn user() -> String {
     let uid = rustix::process::geteuid().as_raw().to_string();
     let accounts = std::fs::read_to_string("/etc/passwd").unwrap_or_default();
     let listed = accounts.lines().find_map(|line| {
@@ -23,15 +23,25 @@ pub(crate) fn user() -> String {
     listed.or_else(|| variable("LOGNAME")).or_else(|| variable("USER")).unwrap_or(uid)
 }
 
-pub(crate) fn host() -> String {
+/// The host's name.
+pub fn host() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
-pub(crate) fn job() -> String {
-    JOB_VARIABLES.into_iter().find_map(variable).unwrap_or_else(|| {
-        let command = std::fs::read("/proc/self/cmdline").unwrap_or_default();
-        program(String::from_utf8_lossy(&command).split('\0'))
-    })
+/// The job's name, or else the program's.
+pub fn job() -> String {
+    named_job().unwrap_or_else(this_program)
+}
+
+/// The name that the environment gives the job, which can change while a process runs.
+pub fn named_job() -> Option<String> {
+    JOB_VARIABLES.into_iter().find_map(variable)
+}
+
+/// What stands for a job that has no name.
+pub fn this_program() -> String {
+    let command = std::fs::read("/proc/self/cmdline").unwrap_or_default();
+    program(String::from_utf8_lossy(&command).split('\0'))
 }
 
 /// The program's name, or the script or module that Python runs. No other argument is kept: it may be

@@ -22,7 +22,8 @@
 
 #[cfg(feature = "report")]
 pub mod calibration;
-mod identity;
+#[doc(hidden)]
+pub mod identity;
 mod log;
 mod meter;
 mod prometheus;

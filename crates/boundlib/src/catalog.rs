@@ -40,6 +40,9 @@ enum Item {
 
 type Entry = (Arc<str>, Item);
 
+/// A name, and its member if that can be parsed.
+pub(crate) type Listed = (Arc<str>, Result<Arc<Member>>);
+
 #[derive(Clone)]
 pub(crate) struct CatalogNode {
     /// Zero if the items are members.
@@ -112,6 +115,10 @@ impl CatalogNode {
 impl Catalog {
     pub fn new(root: Option<Mirrored>) -> Catalog {
         Catalog { root: root.map(Item::Stored), stranded: BTreeMap::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.root.is_none()
     }
 
     pub fn get(&self, pager: &Pager, name: &str) -> Result<Option<Arc<Member>>> {
@@ -208,6 +215,37 @@ impl Catalog {
         named: &mut dyn FnMut(&str),
         damaged: &mut dyn FnMut(Error) -> Result<()>,
     ) -> Result<()> {
+        let mut enter = |mirrored: &Mirrored| {
+            stored(mirrored);
+            true
+        };
+        self.walk_slots(pager, &mut enter, &mut |name, _| named(name), damaged)
+    }
+
+    /// The members, stranded ones too, but for those below a stored node for which `enter` returns false.
+    pub fn members(
+        &self,
+        pager: &Pager,
+        enter: &mut dyn FnMut(&Mirrored) -> bool,
+        damaged: &mut dyn FnMut(Error) -> Result<()>,
+    ) -> Result<Vec<Listed>> {
+        let mut members = Vec::new();
+        self.walk_slots(
+            pager,
+            enter,
+            &mut |name, slot| members.push((name.clone(), slot.member(pager, name))),
+            damaged,
+        )?;
+        Ok(members)
+    }
+
+    fn walk_slots(
+        &self,
+        pager: &Pager,
+        enter: &mut dyn FnMut(&Mirrored) -> bool,
+        found: &mut dyn FnMut(&Arc<str>, &Slot),
+        damaged: &mut dyn FnMut(Error) -> Result<()>,
+    ) -> Result<()> {
         let mut pending: Vec<(Entry, u8)> =
             self.root.iter().map(|root| (("".into(), root.clone()), u8::MAX)).collect();
         let mut last: Option<Arc<str>> = None;
@@ -215,12 +253,12 @@ impl Catalog {
             match &item {
                 // Names that don't ascend could be one node reached over and over.
                 Item::Member(_) if last.as_ref().is_some_and(|last| *last >= name) => return Err(malformed()),
-                Item::Member(_) => {
-                    named(last.insert(name));
+                Item::Member(slot) => {
+                    found(last.insert(name), slot);
                     continue;
                 }
-                Item::Stored(mirrored) => stored(mirrored),
-                Item::Fresh(_) => {}
+                Item::Stored(mirrored) if !enter(mirrored) => continue,
+                Item::Stored(_) | Item::Fresh(_) => {}
             }
             match item.node(pager, below) {
                 Ok(node) => {

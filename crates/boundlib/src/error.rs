@@ -30,6 +30,9 @@ pub enum Error {
     NoMember(String),
     #[error("{0}")]
     NoColumn(String),
+    /// The library has no tag of that name.
+    #[error("{0}")]
+    NoTag(String),
     #[error("{0}")]
     NoKey(String),
     /// Several rows have, or would have, a value that must be one row's alone.

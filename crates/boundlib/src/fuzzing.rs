@@ -363,7 +363,7 @@ pub fn seeds(target: Target) -> Result<Vec<Vec<u8>>> {
             (0..).zip(&sample.tables).map(seed).collect::<Result<_>>()?
         }
         Target::FreeList => {
-            let segments = crate::store::free_list::load(&pager, root)?.0.segments;
+            let segments = crate::store::free_list::load(&pager, root)?.directory.segments;
             segments.values().map(|segment| sample.stored(segment)).collect::<Result<_>>()?
         }
     };

@@ -52,6 +52,7 @@ pub use boundlib_io::{Access, Backend, IoStats, SpillStats, VolumeInfo, VolumeOp
 pub use codec::Form;
 pub use error::{BoxError, Damage, Error, Result};
 pub use interrupt::set_interrupt_check;
+pub use library::TagInfo;
 pub use library::{
     BlobReader, CompactOptions, Compaction, Info, Library, MemberInfo, Owner, ReaderHold, Span, Stats, Table,
     WorkOptions,
@@ -61,7 +62,7 @@ pub use member::MemberKind;
 pub use member::definition::LayoutKind;
 pub use options::{Compression, IfExists, Layout, Mismatch, Mode, OpenOptions, WriteOptions, parse_size};
 pub use state::Snapshot;
-pub use store::{PoolStats, TierStats, Tiers};
+pub use store::{PoolStats, Stamp, TierStats, Tiers};
 pub use table::{
     ColumnStorage, MetadataChange, MetadataEdits, Missing, Row, Scan, TableSnapshot, UNTYPED_KEY,
     UpdateCounts, Value,

@@ -6,7 +6,7 @@ pub const COLUMNS_MAX: usize = 32_767;
 /// Levels of lists, structs and the like in one column.
 pub const NESTING_MAX: usize = 32;
 
-/// The UTF-8 length of a member's name.
+/// The UTF-8 length of a member's name, or a tag's.
 pub const MEMBER_NAME_BYTES_MAX: usize = 1024;
 
 /// The UTF-8 length of a column's name.
@@ -26,6 +26,9 @@ pub const KEY_BYTES_MAX: usize = 4096;
 
 /// The largest page size that can be asked for.
 pub const PAGE_BYTES_MAX: usize = 16 << 20;
+
+/// The generations that a member can keep: as many as a generation data group can.
+pub const GENERATIONS_MAX: usize = 999;
 
 /// Rows in a table, or bytes in a blob.
 pub const ROWS_MAX: u64 = 1 << 56;

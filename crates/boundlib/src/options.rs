@@ -59,6 +59,8 @@ pub struct OpenOptions {
     pub timeout: Option<Duration>,
     /// Whether a reader moves to the newest commit at each call (`BOUNDLIB_REFRESH=auto`).
     pub auto_refresh: Option<bool>,
+    /// Read the library as this tag has it.
+    pub at: Option<String>,
     /// The files of a new library and how they grow, or where those of an old one are now.
     pub volumes: VolumeOptions,
 }
@@ -71,6 +73,7 @@ pub(crate) struct Settings {
     pub volumes: VolumeOptions,
     pub timeout: Option<Duration>,
     pub auto_refresh: bool,
+    pub at: Option<String>,
 }
 
 impl OpenOptions {
@@ -108,6 +111,7 @@ impl OpenOptions {
                     .unwrap_or(false),
             },
             volumes: self.volumes.clone(),
+            at: self.at.clone(),
             timeout: setting(self.timeout, "TIMEOUT", parse_seconds)?,
             auto_refresh: setting(self.auto_refresh, "REFRESH", |text| parse_switch(text, "auto", "manual"))?
                 .unwrap_or(false),
@@ -244,7 +248,7 @@ pub enum IfExists {
     Append,
 }
 
-/// How a table is stored. An append to a table that exists uses only `if_exists` and `key`.
+/// How a table is stored. An append to a table that exists uses only `if_exists` and `keep` and `key`.
 ///
 /// ```
 /// use boundlib::{Compression, Layout, WriteOptions};
@@ -270,6 +274,8 @@ pub struct WriteOptions {
     /// Columns take the metadata that they lack from the first column of their name in these.
     pub metadata_from: Vec<SchemaRef>,
     pub if_exists: IfExists,
+    /// How many replaced versions the member keeps from now on. By default, as many as it did.
+    pub keep: Option<usize>,
     /// What to do with rows that don't fit the columns of the table, or of the stream's first batch.
     pub mismatch: Mismatch,
 }

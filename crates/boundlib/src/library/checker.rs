@@ -8,10 +8,10 @@ use super::damage::{CheckedMember, Hole, cause_of};
 use crate::error::{Error, Result};
 use crate::member::{Body, TreeRole};
 use crate::state::Snapshot;
-use crate::store::{Fetched, Pager, push_extent};
+use crate::store::{ExtentSet, Fetched, Pager, push_extent};
 use crate::table::TableSnapshot;
 use crate::table::check::PageCheck;
-use crate::tree::{self, Located, Tree};
+use crate::tree::{self, Child, Located, Tree};
 use crate::workers::Pipeline;
 
 const JOB_BYTES: usize = 8 << 20;
@@ -30,6 +30,7 @@ struct Piece {
 }
 
 pub(super) struct Checker {
+    snapshot: Snapshot,
     pager: Arc<Pager>,
     pending: Vec<Piece>,
     pending_bytes: usize,
@@ -41,10 +42,11 @@ pub(super) struct Checker {
 }
 
 impl Checker {
-    pub fn new(pager: Arc<Pager>) -> Checker {
+    pub fn new(snapshot: Snapshot) -> Checker {
         let (pending, found, unloadable) = Default::default();
         Checker {
-            pager,
+            pager: snapshot.pager().clone(),
+            snapshot,
             pending,
             pending_bytes: 0,
             pipeline: Pipeline::new(),
@@ -54,24 +56,27 @@ impl Checker {
         }
     }
 
-    /// Adds its blocks to `extents`.
+    /// Checks its blocks that are not in `seen`, and adds them to `extents`.
     pub fn add_member(
         &mut self,
         index: usize,
-        snapshot: &Snapshot,
         checked: &CheckedMember,
+        seen: &ExtentSet,
         extents: &mut Vec<Extent>,
     ) -> Result<()> {
         let state = match &checked.member.body {
-            Body::Blob(tree) => return self.add_tree((index, 0), tree, None, extents),
+            Body::Blob(tree) => return self.add_tree((index, 0), tree, None, seen, extents),
             Body::Table(state) => state,
         };
         let table = TableSnapshot {
-            snapshot: snapshot.clone(),
+            snapshot: self.snapshot.clone(),
             name: checked.name.as_str().into(),
             state: state.clone(),
         };
         for (position, (tree, _, role)) in state.all_trees().into_iter().enumerate() {
+            if tree.root.as_ref().and_then(Child::pointer).is_some_and(|root| seen.contains(root.block)) {
+                continue;
+            }
             let check = match role {
                 TreeRole::Group(group) if tree.rows > 0 => {
                     PageCheck::new(&table, group).map(|check| Some(Arc::new(check)))
@@ -92,7 +97,7 @@ impl Checker {
                     );
                 }
             }
-            self.add_tree((index, position), tree, check, extents)?;
+            self.add_tree((index, position), tree, check, seen, extents)?;
         }
         Ok(())
     }
@@ -102,10 +107,14 @@ impl Checker {
         place: Place,
         tree: &Tree,
         check: Option<Arc<PageCheck>>,
+        seen: &ExtentSet,
         extents: &mut Vec<Extent>,
     ) -> Result<()> {
         let (pager, mut outcome, mut unreadable) = (self.pager.clone(), Ok(()), Vec::new());
         let mut visit = |located: &Located, height| {
+            if located.child.pointer().is_some_and(|pointer| seen.contains(pointer.block)) {
+                return false;
+            }
             if let Some(pointer) = located.child.pointer().filter(|_| outcome.is_ok()) {
                 push_extent(extents, pointer.extent());
                 self.push(place, located, check.as_ref().filter(|_| height == 0));
@@ -114,8 +123,9 @@ impl Checker {
                     outcome = self.submit();
                 }
             }
+            true
         };
-        tree.walk(&pager, &mut visit, &mut |located, error| {
+        tree.walk_where(&pager, &mut visit, &mut |located, error| {
             hole(place, located, error).map(|hole| unreadable.push(hole))
         })?;
         self.found.extend(unreadable);

@@ -2,7 +2,7 @@
 //!
 //! 1. Nothing reachable from a root on disk, or from a pinned snapshot, is overwritten.
 //! 2. A checkpoint is: new blocks, flush, root A, flush, root B, flush.
-//! 3. Space is reused only under a horizon that a durable root records.
+//! 3. Space is reused only once a durable root says that no checkpoint which reaches it may be read.
 //! 4. An error before the first flush undoes the commit. One after it poisons the handle.
 
 use std::sync::{Arc, Mutex};
@@ -15,7 +15,9 @@ use crate::state::{Effects, RECORD_BYTES_MAX};
 use crate::state::{POSITION_UNKNOWN, Snapshot, State};
 use crate::store::locks::{self, Pin, PinWatch};
 use crate::store::root::{ROOT_A, ROOT_B, Root};
-use crate::store::{Batch, History, Pager, Space, blocks_for, now_micros, random};
+use crate::store::{
+    Batch, Exclusion, History, Pager, Readable, Retirement, Space, blocks_for, now_micros, random,
+};
 use crate::sync::lock;
 
 const LOG_BLOCKS_MIN: u64 = 16;
@@ -36,8 +38,6 @@ pub(super) struct Store {
     pub head: Snapshot,
     /// The newest root on the device.
     pub root: Root,
-    /// The horizon that this writer's lock enforces, which is at least the root's.
-    pub locked_horizon: u64,
     /// The checkpoints that this process may still be reading.
     pub pins: Vec<PinWatch>,
     /// Blocks that the next checkpoint will free.
@@ -110,17 +110,29 @@ impl Store {
             History::begin_session(&mut state.extensions, commit, now_micros())?;
         }
         let mut freed = effects.freed;
-        freed.extend(self.freed.iter().chain(&self.root.log));
+        freed.extend(&self.freed);
         let mut batch = self.batch();
         let catalog = state.catalog.persist(&self.pager, &mut batch, &mut freed)?;
+        let mut tags = state.store_tags(catalog, &mut batch, &mut freed)?;
+        tags.freed.extend(self.root.log);
         let log = if is_durable && log_blocks > 0 { self.new_log(log_blocks)? } else { None };
-        let staged = Space::stage(&self.space, &freed, commit, is_durable.then_some(&mut batch))?;
+        let (readable, exclusion) = self.narrow_readable()?;
+        let retirement = Retirement {
+            commit,
+            freed: &freed,
+            system: &tags.freed,
+            tagging: tags.tagging,
+            // Whoever reads a state of the transaction has only an older checkpoint pinned.
+            born: if effects.is_lent { 0 } else { commit },
+            stores_births: readable.horizon() < self.root.commit
+                || locks::oldest_pin(&self.pager, self.root.commit..commit)?.is_some(),
+        };
+        let staged = Space::stage(&self.space, retirement, is_durable.then_some(&mut batch))?;
         batch.finish()?;
         if effects.adds && is_durable {
             lock(&self.space).ensure_room(0)?;
         }
-        let (horizon, pin, log_salt) =
-            (self.raise_horizon()?, Pin::take(&self.pager, commit)?.map(Arc::new), random()?);
+        let (pin, log_salt) = (Pin::take(&self.pager, commit)?.map(Arc::new), random()?);
         let (end, written) = {
             let space = lock(&self.space);
             (space.end(), space.written())
@@ -129,10 +141,11 @@ impl Store {
         let root = Root {
             commit,
             writer_id,
-            horizon,
+            readable,
             end,
             written,
             catalog,
+            tags: tags.root,
             free_list,
             log,
             log_salt,
@@ -142,10 +155,11 @@ impl Store {
         if is_durable {
             self.committer.or_poison(self.store_root(&root))?;
         }
+        drop(exclusion);
 
         let mut space = lock(&self.space);
-        space.commit(staged, commit);
-        space.release(horizon);
+        space.commit(staged);
+        space.release(&root.readable);
         // The commit stands whether or not the file can be cut down.
         let _ = space.shrink(end / 128 + if log.is_some() { 2048 } else { 64 });
         drop(space);
@@ -182,34 +196,34 @@ impl Store {
         Ok(Some(extent))
     }
 
-    /// The oldest checkpoint that this process still reads.
-    pub fn oldest_own_pin(&mut self) -> u64 {
+    /// The checkpoints that this process still reads.
+    pub fn own_pins(&mut self) -> Vec<u64> {
         self.pins.retain(PinWatch::is_held);
-        self.pins.iter().map(|pin| pin.checkpoint).fold(self.root.commit, u64::min)
+        self.pins.iter().map(|pin| pin.checkpoint).collect()
     }
 
-    fn raise_horizon(&mut self) -> Result<u64> {
-        let wanted = self.oldest_own_pin();
-        self.locked_horizon = locks::raise_horizon(&self.pager, self.locked_horizon, wanted)?;
-        Ok(self.locked_horizon.max(self.root.horizon))
+    /// The checkpoints that the next root must leave readable.
+    fn narrow_readable(&mut self) -> Result<(Readable, Exclusion)> {
+        let own = self.own_pins();
+        self.root.readable.narrowed(&self.pager, &own, self.root.commit)
     }
 
     /// Frees the space that no reader holds any more, without waiting for the next checkpoint.
     pub fn reclaim(&mut self, at_any_size: bool) -> Result<()> {
         let least =
             if at_any_size || self.is_short_of_space || self.is_temporary() { 1 } else { RECLAIM_BLOCKS_MIN };
-        if lock(&self.space).waiting_blocks(self.root.commit) < least {
+        if lock(&self.space).releasable_blocks(&Readable::new(Vec::new(), self.root.commit)) < least {
             return Ok(());
         }
-        let horizon = self.raise_horizon()?;
-        if lock(&self.space).waiting_blocks(horizon) >= least {
+        let (readable, _exclusion) = self.narrow_readable()?;
+        if lock(&self.space).releasable_blocks(&readable) >= least {
             // The kernel reports a lost write to one flush only, so a commit's must not race this one.
             self.committer.wait(self.head.commit_number())?;
-            self.root.horizon = horizon;
+            self.root.readable = readable;
             if !self.is_temporary() {
                 self.committer.or_poison(self.root.store(&self.pager, ROOT_B))?;
             }
-            lock(&self.space).release(horizon);
+            lock(&self.space).release(&self.root.readable);
             self.is_short_of_space = false;
         }
         Ok(())

@@ -4,24 +4,24 @@
 //! where the library will end, and then back in order. Without room for that, or while readers hold the
 //! old pages, those above only move down into holes.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use boundlib_io::{Extent, RESERVED_BLOCKS};
 
-use super::Library;
 use super::checkpoint::Store;
 use super::writer::Writer;
+use super::{Library, carry, erasing};
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::member::listing::ORIGIN;
 use crate::options::Compression;
-use crate::state::Edit;
-use crate::state::Effects;
-use crate::store::{Placement, locks};
+use crate::state::{Edit, Effects, Reach, Stamping};
+use crate::store::{ExtentSet, Placement, locks};
 use crate::sync::lock;
 use crate::table::adopt::copy_pages;
 use crate::table::{categories, index, repack, under_nulls};
-use crate::tree::{Cursor, Located, Replacement, Tree};
+use crate::tree::{Cursor, Located, Relocation, Replacement, Tree};
 
 const STEP_BYTES: usize = 16 << 20;
 
@@ -29,7 +29,7 @@ const STEP_BYTES: usize = 16 << 20;
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct CompactOptions {
-    /// Overwrite every trace of deleted values, which needs all readers to be closed.
+    /// Overwrite every trace of deleted values, which needs all readers to be closed, and no tag or generation to hold earlier data.
     pub erase: bool,
     /// Convert each table that has another compression to this one.
     pub compression: Option<Compression>,
@@ -73,7 +73,8 @@ fn move_pages(edit: &mut Edit, tree: &Tree, should_move: &dyn Fn(Extent) -> bool
     }
 }
 
-/// Lets `change` put a member's rows in other pages, which doesn't make the mover's copy differ from its source.
+/// Lets `change` put a member's rows in other pages, which is no change to it: the mover's copy doesn't come to
+/// differ from its source, nor a tag from the library.
 pub(super) fn rewriting(
     edit: &mut Edit,
     name: &str,
@@ -81,16 +82,21 @@ pub(super) fn rewriting(
 ) -> Result<()> {
     let rewrite = |edit: &mut Edit| {
         let before = edit.member(name)?;
+        edit.stamping = Stamping::Kept;
         change(edit)?;
         let after = edit.member(name)?;
-        if Arc::ptr_eq(&before, &after) || !before.extensions.contains_key(&ORIGIN) {
+        let is_copy = before.extensions.contains_key(&ORIGIN);
+        if Arc::ptr_eq(&before, &after) || (!is_copy && edit.state.tags.is_empty()) {
             return Ok(());
         }
         // Its pages are final only once they are stored.
         let (pager, mut batch) = (edit.pager().clone(), edit.batch(0)?);
         let mut stored = after.persist(&pager, &mut batch, &mut edit.effects.freed)?;
         batch.finish()?;
-        stored.note_rewritten(&pager, before)?;
+        if is_copy {
+            stored.note_rewritten(&pager, before.clone())?;
+        }
+        carry::follow(edit, name, &before, &stored)?;
         edit.set(name, Some(stored))
     };
     rewrite(edit).map_err(|error| error.in_member(name))
@@ -112,6 +118,12 @@ fn move_all(writer: &Writer, from: u64, should_move: &dyn Fn(Extent) -> bool) ->
     writer.inspect(|store| lock(&store.space).loosen());
     step(writer, from, |edit| {
         edit.require_checkpoint();
+        if !edit.state.tags.is_empty() {
+            let (pager, catalog) = (edit.pager().clone(), edit.state.catalog.clone());
+            let (tags, relocation) =
+                (edit.state.tags.all(&pager)?, Relocation::new(&pager, should_move, edit.batch(0)?));
+            return carry::all(edit, relocation, &catalog, &tags);
+        }
         for name in edit.state.catalog.names(edit.pager())? {
             let moved = edit.member(&name)?.map_trees(|tree, _| move_pages(edit, tree, should_move));
             edit.set(&name, Some(moved.map_err(|error| error.in_member(&name))?))?;
@@ -137,8 +149,22 @@ fn plain_checkpoint(store: &mut Store) -> Result<()> {
     result.and_then(|()| store.reclaim(true))
 }
 
+/// The members that have pages which a tag has too.
+fn members_in_tags(edit: &Edit) -> Result<BTreeSet<String>> {
+    let (mut names, mut tagged) = (BTreeSet::new(), Reach::new(edit.pager()));
+    tagged.add_tags(&edit.state.tags, &ExtentSet::default())?;
+    for name in
+        if edit.state.tags.is_empty() { Vec::new() } else { edit.state.catalog.names(edit.pager())? }
+    {
+        let (member, mut own) = (edit.member(&name)?.current(), Reach::new(edit.pager()));
+        own.add_member(&member, &tagged.blocks)?;
+        names.extend((own.blocks.blocks() < member.blocks()).then_some(name));
+    }
+    Ok(names)
+}
+
 fn has_readers(store: &mut Store) -> Result<bool> {
-    Ok(store.oldest_own_pin() < store.root.commit
+    Ok(store.own_pins().iter().any(|&pin| pin < store.root.commit)
         || locks::oldest_pin(&store.pager, 0..store.root.commit)?.is_some())
 }
 
@@ -166,7 +192,11 @@ impl Library {
         if erase && is_held {
             return Err(held());
         }
+        if erase {
+            writer.edit(|edit| erasing::check_versions(edit))?;
+        }
         self.free_lost_blocks(writer)?;
+        let tagged = if erase { BTreeSet::new() } else { writer.edit(|edit| members_in_tags(edit))? };
         let unless_full = |result: Result<()>| match result {
             Err(error) if error.is_out_of_space() => Ok(false),
             result => result.map(|()| true),
@@ -178,6 +208,10 @@ impl Library {
             }
         }
         for name in if is_held { Vec::new() } else { self.names()? } {
+            // Its tags would keep the old pages, and the library would only grow.
+            if tagged.contains(&name) {
+                continue;
+            }
             if erase && self.kind(&name)? == Some(crate::member::MemberKind::Table) {
                 writer.edit(|edit| {
                     rewriting(edit, &name, |edit| {
@@ -211,6 +245,8 @@ impl Library {
         }
         writer.alone("compaction", |store| {
             if erase {
+                // Another writer may have made a tag or a generation meanwhile.
+                erasing::check_versions(&Edit::new(store.head.state().clone(), None))?;
                 store.reclaim(true)?;
                 if has_readers(store)? || store.root.log.is_some() {
                     return Err(held());
@@ -250,7 +286,9 @@ impl Library {
                 }
                 end = end.max(span.start + span.blocks);
             }
-            if !edit.effects.freed.is_empty() {
+            if !edit.state.tags.is_empty() {
+                edit.count_blocks();
+            } else if !edit.effects.freed.is_empty() {
                 // Blocks under a damaged node only seem lost.
                 for name in edit.state.catalog.names(edit.pager())? {
                     for (tree, _) in edit.member(&name)?.trees() {

@@ -12,15 +12,19 @@ use super::checker::Checker;
 use crate::error::{Damage, Error, Result};
 use crate::member::{Body, Member, TreeRole};
 use crate::state::Edit;
-use crate::state::{Snapshot, State};
-use crate::store::Mirrored;
+use crate::state::{Snapshot, Stamping, State};
 use crate::store::log::LogReader;
+use crate::store::{ExtentSet, Mirrored};
 use crate::table::record;
 
 /// One stretch of damage.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Problem {
+    /// The oldest tag that has the damage, if the library's own members don't.
+    pub tag: Option<String>,
+    /// The member's generation that has it, where 1 is the newest, if its current version doesn't.
+    pub generation: Option<usize>,
     pub member: Option<String>,
     /// The rows of a table that are affected, if it is not all of them.
     pub rows: Option<Range<u64>>,
@@ -33,8 +37,12 @@ pub struct Problem {
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(tag) = &self.tag {
+            write!(f, "tag {tag:?}{} ", if self.member.is_some() { "," } else { ":" })?;
+        }
         if let Some(member) = &self.member {
             write!(f, "member {member:?}")?;
+            self.generation.iter().try_for_each(|back| write!(f, ", generation -{back}"))?;
             for (unit, range) in [("rows", &self.rows), ("bytes", &self.bytes)] {
                 if let Some(range) = range {
                     write!(f, ", {unit} {}-{}", range.start, range.end.saturating_sub(1))?;
@@ -76,14 +84,33 @@ pub(super) fn cause_of(error: Error) -> Result<String> {
 /// Rows of one tree that can't be read.
 pub(super) type Hole = (Range<u64>, String);
 
+/// One version of a member.
 pub(super) struct CheckedMember {
     pub name: String,
+    pub tag: Option<String>,
+    pub generation: Option<usize>,
+    /// The generations of this are checked apart from it.
     pub member: Arc<Member>,
     /// For each of its trees, in ascending order.
     pub holes: Vec<Vec<Hole>>,
 }
 
 impl CheckedMember {
+    /// A member, then each of its generations.
+    fn all(name: &str, tag: Option<&str>, member: Arc<Member>) -> Vec<CheckedMember> {
+        let earlier =
+            (1..).zip(member.generations.earlier.iter()).map(|(back, it)| (Some(back), Arc::new(it.clone())));
+        let checked = |(generation, member): (Option<usize>, Arc<Member>)| {
+            let holes = vec![Vec::new(); member.current().trees().len()];
+            CheckedMember { name: name.to_owned(), tag: tag.map(str::to_owned), generation, member, holes }
+        };
+        [(None, member.clone())].into_iter().chain(earlier).map(checked).collect()
+    }
+
+    pub fn is_intact(&self) -> bool {
+        self.holes.iter().all(Vec::is_empty)
+    }
+
     /// The columns that depend on a tree, and whether it is a dictionary's, on which all their rows do.
     pub fn columns_of(&self, tree: usize) -> (Vec<usize>, bool) {
         let Body::Table(table) = &self.member.body else { return (Vec::new(), false) };
@@ -110,7 +137,11 @@ impl CheckedMember {
             .enumerate()
             .flat_map(|(tree, holes)| holes.iter().map(move |hole| (tree, hole)));
         holes.map(|(tree, (rows, cause))| {
-            let problem = Problem::new(Some(&self.name), cause);
+            let problem = Problem {
+                tag: self.tag.clone(),
+                generation: self.generation,
+                ..Problem::new(Some(&self.name), cause)
+            };
             let Body::Table(table) = &self.member.body else {
                 return Problem { bytes: Some(rows.clone()), ..problem };
             };
@@ -131,6 +162,8 @@ pub(super) struct DamageScan {
     /// The blocks of the checkpoint's catalog and members, as far as they were found.
     pub extents: Vec<Extent>,
     pub checked_bytes: u64,
+    /// The members' blocks that have been checked.
+    seen: ExtentSet,
 }
 
 impl DamageScan {
@@ -143,25 +176,73 @@ impl DamageScan {
             problems: Vec::new(),
             extents: Vec::new(),
             checked_bytes: 0,
+            seen: ExtentSet::default(),
         };
         scan.replay(last)?;
         scan.list_members()?;
-        let (mut checker, snapshot) =
-            (Checker::new(scan.state.pager.clone()), Snapshot::new(scan.state.clone()));
+        let (mut checker, mut own) = (Checker::new(Snapshot::new(scan.state.clone())), Vec::new());
         for (index, checked) in scan.members.iter().enumerate() {
-            checker.add_member(index, &snapshot, checked, &mut scan.extents)?;
+            // Nothing is left out, so that a block with two owners is listed twice.
+            checker.add_member(index, checked, &ExtentSet::default(), &mut own)?;
         }
-        let mut found;
-        (found, scan.checked_bytes) = checker.finish()?;
+        scan.note(checker)?;
+        scan.seen.extend(own.iter().copied().filter(|_| !scan.state.tags.is_empty()));
+        scan.extents.extend(own);
+        Ok(scan)
+    }
+
+    /// Checks what the tags have beyond that, and lists it after the library's own members.
+    pub fn check_tags(&mut self) -> Result<()> {
+        let DamageScan { state, members, problems, seen, .. } = self;
+        let mut checker = Checker::new(Snapshot::new(state.clone()));
+        let mut unlisted = |tag: Option<&str>, error| {
+            let cause = format!(
+                "part of the list of {} can't be read: {}",
+                tag.map_or("tags", |_| "its members"),
+                cause_of(error)?
+            );
+            problems.push(Problem { tag: tag.map(str::to_owned), ..Problem::new(None, cause) });
+            Ok(())
+        };
+        for tag in state.tags.intact(&state.pager, &mut |error| unlisted(None, error))? {
+            let mut nodes = Vec::new();
+            let mut enter = |node: &Mirrored| {
+                nodes.push(node.first.extent());
+                !seen.contains(node.first.block)
+            };
+            for (name, member) in tag
+                .members()
+                .members(&state.pager, &mut enter, &mut |error| unlisted(Some(&tag.name), error))?
+            {
+                let Some(member) =
+                    member.map(Some).or_else(|error| unlisted(Some(&tag.name), error).map(|()| None))?
+                else {
+                    continue;
+                };
+                for checked in CheckedMember::all(&name, Some(&tag.name), member) {
+                    let mut own = Vec::new();
+                    checker.add_member(members.len(), &checked, seen, &mut own)?;
+                    members.extend((!own.is_empty()).then_some(checked));
+                    seen.extend(own);
+                }
+            }
+            seen.extend(nodes);
+        }
+        self.note(checker)
+    }
+
+    fn note(&mut self, checker: Checker) -> Result<()> {
+        let (mut found, checked_bytes) = checker.finish()?;
+        self.checked_bytes += checked_bytes;
         found.sort_by_key(|(place, (rows, _))| (*place, rows.start));
         for ((member, tree), (rows, cause)) in found {
-            let holes = &mut scan.members[member].holes[tree];
+            let holes = &mut self.members[member].holes[tree];
             match holes.last_mut() {
                 Some((last, _)) if last.end >= rows.start => last.end = last.end.max(rows.end),
                 _ => holes.push((rows, cause)),
             }
         }
-        Ok(scan)
+        Ok(())
     }
 
     /// Applies the frames before any damage. A member stops at the last commit that can be applied to it.
@@ -177,7 +258,10 @@ impl DamageScan {
         };
         let (frames, damage) = log.intact_frames();
         let (mut edit, mut stopped) = (Edit::new(self.state.clone(), None), BTreeSet::new());
-        for record in frames.iter().flat_map(|frame| &frame.records).take((last - root.commit) as usize) {
+        let records =
+            frames.iter().flat_map(|frame| frame.records.iter().map(|record| (record, &frame.stamp)));
+        for (record, stamp) in records.take((last - root.commit) as usize) {
+            edit.stamping = Stamping::Logged(stamp.clone());
             let before = edit.state.catalog.clone();
             edit.state.commit += 1;
             let commit = edit.state.commit;
@@ -232,10 +316,7 @@ impl DamageScan {
         walked.or_else(unlisted)?;
         for name in names {
             match state.catalog.get(&state.pager, &name) {
-                Ok(Some(member)) => {
-                    let holes = vec![Vec::new(); member.trees().len()];
-                    members.push(CheckedMember { name, member, holes });
-                }
+                Ok(Some(member)) => members.extend(CheckedMember::all(&name, None, member)),
                 Ok(None) => problems.push(Problem::new(Some(&name), "the catalog is malformed")),
                 Err(error) => problems.push(Problem::new(Some(&name), cause_of(error)?)),
             }

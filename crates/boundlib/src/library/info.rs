@@ -3,17 +3,20 @@
 use boundlib_io::{BLOCK_BYTES, Extent, RESERVED_BLOCKS, VolumeInfo};
 use serde::Serialize;
 
-use super::Library;
+use super::{Library, TagInfo, tag_space};
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::member::definition::LayoutKind;
-use crate::member::{Body, MemberKind, pages};
+use crate::member::{Body, Member, MemberKind, pages};
 use crate::options::Compression;
-use crate::state::Snapshot;
+use crate::state::{Snapshot, Tags};
 use crate::store::root::FORMAT_VERSION;
-use crate::store::{free_list, locks};
+use crate::store::{Readable, Stamp, free_list, locks};
 use crate::sync::lock;
 use crate::table::ColumnStorage;
+
+/// Each pin costs a few system calls to find. Space that only later ones hold is shown as free.
+const PINS_MAX: usize = 256;
 
 /// A member's size and definition. What only a table has is `None` or empty for a blob.
 #[derive(Clone, Debug, Serialize)]
@@ -37,6 +40,12 @@ pub struct MemberInfo {
     pub layout: Option<LayoutKind>,
     pub groups: Vec<Vec<String>>,
     pub compression: Compression,
+    /// When it last changed, and who did that. `None` if that was a release which doesn't say.
+    pub changed: Option<Stamp>,
+    /// How many replaced versions it keeps.
+    pub keep: usize,
+    /// Those that it has, the newest first. Their blocks are not among its own.
+    pub generations: Vec<MemberInfo>,
     /// Each column's form and size. Only `Library::member_info` gives this, since it reads some pages, and then
     /// only if they are undamaged.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -73,6 +82,10 @@ pub struct Info {
     pub oldest_reader: Option<ReaderHold>,
     pub volumes: Vec<VolumeInfo>,
     pub members: Vec<MemberInfo>,
+    /// The oldest first, each with the size of what it alone holds.
+    pub tags: Vec<TagInfo>,
+    /// The blocks that tags hold and the members don't, which are among the used ones.
+    pub tag_blocks: u64,
 }
 
 /// Who has a block.
@@ -81,6 +94,8 @@ pub struct Info {
 #[non_exhaustive]
 pub enum Owner {
     Member(String),
+    /// The oldest tag that has a block which no member does.
+    Tag(String),
     /// The roots, catalog, free list and log.
     System,
     /// Freed, but not to be reused while an older snapshot is being read.
@@ -97,9 +112,8 @@ pub struct Span {
     pub owner: Owner,
 }
 
-impl Snapshot {
-    pub fn member_info(&self, name: &str) -> Result<MemberInfo> {
-        let member = self.listed(name)?.map_or_else(|| self.member(name), Ok)?;
+impl MemberInfo {
+    fn of(name: &str, member: &Member) -> MemberInfo {
         let table = if let Body::Table(table) = &member.body { Some(table) } else { None };
         let declaration = table.map(|table| &table.definition.declaration);
         let groups = declaration.iter().flat_map(|declaration| {
@@ -107,12 +121,13 @@ impl Snapshot {
                 group.iter().map(|&column| declaration.schema.field(column).name().clone()).collect()
             })
         });
-        let pending = member.trees().into_iter().map(|(tree, _)| pages::plain_bytes(&tree.fresh_pages()));
+        let current = member.current();
+        let pending = current.trees().into_iter().map(|(tree, _)| pages::plain_bytes(&tree.fresh_pages()));
         let pending_bytes = pending.sum::<usize>() as u64;
-        Ok(MemberInfo {
+        MemberInfo {
             name: name.to_owned(),
             kind: member.kind(),
-            rows: table.filter(|_| !self.state().catalog.is_stranded(name)).map(|table| table.rows),
+            rows: table.map(|table| table.rows),
             columns: declaration.map(|declaration| declaration.schema.fields().len()),
             blocks: member.blocks(),
             pending_bytes,
@@ -127,7 +142,23 @@ impl Snapshot {
             layout: declaration.map(|declaration| declaration.layout),
             groups: groups.collect(),
             compression: declaration.map_or(Compression::None, |declaration| declaration.compression),
-        })
+            changed: member.changed.clone(),
+            keep: member.generations.keep,
+            generations: member
+                .generations
+                .earlier
+                .iter()
+                .map(|earlier| MemberInfo::of(name, earlier))
+                .collect(),
+        }
+    }
+}
+
+impl Snapshot {
+    /// A member's size, definition and generations.
+    pub fn member_info(&self, name: &str) -> Result<MemberInfo> {
+        let info = MemberInfo::of(name, &*self.listed_member(name)?);
+        Ok(MemberInfo { rows: info.rows.filter(|_| !self.state().catalog.is_stranded(name)), ..info })
     }
 
     pub fn members(&self) -> Result<Vec<MemberInfo>> {
@@ -155,27 +186,35 @@ impl Library {
         let (pager, root, handle) = (snapshot.pager(), &snapshot.state().root, self.handle()?);
         let own = handle.writer.as_ref().and_then(|writer| {
             writer.inspect(|store| {
-                (store.oldest_own_pin(), store.is_temporary().then(|| lock(&store.space).unused_runs().0))
+                (store.own_pins(), store.is_temporary().then(|| lock(&store.space).unused_runs().0))
             })
         });
-        let (own_pin, runs) = own.unwrap_or((root.commit, None));
+        let (mut pins, runs) = own.unwrap_or_default();
         let (directory, runs) = match runs {
             Some(runs) => (Default::default(), runs),
-            None => free_list::load(pager, root).map_err(|error| error.in_library(pager.name()))?,
+            None => free_list::load(pager, root)
+                .map(|list| (list.directory, list.runs))
+                .map_err(|error| error.in_library(pager.name()))?,
         };
-        let oldest = locks::oldest_pin(pager, 0..root.commit)?.unwrap_or(root.commit).min(own_pin);
+        pins.retain(|&pin| pin < root.commit);
+        pins.extend(locks::pins_before(pager, root.commit, PINS_MAX)?);
+        pins.sort_unstable();
+        let pinned = Readable::new(pins, root.commit);
         let span = |extent: Extent, owner| Span { start: extent.start, blocks: extent.blocks, owner };
         let tail = Extent { start: root.end, blocks: pager.size_blocks()?.saturating_sub(root.end) };
         let system =
             directory.extents().chain(root.log).chain([Extent { start: 0, blocks: RESERVED_BLOCKS }]);
-        let spans = runs
-            .iter()
-            .map(|run| span(run.extent, if run.freed_at > oldest { Owner::Waiting } else { Owner::Free }));
+        let spans = runs.iter().map(|run| {
+            span(
+                run.extent,
+                if pinned.reaches(run.born..run.freed_at) { Owner::Waiting } else { Owner::Free },
+            )
+        });
         let spans =
             spans.chain(system.map(|extent| span(extent, Owner::System))).chain([span(tail, Owner::Free)]);
         let mut spans: Vec<Span> = spans.filter(|span| span.blocks > 0).collect();
         spans.sort_by_key(|span| span.start);
-        Ok((spans, Some(oldest).filter(|&oldest| oldest < root.commit)))
+        Ok((spans, Some(pinned.horizon()).filter(|&oldest| oldest < root.commit)))
     }
 
     pub fn info(&self) -> Result<Info> {
@@ -196,6 +235,7 @@ impl Library {
         members
             .iter_mut()
             .for_each(|member| member.percent_of_used = Some(percent(member.blocks, used_blocks)));
+        let tags = tag_space::of(snapshot.pager(), root).map_err(|error| error.in_library(self.name()))?;
         Ok(Info {
             name: self.name().to_owned(),
             format_version: FORMAT_VERSION,
@@ -213,6 +253,14 @@ impl Library {
             highest_used_block: used_end.saturating_sub(1),
             highest_written_block: root.written.min(total_blocks).max(used_end).saturating_sub(1),
             oldest_reader: oldest.map(|commit| ReaderHold { commit, blocks: waiting_blocks }),
+            tag_blocks: tags.iter().map(|space| space.first.blocks()).sum(),
+            tags: tags
+                .into_iter()
+                .map(|space| TagInfo {
+                    size_bytes: Some(space.alone_blocks * BLOCK_BYTES as u64),
+                    ..space.tag.into()
+                })
+                .collect(),
             volumes: self.volumes()?,
             members,
         })
@@ -231,6 +279,11 @@ impl Library {
         catalog
             .walk(pager, &mut stored, &mut |name| names.push(name.to_owned()), &mut Err)
             .map_err(|error| error.in_library(pager.name()))?;
+        let root = &snapshot.state().root;
+        Tags::new(root.tags).list().walk(pager, &mut stored, &mut |_| {}, &mut Err)?;
+        for space in tag_space::of(pager, root)? {
+            spans.extend(space.first.runs().map(|extent| span(extent, Owner::Tag(space.tag.name.clone()))));
+        }
         for name in names {
             let mut extents = Vec::new();
             if let Some(member) = catalog.get(pager, &name)? {

@@ -1,12 +1,14 @@
 //! An open library: its members, transactions and snapshots.
 
 mod blob;
+mod carry;
 mod checker;
 mod checkpoint;
 mod committer;
 mod compact;
 mod damage;
 mod draft;
+mod erasing;
 mod handle;
 mod info;
 mod levels;
@@ -15,10 +17,12 @@ pub(crate) mod recover;
 mod salvage;
 mod stats;
 mod table;
+mod tag_space;
 mod transaction;
 mod turn;
 mod usage;
 mod verify;
+mod versions;
 mod volumes;
 mod work;
 mod writer;
@@ -43,6 +47,7 @@ pub use stats::Stats;
 pub use table::Table;
 pub use transaction::Transaction;
 pub use verify::Verification;
+pub use versions::TagInfo;
 pub use work::WorkOptions;
 
 use crate::error::{Error, Result};
@@ -189,12 +194,13 @@ impl Library {
     ) -> Result<Table> {
         self.edit_revealing(Reveals::Nothing, |edit| {
             if self.should_append(edit, name, options.if_exists)? {
+                options.keep.map_or(Ok(()), |keep| edit.keep_generations(name, keep))?;
                 let keyed = index::require_key(edit, name, &options.key);
                 let appended = keyed.and_then(|()| write::append_with(edit, name, rows, options.mismatch));
                 return appended.map(drop).map_err(|error| error.in_member(name));
             }
             let table = write::build(edit, name, rows, options)?;
-            edit.replace(name, Some(Member::new(Body::Table(Arc::new(table)))))
+            edit.replace_keeping(name, Some(Member::new(Body::Table(Arc::new(table)))), options.keep)
         })?;
         Ok(Table::new(self.clone(), name))
     }

@@ -79,6 +79,9 @@ impl Library {
 
     fn open_file(path: &Path, mode: Mode, options: &OpenOptions) -> Result<Library> {
         let settings = options.resolve()?;
+        if options.at.is_some() && mode != Mode::Read {
+            return Err(Error::Invalid("a tag can only be read. Open it for reading, or restore it.".into()));
+        }
         let pager = Pager::new(
             open_device(path, mode, &settings)?,
             &path.display().to_string(),
@@ -140,10 +143,11 @@ impl Library {
         let in_library = |error: Error| error.in_library(pager.name());
         if mode == Mode::Read {
             let state = recover::newest(&pager, &origin, None).map_err(in_library)?;
-            return Ok(Library::reading(
-                state.ok_or_else(|| not_a_library(pager.name()))?,
-                settings.auto_refresh,
-            ));
+            let state = state.ok_or_else(|| not_a_library(pager.name()))?;
+            return Ok(match &settings.at {
+                Some(tag) => Library::reading(Snapshot::new(state).at_tag(tag)?, false),
+                None => Library::reading(state, settings.auto_refresh),
+            });
         }
         if !origin.is_temporary && pager.size_blocks()? == 0 {
             locks::lock_writer(&pager, settings.timeout.unwrap_or(super::turn::REST_MAX))?;

@@ -9,7 +9,7 @@ use super::damage::cause_of;
 use crate::catalog::Catalog;
 use crate::error::{Damage, Error, Result};
 use crate::state::fork::{expired, pin_again, reopen};
-use crate::state::{Edit, Effects, Origin, POSITION_UNKNOWN, Snapshot, State};
+use crate::state::{Edit, Effects, Origin, POSITION_UNKNOWN, Snapshot, Stamping, State, Tags, View};
 use crate::store::Pager;
 use crate::store::locks::{self, Pin};
 use crate::store::log::LogReader;
@@ -27,6 +27,8 @@ pub(crate) fn at_checkpoint(pager: &Arc<Pager>, origin: &Arc<Origin>, root: Root
         commit: root.commit,
         log_position: 0,
         catalog: Catalog::new(root.catalog),
+        tags: Tags::new(root.tags),
+        view: None,
         extensions: root.extensions.clone(),
         root: Arc::new(root),
     }
@@ -61,6 +63,9 @@ pub(super) fn newest(
     origin: &Arc<Origin>,
     current: Option<&State>,
 ) -> Result<Option<State>> {
+    if current.is_some_and(|current| current.view.is_some()) {
+        return Ok(None);
+    }
     // Asked first, so that every commit up to it is in what is read next.
     let durable = locks::durable_commit(pager)?;
     if current.is_some_and(|current| durable == Some(current.commit)) {
@@ -88,7 +93,7 @@ pub(super) fn newest(
         }
         let (pin, size) = (Pin::take(pager, root.commit)?, check_size(pager, &roots.newest));
         let again = Roots::read(pager)?;
-        if pin.is_some() && again.newest.horizon <= root.commit && (size.is_ok() || again == roots) {
+        if pin.is_some() && again.newest.readable.includes(root.commit) && (size.is_ok() || again == roots) {
             size?;
             break at_checkpoint(pager, origin, root.clone(), pin);
         }
@@ -134,6 +139,7 @@ fn replay(state: &mut State, frames: Vec<crate::store::log::Frame>, last: u64) -
     let mut edit = Edit::new(state.clone(), None);
     let (mut commit, mut position) = (state.commit, state.log_position);
     for frame in frames {
+        edit.stamping = Stamping::Logged(frame.stamp);
         for record in frame.records.iter().take(last.saturating_sub(commit) as usize) {
             commit += 1;
             for (name, change) in record::changes(record)? {
@@ -181,14 +187,24 @@ pub(crate) fn replay_log(state: &mut State, last: u64) -> Result<Effects> {
 /// The newest commit, for a forked child that has no more need of its parent's.
 pub(super) fn inherit_newest(state: &State) -> Result<State> {
     let pager = reopen(state)?;
-    newest(&pager, &state.origin, None)?.ok_or_else(|| expired(&pager))
+    newest_as(&pager, &state.origin, state.view.as_deref())
+}
+
+/// The newest commit, through `view` if there is one. Only a tag is the same in every commit that has it.
+fn newest_as(pager: &Arc<Pager>, origin: &Arc<Origin>, view: Option<&View>) -> Result<State> {
+    match (newest(pager, origin, None)?, view) {
+        (Some(state), None) => Ok(state),
+        (Some(state), Some(view)) if view.tag.is_some() => view.of(state),
+        _ => Err(expired(pager)),
+    }
 }
 
 impl Snapshot {
     /// Bytes with which [`Library::open_snapshot`](crate::Library::open_snapshot) opens this commit in
     /// any process, for as long as its space has not been reused.
     pub fn token(&self) -> Result<Vec<u8>> {
-        if self.is_uncommitted() {
+        if self.is_uncommitted() || self.state().view.as_ref().is_some_and(|view| view.uncommitted.is_some())
+        {
             return Err(Error::Invalid(format!(
                 "{} has changes here that are not committed, so another process can't read it as this one does. \
                  Commit first.",
@@ -210,6 +226,7 @@ fn token(state: &State) -> Result<Vec<u8>> {
     out.put_bytes(path.as_os_str().as_bytes());
     out.put_varint(state.commit);
     out.put_bytes(&state.root.encode());
+    state.view.iter().for_each(|view| view.encode(&mut out));
     Ok(out)
 }
 
@@ -217,6 +234,7 @@ pub(super) struct Token {
     pub path: PathBuf,
     commit: u64,
     root: Root,
+    view: Option<View>,
 }
 
 impl Token {
@@ -225,16 +243,27 @@ impl Token {
             let version = reader.u8()?;
             reader.require(version == TOKEN_VERSION)?;
             let (path, commit) = (OsStr::from_bytes(reader.bytes()?).into(), reader.varint()?);
-            Ok::<_, Error>(Token { path, commit, root: Root::decode(reader.bytes()?, "")? })
+            let root = Root::decode(reader.bytes()?, "")?;
+            let view = (!reader.is_empty()).then(|| View::decode(&mut reader)).transpose()?;
+            Ok::<_, Error>(Token { path, commit, root, view })
         };
         decode(Reader::new(bytes, "a token"))
             .map_err(|_| Error::Invalid("these bytes are not a snapshot's token".into()))
     }
 
     pub fn open(self, pager: &Arc<Pager>, origin: &Arc<Origin>) -> Result<State> {
-        let pin = pin_again(pager, &self.root)?;
+        let pin = match pin_again(pager, &self.root) {
+            Err(Error::SnapshotExpired(_)) if self.view.is_some() => {
+                return newest_as(pager, origin, self.view.as_ref());
+            }
+            pin => pin?,
+        };
         let mut state = at_checkpoint(pager, origin, self.root, Some(pin));
         replay_log(&mut state, self.commit)?;
-        if state.commit == self.commit { Ok(state) } else { Err(expired(pager)) }
+        match self.view {
+            _ if state.commit != self.commit => Err(expired(pager)),
+            Some(view) => view.of(state),
+            None => Ok(state),
+        }
     }
 }

@@ -10,17 +10,19 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, RecordBatchIterator};
 use serde::Serialize;
 
+use super::carry::{self, TagCarrier};
 use super::damage::{CheckedMember, DamageScan, Problem, cause_of};
 use super::{Library, open, recover};
 use crate::error::{Error, Result};
 use crate::limits::MEMBER_NAME_BYTES_MAX;
-use crate::member::{Body, Member, TableState};
-use crate::options::{IfExists, Mode, OpenOptions, WriteOptions};
-use crate::state::{Edit, Origin, Snapshot, State};
+use crate::member::{Body, Generations, Member, TableState};
+use crate::options::{Mode, OpenOptions, WriteOptions};
+use crate::state::{Edit, Origin, Snapshot, State, Tag};
 use crate::store::Pager;
 use crate::store::locks::Pin;
 use crate::store::root::Roots;
-use crate::table::{IndexInfo, TableSnapshot, index, write};
+use crate::table::{IndexInfo, TableSnapshot, adopt, index, write};
+use crate::tree::Relocation;
 
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
@@ -31,6 +33,8 @@ pub struct Salvage {
     pub intact: Vec<String>,
     /// The members made of what is left of the others.
     pub remnants: Vec<Remnant>,
+    /// The tags that were made. One that lost members has the rest under its name and `.remnant`.
+    pub tags: Vec<String>,
     pub lost: Vec<Problem>,
 }
 
@@ -41,7 +45,7 @@ pub struct Remnant {
     pub name: String,
     /// The damaged member that it came from.
     pub member: String,
-    /// The rows or bytes of that member which it holds, in order.
+    /// The rows or bytes of that member which it holds, in order. Empty if it is a whole generation.
     pub ranges: Vec<Range<u64>>,
 }
 
@@ -95,7 +99,10 @@ impl Library {
             source: Snapshot::new(scan.state),
         };
         self.transaction(|| {
-            scan.members.iter().try_for_each(|member| rescue.member(member))?;
+            self.edit(|edit| rescue.intact(edit, &scan.members))?;
+            scan.members
+                .chunk_by(|a, b| a.name == b.name)
+                .try_for_each(|versions| rescue.remnants(versions))?;
             indexes.iter().try_for_each(|(name, index)| rescue.index(name, index))
         })?;
         Ok(rescue.report)
@@ -127,17 +134,80 @@ struct Rescue<'a> {
 }
 
 impl Rescue<'_> {
-    fn member(&mut self, checked: &CheckedMember) -> Result<()> {
-        let name = checked.name.as_str();
-        self.report.lost.extend(checked.problems());
-        if checked.holes.iter().all(Vec::is_empty) {
-            let copied = self.target.copy_member(name, &self.source, name, IfExists::Fail);
+    /// Copies the members whose current versions are intact, with their intact generations, and then the tags.
+    fn intact(&mut self, edit: &mut Edit, members: &[CheckedMember]) -> Result<()> {
+        let (from, lost) = (self.source.pager().clone(), &mut self.report.lost);
+        let mut unlisted = |error| {
+            cause_of(error).map(|cause| {
+                lost.push(Problem::new(None, format!("part of the list of tags can't be read: {cause}")))
+            })
+        };
+        let tags = self.source.state().tags.intact(&from, &mut unlisted)?;
+        let mut relocation = Relocation::new(&from, &|_| true, edit.batch(0)?);
+        for versions in members.chunk_by(|a, b| a.name == b.name) {
+            let (current, name) = (&versions[0], versions[0].name.as_str());
+            self.report.lost.extend(versions.iter().flat_map(CheckedMember::problems));
+            if !current.is_intact() {
+                continue;
+            }
+            let earlier =
+                versions[1..].iter().filter(|it| it.is_intact()).map(|it| Member::clone(&it.member));
+            let generations =
+                Generations { keep: current.member.generations.keep, earlier: earlier.collect() };
+            let member = Member { generations, ..Member::clone(&current.member) };
+            let copy = match tags.is_empty() {
+                true => adopt::copy(edit, &from, name, &member),
+                false => carry::member(&mut relocation, name, &member),
+            };
             let is_whole = self.report.lost.iter().all(|problem| problem.member.as_deref() != Some(name));
-            if self.succeeded(name, copied)? && is_whole {
+            if !self.succeeded(name, copy.and_then(|copy| edit.set(name, Some(copy))))? {
+                edit.count_blocks();
+            } else if is_whole {
                 self.report.intact.push(name.to_owned());
             }
+        }
+        let (mut carrier, mut names) =
+            (TagCarrier::default(), tags.iter().map(|tag| tag.name.clone()).collect());
+        for tag in &tags {
+            let (copy, losses) =
+                carrier.carry(edit, &mut relocation, tag, |error| refusal_of(error).or_else(cause_of))?;
+            // Restoring it under its own name would remove the members that it has lost.
+            let name = if losses.is_empty() {
+                tag.name.clone()
+            } else {
+                unused_name(&mut names, &tag.name, "remnant".into())
+            };
+            edit.set_tag(&name, Some(&Tag { commit: edit.state.commit + 1, ..copy }))?;
+            self.report.tags.push(name);
+            let problem = |(member, cause): (Option<Arc<str>>, String)| Problem {
+                tag: Some(tag.name.clone()),
+                ..Problem::new(member.as_deref(), cause)
+            };
+            self.report.lost.extend(losses.into_iter().map(problem));
+        }
+        relocation.batch.finish()
+    }
+
+    /// Saves what is left of a member whose current version is damaged.
+    fn remnants(&mut self, versions: &[CheckedMember]) -> Result<()> {
+        if versions[0].is_intact() {
             return Ok(());
         }
+        self.remnants_of(&versions[0])?;
+        for (back, earlier) in versions.iter().enumerate().skip(1).filter(|(_, it)| it.is_intact()) {
+            let (name, remnant) =
+                (&earlier.name, unused_name(&mut self.names, &earlier.name, format!("generation-{back}")));
+            let copied = self.target.edit(|edit| {
+                let copy = adopt::copy(edit, self.source.pager(), name, &earlier.member)?;
+                edit.set(&remnant, Some(copy))
+            });
+            self.keep(remnant, name, Vec::new(), copied)?;
+        }
+        Ok(())
+    }
+
+    fn remnants_of(&mut self, checked: &CheckedMember) -> Result<()> {
+        let name = checked.name.as_str();
         let length = match &checked.member.body {
             Body::Blob(tree) => tree.rows,
             Body::Table(table) => table.rows,
@@ -160,8 +230,10 @@ impl Rescue<'_> {
                 .filter(|column| lost.binary_search(column).is_err())
                 .collect();
             if !kept.is_empty() {
-                let (schema, remnant) =
-                    (source.schema().project(&kept)?, self.unused_name(name, format!("remnant-{number}")));
+                let (schema, remnant) = (
+                    source.schema().project(&kept)?,
+                    unused_name(&mut self.names, name, format!("remnant-{number}")),
+                );
                 let columns: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
                 let rows = RecordBatchIterator::new(
                     batches(&source, Some(&columns), &ranges),
@@ -187,7 +259,7 @@ impl Rescue<'_> {
     }
 
     fn piece_of_blob(&mut self, name: &str, bytes: Range<u64>) -> Result<()> {
-        let remnant = self.unused_name(name, format!("bytes-{}-{}", bytes.start, bytes.end - 1));
+        let remnant = unused_name(&mut self.names, name, format!("bytes-{}-{}", bytes.start, bytes.end - 1));
         let mut reader = self.source.open_blob(name)?;
         reader.seek(SeekFrom::Start(bytes.start)).map_err(|source| Error::io("can't seek", source))?;
         reader.read_ahead_no_further_than(bytes.end);
@@ -210,28 +282,34 @@ impl Rescue<'_> {
 
     /// Damage that the damage scan didn't see costs one member. A failure to write ends the salvage.
     fn succeeded(&mut self, member: &str, copied: Result<()>) -> Result<bool> {
-        let cause = match copied {
-            Ok(()) => return Ok(true),
-            Err(error @ Error::Corrupt(_)) => cause_of(error)?,
-            Err(
-                Error::Format(cause) | Error::Schema(cause) | Error::Invalid(cause) | Error::NoColumn(cause),
-            ) => cause,
-            Err(other) => return Err(other),
-        };
-        self.report.lost.push(Problem::new(Some(member), format!("it could not be copied: {cause}")));
+        let Err(error) = copied else { return Ok(true) };
+        self.report
+            .lost
+            .push(Problem::new(Some(member), format!("it could not be copied: {}", refusal_of(error)?)));
         Ok(false)
     }
+}
 
-    fn unused_name(&mut self, member: &str, suffix: String) -> String {
-        let short = member.char_indices().take_while(|(at, _)| *at < MEMBER_NAME_BYTES_MAX - 100);
-        let first = format!("{}.{suffix}", short.map(|(_, character)| character).collect::<String>());
-        let (mut name, mut number) = (first.clone(), 1);
-        while !self.names.insert(name.clone()) {
-            number += 1;
-            name = format!("{first}.{number}");
+/// Why a member can't be copied, if that is down to the member.
+fn refusal_of(error: Error) -> Result<String> {
+    match error {
+        Error::Corrupt(damage) => Ok(damage.cause),
+        Error::Format(cause) | Error::Schema(cause) | Error::Invalid(cause) | Error::NoColumn(cause) => {
+            Ok(cause)
         }
-        name
+        other => Err(other),
     }
+}
+
+fn unused_name(names: &mut BTreeSet<String>, member: &str, suffix: String) -> String {
+    let short = member.char_indices().take_while(|(at, _)| *at < MEMBER_NAME_BYTES_MAX - 100);
+    let first = format!("{}.{suffix}", short.map(|(_, character)| character).collect::<String>());
+    let (mut name, mut number) = (first.clone(), 1);
+    while !names.insert(name.clone()) {
+        number += 1;
+        name = format!("{first}.{number}");
+    }
+    name
 }
 
 fn batches<'a>(

@@ -1,4 +1,6 @@
-//! Checking every checksum, and that every block has exactly one owner.
+//! Checking every checksum, and that every block has exactly one owner, where the library and its tags count as one.
+
+use std::collections::BTreeMap;
 
 use boundlib_io::{BLOCK_BYTES, Extent, Purpose, RESERVED_BLOCKS};
 use serde::Serialize;
@@ -9,9 +11,10 @@ use super::{Library, recover};
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::member::MemberKind;
-use crate::state::{Snapshot, State};
+use crate::state::{Reach, Snapshot, State, Tag, Tags};
+use crate::store::free_list::{self, FreeList};
 use crate::store::root::{ROOT_A, ROOT_B, Root};
-use crate::store::{Pager, free_list};
+use crate::store::{ExtentSet, Mirrored, Pager};
 use crate::table::index;
 
 #[derive(Clone, Debug, Serialize)]
@@ -43,10 +46,13 @@ impl Library {
             false => State { pager: pager.clone(), ..pinned.clone() },
         };
         let mut scan = DamageScan::of(start, pinned.commit)?;
+        scan.check_tags()?;
         let mut problems = std::mem::take(&mut scan.problems);
         problems.extend(scan.members.iter().flat_map(|member| member.problems()));
         let checked = Snapshot::new(scan.state.clone());
-        for member in scan.members.iter().filter(|member| member.holes.iter().all(Vec::is_empty)) {
+        let own = || scan.members.iter().filter(|member| member.tag.is_none() && member.generation.is_none());
+        let members = own().count() as u64;
+        for member in own().filter(|member| member.is_intact()) {
             if member.member.kind() == MemberKind::Table {
                 let faults = index::faults(&checked.table(&member.name)?)
                     .or_else(|error| cause_of(error).map(|cause| vec![cause]))?;
@@ -56,34 +62,76 @@ impl Library {
         if is_stored {
             let is_newer = root.write_features != 0
                 || scan.members.iter().any(|checked| checked.member.write_features != 0);
-            let mut causes = match free_list::load(&pager, root) {
-                Err(error) => vec![format!("the free list can't be read: {}", cause_of(error)?)],
-                // Damage hides blocks, as unknown features may, and they would seem to have no owner.
-                Ok(_) if is_newer || !problems.is_empty() => Vec::new(),
-                Ok((directory, runs)) => {
-                    let own = directory.extents().chain(root.log).chain(runs.iter().map(|run| run.extent));
-                    scan.extents.extend(own.chain([Extent { start: 0, blocks: RESERVED_BLOCKS }]));
-                    audit(scan.extents, root.end)
-                }
-            };
+            let audited =
+                free_list::load(&pager, root).and_then(|list| match is_newer || !problems.is_empty() {
+                    // Damage hides blocks, as unknown features may, and they would seem to have no owner.
+                    true => Ok(Vec::new()),
+                    false => audit_checkpoint(&pager, root, &list, scan.extents),
+                });
+            let mut causes = audited.or_else(|error| {
+                cause_of(error).map(|cause| vec![format!("the free list can't be read: {cause}")])
+            })?;
             causes.extend(check_mirrors(&pager, root)?);
             for block in [ROOT_A, ROOT_B] {
                 causes.extend(check_root(&pager, block)?);
             }
             problems.extend(causes.into_iter().map(|cause| Problem::new(None, cause)));
         }
-        let (members, checked_bytes) = (scan.members.len() as u64, scan.checked_bytes);
+        let checked_bytes = scan.checked_bytes;
         Ok(Verification { ok: problems.is_empty(), commit: pinned.commit, members, checked_bytes, problems })
     }
 }
 
+/// What is wrong with the account of a checkpoint's blocks, of which its catalog and members have `extents`.
+fn audit_checkpoint(
+    pager: &Pager,
+    root: &Root,
+    list: &FreeList,
+    mut extents: Vec<Extent>,
+) -> Result<Vec<String>> {
+    let mut causes = Vec::new();
+    if root.tags.is_some() {
+        let (own, mut tagged, tags): (ExtentSet, _, _) =
+            (extents.iter().copied().collect(), Reach::new(pager), Tags::new(root.tags));
+        tags.all(pager)?
+            .iter()
+            .try_for_each(|tag| tagged.add_catalog(&tag.members(), &ExtentSet::default()))?;
+        let untagged = list.directory.load_untagged(pager, root)?;
+        if let Some(run) = untagged.runs().flat_map(|run| tagged.blocks.overlap(run)).next() {
+            causes.push(format!(
+                "block {} is a tag's, and is not known to be; `boundlib compact` repairs that",
+                run.start
+            ));
+        }
+        if let Some(run) =
+            own.runs().flat_map(|run| tagged.blocks.missing(run)).flat_map(|run| untagged.missing(run)).next()
+        {
+            causes.push(format!(
+                "block {} is kept for a tag, and none has it; `boundlib compact` repairs that",
+                run.start
+            ));
+        }
+        tagged.add_catalog(tags.list(), &ExtentSet::default())?;
+        extents.extend(tagged.blocks.runs().flat_map(|run| own.missing(run)));
+    }
+    extents.extend(list.directory.extents().chain(root.log).chain(list.runs.iter().map(|run| run.extent)));
+    extents.push(Extent { start: 0, blocks: RESERVED_BLOCKS });
+    causes.extend(audit(extents, root.end));
+    Ok(causes)
+}
+
 /// The catalog's nodes that have one bad copy. The damage scan has told of those that have two.
 fn check_mirrors(pager: &Pager, root: &Root) -> Result<Vec<String>> {
-    let (mut nodes, mut causes) = (Vec::new(), Vec::new());
-    let catalog = Catalog::new(root.catalog);
-    let mut checked = |error| cause_of(error).map(drop);
-    catalog.walk(pager, &mut |mirrored| nodes.push(*mirrored), &mut |_| {}, &mut checked).or_else(checked)?;
-    for mirrored in nodes {
+    let (mut nodes, mut causes) = (BTreeMap::new(), Vec::new());
+    let (tags, mut checked) = (Tags::new(root.tags), |error| cause_of(error).map(drop));
+    let tagged = tags.intact(pager, &mut checked).or_else(|error| checked(error).map(|()| Vec::new()))?;
+    for catalog in
+        [Catalog::new(root.catalog), tags.list().clone()].into_iter().chain(tagged.iter().map(Tag::members))
+    {
+        let mut enter = |node: &Mirrored| nodes.insert(node.first.block, *node).is_none();
+        catalog.members(pager, &mut enter, &mut checked).map(drop).or_else(checked)?;
+    }
+    for mirrored in nodes.into_values() {
         let copies = mirrored.pointers().map(|copy| pager.fetch_from_device(&[copy])?.stored(0).map(drop));
         if let [Ok(()), Err(error)] | [Err(error), Ok(())] = copies {
             causes.push(format!(

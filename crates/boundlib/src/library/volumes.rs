@@ -5,11 +5,13 @@ use std::path::Path;
 
 use boundlib_io::VolumeInfo;
 
-use super::Library;
+use super::{Library, carry};
 use crate::error::{Error, Result};
-use crate::options::{IfExists, Mode, OpenOptions};
-use crate::state::Snapshot;
+use crate::options::{Mode, OpenOptions};
+use crate::state::{Snapshot, Tag};
 use crate::store::Pager;
+use crate::table::adopt;
+use crate::tree::Relocation;
 
 impl Library {
     /// The files that hold the library, its own first.
@@ -28,10 +30,10 @@ impl Library {
         })
     }
 
-    /// Copies one snapshot to a new library with the volumes that `options` names, verifying pages but
+    /// Copies one snapshot, with its tags and generations, to a new library with the volumes that `options` names, verifying pages but
     /// not decoding them. The copy appears whole or not at all.
     pub fn copy_to(&self, path: impl AsRef<Path>, options: &OpenOptions) -> Result<()> {
-        let snapshot = self.snapshot()?;
+        let snapshot = self.snapshot()?.here()?;
         Library::create_from(snapshot.pager(), path.as_ref(), options, |copy| copy.copy_all(&snapshot))
     }
 
@@ -59,8 +61,21 @@ impl Library {
     }
 
     fn copy_all(&self, from: &Snapshot) -> Result<()> {
-        self.transaction(|| {
-            from.names()?.iter().try_for_each(|name| self.copy_member(name, from, name, IfExists::Fail))
-        })
+        let (pager, state) = (from.pager(), from.state());
+        let tags = if state.view.is_none() { state.tags.all(pager)? } else { Vec::new() };
+        let copied = self.edit(|edit| {
+            if tags.is_empty() {
+                let copy = |name: &String| {
+                    let member = adopt::copy(edit, pager, name, &*from.member(name)?)?;
+                    edit.set(name, Some(member))
+                };
+                return from.names()?.iter().try_for_each(copy);
+            }
+            let tags: Vec<_> =
+                tags.into_iter().map(|tag| Tag { commit: edit.state.commit + 1, ..tag }).collect();
+            let relocation = Relocation::new(pager, &|_| true, edit.batch(0)?);
+            carry::all(edit, relocation, &state.catalog, &tags)
+        });
+        copied.map_err(|error| error.in_library(pager.name()))
     }
 }

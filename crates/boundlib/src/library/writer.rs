@@ -79,7 +79,6 @@ impl Writer {
             space,
             committer: committer.clone(),
             head,
-            locked_horizon: root.horizon,
             root,
             pins,
             freed: Vec::new(),
@@ -170,7 +169,7 @@ impl Writer {
     pub fn commit(&self, mut draft: Draft) -> Result<()> {
         self.turn.work();
         let commit = self.with(|store| {
-            let effects = std::mem::take(&mut draft.effects);
+            let effects = Effects { is_lent: draft.is_lent(), ..std::mem::take(&mut draft.effects) };
             if effects.is_changed
                 && let Err(error) = store.commit(draft.snapshot.state().clone(), effects)
             {
@@ -263,7 +262,7 @@ impl Writer {
         let store = lock(&self.store).take();
         let result = store.map_or(Ok(()), |mut store| {
             let result = store.close();
-            locks::unlock_writer(&self.pager, store.locked_horizon);
+            locks::unlock_writer(&self.pager);
             result
         });
         self.turn.give();

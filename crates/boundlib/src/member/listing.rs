@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use boundlib_io::{Extent, RESERVED_BLOCKS};
+use boundlib_io::RESERVED_BLOCKS;
 use twox_hash::XxHash3_128;
 
 use super::Member;
 use crate::error::Result;
 use crate::interrupt;
-use crate::store::{Pager, Pointer, checksum, push_extent};
+use crate::store::{Pager, Pointer, checksum};
 use crate::tree::{Child, Located, Tree};
 use crate::wire::Put;
 
@@ -62,24 +62,28 @@ pub(crate) struct Listing {
     pub member: Arc<Member>,
     pub outline: Vec<u8>,
     pub trees: Vec<Vec<Page>>,
-    /// For each tree, its stored nodes.
-    pub nodes: Vec<Vec<Extent>>,
 }
 
 impl Member {
-    /// Its catalog entry, without addresses or what it has only as a copy.
+    /// Its catalog entry, without addresses or provenance.
     pub fn outline(&self) -> Result<Vec<u8>> {
         let nowhere =
             Pointer { block: RESERVED_BLOCKS, stored_bytes: 1, plain_bytes: 1, ..Pointer::default() };
-        let mut outline = self.map_trees(|tree, _| {
+        let outline = self.map_trees(|tree, _| {
             Ok(Tree {
                 rows: tree.rows,
                 root: (tree.rows > 0).then_some(Child::Stored(nowhere)),
                 ..Tree::default()
             })
         })?;
-        outline.extensions.retain(|tag, _| ![ORIGIN, REWRITTEN].contains(tag));
-        Ok(outline.encode())
+        Ok(outline.without_provenance().encode())
+    }
+
+    /// Without its stamp, or what it has only as a copy.
+    pub fn without_provenance(&self) -> Member {
+        let mut member = Member { changed: None, ..self.clone() };
+        member.extensions.retain(|tag, _| ![ORIGIN, REWRITTEN].contains(tag));
+        member
     }
 
     /// Records that this member, which has nothing fresh, holds the rows of `before` in other pages.
@@ -98,9 +102,8 @@ impl Member {
 
 impl Listing {
     pub fn read(pager: &Pager, member: Arc<Member>) -> Result<Listing> {
-        let (trees, nodes) =
-            member.trees().into_iter().map(|(tree, _)| list(pager, tree)).collect::<Result<_>>()?;
-        Ok(Listing { outline: member.outline()?, member, trees, nodes })
+        let trees = member.trees().into_iter().map(|(tree, _)| list(pager, tree)).collect::<Result<_>>()?;
+        Ok(Listing { outline: member.outline()?, member, trees })
     }
 
     /// Its fingerprint, or the one that it had if only compaction has changed it since.
@@ -113,11 +116,10 @@ impl Listing {
     }
 }
 
-/// A tree's pages, and its stored nodes.
-fn list(pager: &Pager, tree: &Tree) -> Result<(Vec<Page>, Vec<Extent>)> {
+fn list(pager: &Pager, tree: &Tree) -> Result<Vec<Page>> {
     interrupt::check()?;
-    let (mut pages, mut nodes) = (Vec::<Page>::new(), Vec::new());
-    // Each lowest node's first row and birth. The walk shows a node before its pages.
+    let mut pages = Vec::<Page>::new();
+    // Each lowest node's rows and birth. The walk shows a node before its pages.
     let mut parents = std::collections::VecDeque::new();
     let mut visit = |located: &Located, height| {
         if height == 1 {
@@ -150,10 +152,9 @@ fn list(pager: &Pager, tree: &Tree) -> Result<(Vec<Page>, Vec<Extent>)> {
                     Pointer { block: 0, checksum, born: u64::MAX, stored_bytes, plain_bytes: stored_bytes };
                 pages.push(Page { fresh: Some(page.clone()), ..Page::stored(located.row_count(), pointer) });
             }
-            Child::Stored(pointer) => push_extent(&mut nodes, pointer.extent()),
-            Child::FreshNode(_) => {}
+            Child::Stored(_) | Child::FreshNode(_) => {}
         }
     };
     tree.walk(pager, &mut visit, &mut |_, error| Err(error))?;
-    Ok((pages, nodes))
+    Ok(pages)
 }

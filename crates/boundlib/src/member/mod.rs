@@ -4,6 +4,7 @@ mod codebook;
 mod cutter;
 pub(crate) mod definition;
 pub(crate) mod dictionary;
+mod generations;
 mod hidden;
 pub(crate) mod listing;
 pub(crate) mod pages;
@@ -19,6 +20,7 @@ use boundlib_io::Extent;
 pub(crate) use cutter::Cutter;
 pub(crate) use definition::{Declaration, Definition, Group};
 pub(crate) use dictionary::Dictionary;
+pub(crate) use generations::Generations;
 pub(crate) use hidden::{Hidden, HiddenKind};
 pub(crate) use paging::{PageSink, Paging};
 pub(crate) use retired::Retired;
@@ -27,7 +29,7 @@ pub(crate) use table::{TableState, TreeRole};
 use crate::error::Result;
 
 use crate::store::root::unknown_features;
-use crate::store::{Batch, Pager};
+use crate::store::{Batch, Pager, Stamp};
 use crate::tree::Tree;
 use crate::wire::{Extensions, Put, Reader};
 
@@ -35,6 +37,8 @@ const TABLE: u8 = 0;
 const BLOB: u8 = 1;
 /// The feature that a release must know to read packed pages.
 const PACKED: u64 = 1;
+/// The tag of the extension that says who last changed the member, and when.
+const STAMP: u64 = 5;
 const KNOWN_READ_FEATURES: u64 = PACKED | retired::READ_FEATURE;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -64,15 +68,24 @@ pub(crate) struct Member {
     pub write_features: u64,
     pub extensions: Extensions,
     pub body: Body,
+    /// `None` if a release that doesn't say made the last change.
+    pub changed: Option<Stamp>,
+    pub generations: Generations,
 }
 
 impl Member {
     pub fn new(body: Body) -> Member {
-        Member { write_features: 0, extensions: Extensions::new(), body }
+        Member {
+            write_features: 0,
+            extensions: Extensions::new(),
+            body,
+            changed: None,
+            generations: Generations::default(),
+        }
     }
 
     pub fn with_body(&self, body: Body) -> Member {
-        Member { write_features: self.write_features, extensions: self.extensions.clone(), body }
+        Member { body, ..self.clone() }
     }
 
     pub fn kind(&self) -> MemberKind {
@@ -82,8 +95,14 @@ impl Member {
         }
     }
 
-    /// Each tree, with the group whose pages it holds unless it is a blob's.
+    /// Each tree, with the group whose pages it holds unless it is a blob's. Those of its generations come last.
     pub fn trees(&self) -> Vec<(&Tree, Option<&Group>)> {
+        let mut trees = self.own_trees();
+        trees.extend(self.generations.earlier.iter().flat_map(Member::own_trees));
+        trees
+    }
+
+    fn own_trees(&self) -> Vec<(&Tree, Option<&Group>)> {
         match &self.body {
             Body::Blob(tree) => vec![(tree, None)],
             Body::Table(table) => {
@@ -97,16 +116,43 @@ impl Member {
         &self,
         mut convert: impl FnMut(&Tree, Option<&Group>) -> Result<Tree>,
     ) -> Result<Member> {
-        Ok(self.with_body(match &self.body {
-            Body::Blob(tree) => Body::Blob(convert(tree, None)?),
-            Body::Table(table) => {
-                Body::Table(Arc::new(table.map_trees(&mut |tree, group| convert(tree, Some(group)))?))
-            }
-        }))
+        self.map_bodies(|body| {
+            Ok(match body {
+                Body::Blob(tree) => Body::Blob(convert(tree, None)?),
+                Body::Table(table) => {
+                    Body::Table(Arc::new(table.map_trees(&mut |tree, group| convert(tree, Some(group)))?))
+                }
+            })
+        })
     }
 
+    /// Converts its own body, then those of its generations.
+    fn map_bodies(&self, mut convert: impl FnMut(&Body) -> Result<Body>) -> Result<Member> {
+        let member = self.with_body(convert(&self.body)?);
+        let generations = self.generations.map(|earlier| Ok(earlier.with_body(convert(&earlier.body)?)))?;
+        Ok(Member { generations, ..member })
+    }
+
+    /// Whether both are the same stored pages under the same definitions, whoever last changed them.
+    pub fn is_same(&self, other: &Member) -> bool {
+        let entry = |member: &Member| {
+            let is_stored = member.trees().iter().all(|(tree, _)| !tree.has_fresh());
+            is_stored.then(|| member.without_provenance().encode())
+        };
+        std::ptr::eq(self, other) || entry(self).is_some_and(|own| Some(own) == entry(other))
+    }
+
+    /// Fails if a later release has given it blocks that this one can't find.
+    pub fn check_copyable(&self, name: &str) -> Result<()> {
+        match self.write_features {
+            0 => Ok(()),
+            features => Err(unknown_features(&format!("member {name:?}"), "copy", features)),
+        }
+    }
+
+    /// Without those of its generations.
     pub fn blocks(&self) -> u64 {
-        self.trees().iter().map(|(tree, _)| tree.blocks).fold(0, u64::saturating_add)
+        self.own_trees().iter().map(|(tree, _)| tree.blocks).fold(0, u64::saturating_add)
     }
 
     /// About the memory that it takes, without its dictionaries' values.
@@ -121,18 +167,20 @@ impl Member {
 
     /// About the size of its catalog entry.
     pub fn entry_bytes(&self) -> usize {
-        match &self.body {
-            Body::Blob(_) => 32,
-            Body::Table(table) => table.entry_bytes(),
-        }
+        /// A blob's tree, or a stamp.
+        const PART_BYTES: usize = 32;
+        let body_bytes = if let Body::Table(table) = &self.body { table.entry_bytes() } else { PART_BYTES };
+        body_bytes + PART_BYTES + self.generations.earlier.iter().map(Member::entry_bytes).sum::<usize>()
     }
 
     /// The same member with the small pages that small commits left joined, as a checkpoint would store them.
     pub fn refilled(&self, pager: &Pager, freed: &mut Vec<Extent>) -> Result<Member> {
-        Ok(self.with_body(match &self.body {
-            Body::Table(table) => Body::Table(Arc::new(refill::fresh_pages(pager, table, freed)?)),
-            blob => blob.clone(),
-        }))
+        self.map_bodies(|body| {
+            Ok(match body {
+                Body::Table(table) => Body::Table(Arc::new(refill::fresh_pages(pager, table, freed)?)),
+                blob => blob.clone(),
+            })
+        })
     }
 
     /// The same member with nothing fresh.
@@ -151,15 +199,20 @@ impl Member {
     pub fn encode(&self) -> Vec<u8> {
         let is_packed = |(_, group): &(&Tree, Option<&Group>)| group.is_some_and(Group::is_packed);
         let has_retired = |(_, group): &(&Tree, Option<&Group>)| group.is_some_and(|g| !g.retired.is_empty());
-        let read_features = if self.trees().iter().any(is_packed) { PACKED } else { 0 }
+        let read_features = if self.own_trees().iter().any(is_packed) { PACKED } else { 0 }
             | if self.trees().iter().any(has_retired) { retired::READ_FEATURE } else { 0 };
         let mut extensions = self.extensions.clone();
         let hidden = if let Body::Table(table) = &self.body { &table.hidden[..] } else { &[] };
         let mut out = Vec::with_capacity(self.entry_bytes() + 16);
         out.put_varint(read_features);
-        out.put_varint(
-            hidden.iter().fold(self.write_features, |all, hidden| all | hidden.kind.write_feature()),
-        );
+        let mut write_features =
+            hidden.iter().fold(self.write_features, |all, hidden| all | hidden.kind.write_feature());
+        if self.generations.keep > 0 {
+            write_features |= generations::WRITE_FEATURE;
+            extensions.insert(generations::EXTENSION, self.generations.encode());
+        }
+        extensions.extend(self.changed.iter().map(|stamp| (STAMP, stamp.encode())));
+        out.put_varint(write_features);
         match &self.body {
             Body::Blob(tree) => {
                 out.push(BLOB);
@@ -178,6 +231,18 @@ impl Member {
     }
 
     pub fn decode(bytes: &[u8], name: &str) -> Result<Member> {
+        let mut member = Member::decode_version(bytes, name)?;
+        if let Some(list) = member.extensions.remove(&generations::EXTENSION) {
+            member.generations = Generations::decode(&list, name)?;
+            let earlier =
+                member.generations.earlier.iter().fold(0, |all, earlier| all | earlier.write_features);
+            member.write_features = (member.write_features | earlier) & !generations::WRITE_FEATURE;
+        }
+        Ok(member)
+    }
+
+    /// Leaves any generations among the extensions.
+    fn decode_version(bytes: &[u8], name: &str) -> Result<Member> {
         let mut reader = Reader::new(bytes, "a catalog entry");
         let (read_features, write_features) = (reader.varint()?, reader.varint()?);
         if read_features & !KNOWN_READ_FEATURES != 0 {
@@ -198,6 +263,8 @@ impl Member {
         {
             Arc::make_mut(table).hidden = hidden::decode(&mut Reader::new(&list, "a catalog entry"), 0)?;
         }
-        Ok(Member { write_features: write_features & !HiddenKind::known_write_features(), extensions, body })
+        let changed = extensions.remove(&STAMP).map(|stamp| Stamp::decode(&stamp)).transpose()?;
+        let write_features = write_features & !HiddenKind::known_write_features();
+        Ok(Member { write_features, extensions, changed, ..Member::new(body) })
     }
 }

@@ -4,19 +4,17 @@ use std::sync::Arc;
 
 use boundlib_io::{BLOCK_BYTES, Device, IoBuffer, RESERVED_BLOCKS};
 
-use super::existing::ExistingPages;
-use super::manifest::{self, MemberDelta, TRAILER_BYTES, UnitDelta, WHAT};
-use super::unit::{self, OTHER_HISTORY, Origin, State, Unit, diverged};
+use super::manifest::{self, TRAILER_BYTES, UnitDelta, WHAT};
+use super::rebuild::Rebuild;
+use super::unit::{OTHER_HISTORY, Origin, State, Unit, diverged};
 use super::{Refusal, Request};
 use crate::error::{Error, Result};
 use crate::library::Library;
 use crate::library::format_around;
-use crate::member::Member;
-use crate::member::listing::{ORIGIN, Page, fingerprint};
+use crate::member::listing::Page;
 use crate::options::{Mode, OpenOptions};
-use crate::state::{Edit, check_name};
+use crate::state::Edit;
 use crate::store::{Pointer, checksum};
-use crate::tree::{Child, Tree};
 
 const WINDOW_BYTES: usize = 8 << 20;
 /// Beside what it says of the pages that come with it, a manifest has the schemas and the kept runs.
@@ -25,7 +23,7 @@ const MANIFEST_BYTES_BASE: u64 = 256 << 20;
 /// Fills a block-aligned buffer from a block-aligned offset of the delta, as far as that reaches.
 pub type ReadAt<'a> = dyn Fn(u64, &mut [u8]) -> Result<()> + 'a;
 
-fn malformed() -> Error {
+pub(super) fn malformed() -> Error {
     Error::Format(format!("{WHAT} is malformed"))
 }
 
@@ -116,9 +114,11 @@ impl<'a> Received<'a> {
                 };
                 olds.push((only, delta, old, if_lacking));
             }
-            let mut placed = store(edit)?.into_iter();
+            let pages = manifest::new_pages(&self.units).zip(store(edit)?);
+            let arrived: Vec<_> =
+                pages.map(|((_, page), pointer)| Page::stored(page.rows, pointer)).collect();
             olds.into_iter().try_for_each(|(only, delta, old, if_lacking)| {
-                rebuild(edit, only, delta, &old, &mut placed, if_lacking)
+                Rebuild::new(edit, delta, old, &arrived, if_lacking)?.run(only, request)
             })
         });
         match committed {
@@ -131,7 +131,7 @@ impl<'a> Received<'a> {
 }
 
 /// An error is what rolls a transaction back.
-fn refuse(refusal: Refusal) -> Error {
+pub(super) fn refuse(refusal: Refusal) -> Error {
     Error::Source(refusal.into())
 }
 
@@ -194,70 +194,4 @@ pub fn adopt(
     let copy = Library::on_device(device, name, Mode::Append, options)?;
     let committed = received.commit(&copy, request, |_| Ok(placed))?;
     copy.close().map(|()| committed)
-}
-
-/// Puts the delta's members in the place of the `old` ones, and frees what they no longer use.
-fn rebuild(
-    edit: &mut Edit,
-    only: Option<&str>,
-    delta: &UnitDelta,
-    old: &Unit,
-    placed: &mut impl Iterator<Item = Pointer>,
-    if_lacking: Refusal,
-) -> Result<()> {
-    let members = delta.members.as_deref().unwrap_or_default();
-    let is_asked_for = only.is_none_or(|name| matches!(members, [member] if member.name == name));
-    if !is_asked_for || delta.origin.is_whole != only.is_none() {
-        return Err(malformed());
-    }
-    let mut existing = ExistingPages::new(old, members);
-    let lists = existing.resolve(members, placed).ok_or_else(|| refuse(if_lacking))?;
-    let listed =
-        members.iter().zip(&lists).map(|(member, trees)| (&member.name, fingerprint(&member.outline, trees)));
-    if unit::digest(listed) != delta.origin.digest {
-        return Err(malformed());
-    }
-
-    edit.require_checkpoint();
-    let origin = delta.origin.encode();
-    for gone in old.members.keys().filter(|old| members.binary_search_by(|new| new.name.cmp(old)).is_err()) {
-        edit.set(gone, None)?;
-    }
-    for (incoming, trees) in members.iter().zip(lists) {
-        let mut member = build(edit, incoming, trees, &mut existing)?;
-        member.extensions.insert(ORIGIN, origin.clone());
-        edit.set(&incoming.name, Some(member))?;
-    }
-    edit.effects.freed.extend(existing.into_unused());
-    Ok(())
-}
-
-fn build(
-    edit: &mut Edit,
-    incoming: &MemberDelta,
-    trees: Vec<Vec<Page>>,
-    existing: &mut ExistingPages,
-) -> Result<Member> {
-    check_name(&incoming.name)?;
-    let outline = Member::decode(&incoming.outline, &incoming.name)?;
-    if outline.write_features != 0
-        || outline.trees().len() != trees.len()
-        || outline.outline()? != incoming.outline
-    {
-        return Err(malformed());
-    }
-    let mut trees = trees.into_iter().enumerate();
-    outline.map_trees(|outline, _| {
-        let (index, pages) = trees.next().ok_or_else(malformed)?;
-        if pages.iter().try_fold(0u64, |rows, page| rows.checked_add(page.rows)) != Some(outline.rows) {
-            return Err(malformed());
-        }
-        if let Some(tree) = existing.reuse(&incoming.name, index, &pages) {
-            return Ok(tree);
-        }
-        let mut tree = Tree::default();
-        let child =
-            |page: Page| (page.rows, page.fresh.map_or(Child::Stored(page.pointer), Child::FreshPage));
-        edit.append_stored(&mut tree, pages.into_iter().map(child).collect()).map(|()| tree)
-    })
 }

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use boundlib_io::{BLOCK_BYTES, Extent, Purpose};
+use foldhash::HashMap;
 
-use super::manifest::{self, MemberDelta, Piece, Run, UnitDelta};
-use super::unit::{self, Holding, Origin, State, Unit};
+use super::manifest::{self, MemberDelta, Piece, Run, TagDelta, UnitDelta};
+use super::unit::{self, Holding, Origin, State, Unit, tag_id};
 use super::{Refusal, Request};
+use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::library::Library;
 use crate::member::Member;
 use crate::member::listing::{Listing, Page, fingerprint};
-use crate::state::Snapshot;
-use crate::store::History;
+use crate::state::{Snapshot, Tag};
+use crate::store::{History, Pager};
 
 /// A shorter run is not worth reading past the kernel's cache.
 const STREAM_BLOCKS_MIN: u64 = 64;
@@ -43,65 +45,144 @@ pub struct Delta {
 /// Compares the source as it is now with what [`holding`](super::holding) said of the copy.
 pub fn plan(source: &Library, holding: &[u8], request: &Request) -> Result<Plan> {
     let snapshot = source.snapshot()?;
-    let (pager, root, only) = (snapshot.pager(), &snapshot.state().root, request.units());
-    let history = History::of(&root.extensions)?;
-    let mut units = Vec::new();
-    for (&only, Holding { state: base, rewritten }) in
-        only.iter().zip(Holding::decode_all(holding, only.len())?)
-    {
+    let (state, only) = (snapshot.state(), request.units());
+    let (pager, history) = (&*state.pager, History::of(&state.root.extensions)?);
+    // A tag is sent as the library was when it was made, without the others.
+    let viewed =
+        state.view.as_ref().and_then(|view| view.tag.as_ref()).map(|(name, _)| state.tags.get(pager, name));
+    let (commit, checkpoint) =
+        viewed.transpose()?.map_or((state.commit, state.root.commit), |tag| (tag.commit, tag.commit));
+    let (mut units, mut sent) = (Vec::new(), Sent::default());
+    for (&only, held) in only.iter().zip(Holding::decode_all(holding, only.len())?) {
         // Each of the small pages that small commits leave would take a block.
         let refilled = |member: Arc<Member>| member.refilled(pager, &mut Vec::new()).map(Arc::new);
-        let unit = Unit::read(pager, &snapshot.state().catalog, only, refilled)?;
+        let unit = Unit::read(pager, &state.catalog, only, refilled)?;
         if let Some(name) = only.filter(|_| unit.members.is_empty()) {
             return Err(Error::NoMember(format!("it has no member {name:?}; `boundlib ls` lists them")));
         }
         let fingerprints = unit.members.iter().map(|(name, it)| (name, fingerprint(&it.outline, &it.trees)));
+        let (library_id, digest) = (state.root.library_id, unit::digest(fingerprints));
         let origin = Origin {
-            library_id: root.library_id,
-            commit: snapshot.commit_number(),
-            checkpoint: root.commit,
+            library_id,
+            commit,
+            checkpoint,
             is_whole: only.is_none(),
-            digest: unit::digest(fingerprints),
-            session: history.mark(),
+            digest,
+            session: history.mark_at(commit),
         };
-        let is_current = match base {
-            State::Absent => false,
-            State::Empty => unit.members.is_empty(),
-            State::Holds { digest, .. } => digest == origin.digest && !request.resend,
-        };
+        let tags = if only.is_none() && state.view.is_none() { state.tags.all(pager)? } else { Vec::new() };
+        let held_tags = held.tags.get(&library_id[..]).cloned().unwrap_or_default();
+        let is_current = held_tags == tags.iter().map(tag_id).collect()
+            && match held.state {
+                State::Absent => false,
+                State::Empty => unit.members.is_empty(),
+                State::Holds { digest, .. } => digest == origin.digest && !request.resend,
+            };
         // A writer of the first release records no sessions, but one checkpoint can't have two contents.
         let descends_from = |old: &Origin| {
-            let is_same_checkpoint = old.checkpoint == origin.commit && old.checkpoint == origin.checkpoint;
-            history.may_include(old.commit, old.session)
-                && !(is_same_checkpoint && old.digest != origin.digest)
+            let is_same_checkpoint =
+                old.session == 0 && old.checkpoint == commit && old.checkpoint == checkpoint;
+            history.may_include(old.commit, old.session) && !(is_same_checkpoint && old.digest != digest)
         };
-        let members = match base.admit(&origin, descends_from, only, request) {
-            _ if is_current => None,
+        let mut delta = UnitDelta { base: held.state, origin, members: None, tags: Vec::new() };
+        match held.state.admit(&origin, descends_from, only, request) {
+            _ if is_current => {}
+            Err(refusal) => return Ok(Plan::Refused(refusal)),
             Ok(old) => {
                 let since = old.filter(|_| !request.resend && !request.sends_whole).map(|old| old.checkpoint);
-                let changes = |(name, listing): (String, Listing)| {
-                    let since = since.filter(|_| !rewritten.contains(&name));
-                    let trees = listing.trees.iter().map(|pages| pieces(pages, since)).collect();
-                    MemberDelta { name, outline: listing.outline, trees }
-                };
-                Some(unit.members.into_iter().map(changes).collect())
+                let since = |name: &str| since.filter(|_| !held.rewritten.contains(name));
+                let is_wanted = |tag: &Tag| request.resend || !held_tags.contains(&tag_id(tag));
+                sent.places = tags.iter().any(is_wanted).then(HashMap::default);
+                delta.members = Some(
+                    unit.members.into_iter().map(|(name, it)| sent.member(&name, it, since(&name))).collect(),
+                );
+                delta.tags = sent.tags(pager, tags, is_wanted, since)?;
             }
-            Err(refusal) => return Ok(Plan::Refused(refusal)),
-        };
-        units.push(UnitDelta { base, origin, members });
+        }
+        units.push(delta);
     }
     let is_current = units.iter().all(|unit| unit.members.is_none());
     Ok(if is_current { Plan::Current } else { Plan::Send(Delta::new(snapshot, &units)) })
 }
 
-/// A tree's pages, for a copy that has those born by checkpoint `since`.
-fn pieces(pages: &[Page], since: Option<u64>) -> Vec<Piece> {
-    let is_by_then = |commit| since.is_some_and(|since| commit <= since);
-    let is_kept = |page: &Page| is_by_then(page.pointer.born);
-    // Two old pages that a delete has brought together are apart in the copy.
-    let runs = pages.chunk_by(|a, b| is_kept(a) && is_kept(b) && is_by_then(b.follows_since));
-    runs.map(|run| if is_kept(&run[0]) { Piece::Kept(Run::of(run)) } else { Piece::New(run[0].clone()) })
-        .collect()
+/// The pages that are in the delta so far.
+#[derive(Default)]
+struct Sent {
+    count: usize,
+    /// Their places in it, by block, if other versions are to follow.
+    places: Option<HashMap<u64, usize>>,
+}
+
+impl Sent {
+    /// A member, for a copy that has the pages born by checkpoint `since`.
+    fn member(&mut self, name: &str, listing: Listing, since: Option<u64>) -> MemberDelta {
+        let first_new = self.count;
+        let trees = listing.trees.iter().map(|pages| self.pieces(pages, since)).collect();
+        MemberDelta {
+            name: name.to_owned(),
+            outline: listing.outline,
+            changed: listing.member.changed.clone(),
+            trees,
+            first_new,
+        }
+    }
+
+    fn pieces(&mut self, pages: &[Page], since: Option<u64>) -> Vec<Piece> {
+        let is_by_then = |commit| since.is_some_and(|since| commit <= since);
+        let is_kept = |page: &Page| is_by_then(page.pointer.born);
+        let mut pieces = Vec::new();
+        // Two old pages that a delete has brought together are apart in the copy.
+        for run in pages.chunk_by(|a, b| is_kept(a) && is_kept(b) && is_by_then(b.follows_since)) {
+            let page = &run[0];
+            let place = self.places.as_ref().and_then(|places| places.get(&page.pointer.block)).copied();
+            match (place, pieces.last_mut()) {
+                _ if is_kept(page) => pieces.push(Piece::Kept(Run::of(run))),
+                (Some(place), Some(Piece::Again(last))) if last.end == place => last.end += 1,
+                (Some(place), _) => pieces.push(Piece::Again(place..place + 1)),
+                (None, _) => {
+                    if let Some(places) = self.places.as_mut().filter(|_| page.fresh.is_none()) {
+                        places.insert(page.pointer.block, self.count);
+                    }
+                    self.count += 1;
+                    pieces.push(Piece::New(page.clone()));
+                }
+            }
+        }
+        pieces
+    }
+
+    fn tags(
+        &mut self,
+        pager: &Pager,
+        tags: Vec<Tag>,
+        is_wanted: impl Fn(&Tag) -> bool,
+        since: impl Fn(&str) -> Option<u64>,
+    ) -> Result<Vec<TagDelta>> {
+        let mut last = Catalog::default();
+        let describe = |tag: Tag| {
+            let mut members = None;
+            if is_wanted(&tag) {
+                let (before, members) =
+                    (std::mem::replace(&mut last, tag.members()), members.insert(Vec::new()));
+                for (name, member) in last.members(pager, &mut |_| true, &mut Err)? {
+                    let member = member.and_then(|member| member.check_copyable(&name).map(|()| member))?;
+                    let is_same = before
+                        .get(pager, &name)?
+                        .is_some_and(|old| old.is_same(&member) && old.changed == member.changed);
+                    let listing = (!is_same)
+                        .then(|| Listing::read(pager, member))
+                        .transpose()
+                        .map_err(|error| error.in_member(&name))?;
+                    members.push((
+                        name.to_string(),
+                        listing.map(|listing| self.member(&name, listing, since(&name))),
+                    ));
+                }
+            }
+            Ok(TagDelta { name: tag.name, stamp: tag.stamp, members })
+        };
+        tags.into_iter().map(describe).collect()
+    }
 }
 
 impl Delta {

@@ -1,48 +1,62 @@
 //! The pages that a copy has, from which a delta takes the runs that it keeps.
 
-use std::ops::Range;
+use std::collections::BTreeMap;
 
 use boundlib_io::Extent;
 use foldhash::HashMap;
 
 use super::manifest::{MemberDelta, Piece, Run};
-use super::unit::Unit;
-use crate::member::listing::{Page, digest_pages};
-use crate::store::{Pointer, push_extent};
-use crate::tree::Tree;
+use crate::member::listing::{Listing, Page, digest_pages};
+use crate::store::{ExtentSet, push_extent};
 
-pub(super) struct ExistingPages<'a> {
+/// The pages of one version of the copy.
+pub(super) struct ExistingPages {
     /// Those of every tree, one tree after another.
     pages: Vec<Page>,
-    /// A page is taken once, so that no block has two owners.
-    is_taken: Vec<bool>,
     /// The sum of the checksums before each page.
     sums: Vec<u64>,
     /// Where the runs that are wanted could start, by their first checksum.
     starts: HashMap<u64, Vec<usize>>,
-    /// By member and number. Those that are reused as they are leave it.
-    trees: HashMap<(String, usize), OldTree<'a>>,
+    /// Where each tree starts, by member and number.
+    trees: HashMap<(String, usize), usize>,
 }
 
-struct OldTree<'a> {
-    tree: &'a Tree,
-    nodes: &'a [Extent],
-    pages: Range<usize>,
+/// A member's pages, tree by tree, and their blocks.
+pub(super) struct Resolved {
+    pub trees: Vec<Vec<Page>>,
+    pub extents: Vec<Extent>,
 }
 
-impl<'a> ExistingPages<'a> {
-    pub fn new(unit: &'a Unit, wanted: &[MemberDelta]) -> ExistingPages<'a> {
+fn extents_of(pages: &[Page]) -> Vec<Extent> {
+    let mut extents = Vec::new();
+    pages.iter().for_each(|page| push_extent(&mut extents, page.pointer.extent()));
+    extents
+}
+
+/// Adds `extents` to `taken` and to `own`, as far as none of their blocks is taken yet.
+fn claim(extents: Vec<Extent>, taken: &mut ExtentSet, own: &mut Vec<Extent>) -> Option<()> {
+    for extent in extents {
+        taken.overlap(extent).next().is_none().then_some(())?;
+        taken.insert(extent);
+        own.push(extent);
+    }
+    Some(())
+}
+
+impl ExistingPages {
+    pub fn new<'a>(
+        members: &BTreeMap<String, Listing>,
+        wanted: impl Iterator<Item = &'a MemberDelta>,
+    ) -> ExistingPages {
         let (mut pages, mut trees) = (Vec::new(), HashMap::default());
-        for (name, listed) in &unit.members {
-            for (index, (tree, _)) in listed.member.trees().into_iter().enumerate() {
-                let start = pages.len();
-                pages.extend(listed.trees[index].iter().cloned());
-                let old = OldTree { tree, nodes: &listed.nodes[index], pages: start..pages.len() };
-                trees.insert((name.clone(), index), old);
+        for (name, listing) in members {
+            for (index, tree) in listing.trees.iter().enumerate() {
+                trees.insert((name.clone(), index), pages.len());
+                pages.extend(tree.iter().filter(|page| page.fresh.is_none()).cloned());
             }
         }
         let mut starts: HashMap<u64, Vec<usize>> = HashMap::default();
-        for piece in wanted.iter().flat_map(|member| member.trees.iter().flatten()) {
+        for piece in wanted.flat_map(|member| member.trees.iter().flatten()) {
             if let Piece::Kept(run) = piece {
                 starts.insert(run.first_checksum, Vec::new());
             }
@@ -52,73 +66,58 @@ impl<'a> ExistingPages<'a> {
             sums.push(sums[position].wrapping_add(page.pointer.checksum));
             starts.entry(page.pointer.checksum).and_modify(|starts| starts.push(position));
         }
-        ExistingPages { is_taken: vec![false; pages.len()], pages, sums, starts, trees }
+        ExistingPages { pages, sums, starts, trees }
     }
 
-    /// The pages of each tree of each member, with the new ones at the places given. None if a run is not here.
-    pub fn resolve(
-        &mut self,
-        members: &[MemberDelta],
-        placed: &mut impl Iterator<Item = Pointer>,
-    ) -> Option<Vec<Vec<Vec<Page>>>> {
-        let mut resolve_tree = |name: &str, index: usize, pieces: &[Piece]| {
-            let (mut pages, mut cursor) =
-                (Vec::new(), self.trees.get(&(name.to_owned(), index)).map_or(0, |old| old.pages.start));
+    /// Finds a member's pages here and among those that `arrived`, and adds their blocks to `taken`: a version has
+    /// each block once. `None` if a run is not here.
+    pub fn resolve(&self, member: &MemberDelta, arrived: &[Page], taken: &mut ExtentSet) -> Option<Resolved> {
+        let (mut extents, mut next_new) = (Vec::new(), member.first_new);
+        let mut resolve_tree = |(index, pieces): (usize, &Vec<Piece>)| {
+            let (mut pages, mut new) = (Vec::new(), Vec::new());
+            let mut cursor = self.trees.get(&(member.name.clone(), index)).copied().unwrap_or(0);
             for piece in pieces {
-                match piece {
-                    Piece::New(page) => pages.push(Page::stored(page.rows, placed.next()?)),
-                    Piece::Kept(run) => pages.extend_from_slice(self.take(run, &mut cursor)?),
-                }
+                let run = match piece {
+                    Piece::Kept(run) => {
+                        let found = self.find(run, &mut cursor, taken)?;
+                        claim(extents_of(found), taken, &mut extents)?;
+                        pages.extend_from_slice(found);
+                        continue;
+                    }
+                    Piece::New(_) => {
+                        next_new += 1;
+                        arrived.get(next_new - 1..next_new)?
+                    }
+                    Piece::Again(places) => arrived.get(places.clone())?,
+                };
+                run.iter().for_each(|page| push_extent(&mut new, page.pointer.extent()));
+                pages.extend_from_slice(run);
+                // No more can be wanted than there are, however often a sender repeats itself.
+                (pages.len() <= self.pages.len() + arrived.len()).then_some(())?;
             }
-            Some(pages)
+            claim(new, taken, &mut extents).map(|()| pages)
         };
-        let resolve_member = |member: &MemberDelta| {
-            member
-                .trees
-                .iter()
-                .enumerate()
-                .map(|(index, pieces)| resolve_tree(&member.name, index, pieces))
-                .collect()
-        };
-        members.iter().map(resolve_member).collect()
-    }
-
-    /// The copy's tree of this name and number, if it has exactly these pages.
-    pub fn reuse(&mut self, name: &str, index: usize, pages: &[Page]) -> Option<Tree> {
-        let key = (name.to_owned(), index);
-        let old = self.trees.get(&key)?;
-        let is_same = self.pages[old.pages.clone()]
-            .iter()
-            .map(|page| page.pointer)
-            .eq(pages.iter().map(|page| page.pointer));
-        if is_same { self.trees.remove(&key).map(|old| old.tree.clone()) } else { None }
-    }
-
-    /// The pages that no run took, and the nodes of the trees that were not reused.
-    pub fn into_unused(self) -> Vec<Extent> {
-        let mut unused: Vec<_> = self.trees.values().flat_map(|old| old.nodes).copied().collect();
-        for (page, is_taken) in self.pages.iter().zip(self.is_taken) {
-            if !is_taken && page.fresh.is_none() {
-                push_extent(&mut unused, page.pointer.extent());
-            }
+        let trees: Option<Vec<_>> = member.trees.iter().enumerate().map(&mut resolve_tree).collect();
+        if trees.is_none() {
+            extents.iter().for_each(|&extent| taken.remove(extent));
         }
-        unused
+        trees.map(|trees| Resolved { trees, extents })
     }
 
-    /// Takes the run at its first place from `cursor` on, or else anywhere, and moves the cursor past it.
+    /// The run at its first place from `cursor` on, or else anywhere, and moves the cursor past it.
     /// Equal pages are common, and a tree's runs come in their old order, so the nearest is the right one.
-    fn take(&mut self, run: &Run, cursor: &mut usize) -> Option<&[Page]> {
+    fn find(&self, run: &Run, cursor: &mut usize, taken: &ExtentSet) -> Option<&[Page]> {
         let starts = self.starts.get(&run.first_checksum)?;
         let (before, after) = starts.split_at(starts.partition_point(|start| start < cursor));
+        let is_free = |pages| extents_of(pages).iter().all(|&extent| taken.overlap(extent).next().is_none());
         let place =
             after.iter().chain(before).map(|&start| start..start + run.pages as usize).find(|place| {
                 self.sums
                     .get(place.end)
                     .is_some_and(|sum| sum.wrapping_sub(self.sums[place.start]) == run.sum)
-                    && !self.is_taken[place.clone()].contains(&true)
+                    && is_free(&self.pages[place.clone()])
                     && digest_pages(&self.pages[place.clone()]) == run.digest
             })?;
-        self.is_taken[place.clone()].fill(true);
         *cursor = place.end;
         Some(&self.pages[place])
     }

@@ -11,11 +11,13 @@
 //! 3. The source's history says whether it descends from the origin, or from a backup made before it.
 //! 4. A page born by the origin's checkpoint is taken to be in the copy. That is only a guess: the receiver
 //!    finds each such run by its pages' checksums, and checks the digest of the result before it commits.
+//! 5. Tags go with the whole library. They are no part of its digest, so a copy may have tags of its own.
 
 mod apply;
 mod delta;
 mod existing;
 mod manifest;
+mod rebuild;
 #[cfg(test)]
 mod tests;
 mod unit;

@@ -11,8 +11,8 @@ use crate::error::{Error, Result};
 use crate::library::Library;
 use crate::member::Member;
 use crate::member::listing::{Listing, ORIGIN};
-use crate::store::Pager;
-use crate::store::root::unknown_features;
+use crate::state::Tag;
+use crate::store::{Pager, checksum};
 use crate::wire::{Put, Reader};
 
 /// Starts what a receiver says of its copy. The first release's started with a state, which is less than this.
@@ -26,7 +26,7 @@ pub(super) struct Origin {
     pub checkpoint: u64,
     pub is_whole: bool,
     pub digest: u128,
-    /// The source's `History::mark` at that commit.
+    /// The source's `History::mark_at` that commit.
     pub session: u64,
 }
 
@@ -91,9 +91,7 @@ impl Unit {
         let mut members = BTreeMap::new();
         for name in only.map_or_else(|| catalog.names(pager), |name| Ok(vec![name.to_owned()]))? {
             let Some(member) = catalog.get(pager, &name)? else { continue };
-            if member.write_features != 0 {
-                return Err(unknown_features(&format!("member {name:?}"), "copy", member.write_features));
-            }
+            member.check_copyable(&name)?;
             let listing = prepare(member).and_then(|member| Listing::read(pager, member));
             let listing = listing.map_err(|error| error.in_member(&name))?;
             members.insert(name, listing);
@@ -187,6 +185,13 @@ pub(super) struct Holding {
     pub state: State,
     /// The members whose pages compaction has rewritten, so that none of them can be kept.
     pub rewritten: BTreeSet<String>,
+    /// The `tag_id` of each tag that the mover brought, by the id of the library that it came from.
+    pub tags: BTreeMap<Vec<u8>, BTreeSet<u64>>,
+}
+
+/// Tells a tag from any other of its library, even one that has had its name.
+pub(super) fn tag_id(tag: &Tag) -> u64 {
+    checksum(&[tag.name.as_bytes(), &tag.stamp.encode()].concat())
 }
 
 impl Holding {
@@ -198,7 +203,12 @@ impl Holding {
         let mut decode = || {
             let state = State::decode(&mut reader)?;
             let rewritten = (0..reader.count()?).map(|_| reader.str().map(str::to_owned));
-            Ok(Holding { state, rewritten: rewritten.collect::<Result<_>>()? })
+            let (rewritten, mut tags) = (rewritten.collect::<Result<_>>()?, BTreeMap::new());
+            for _ in 0..reader.count()? {
+                let source = reader.bytes()?.to_vec();
+                tags.insert(source, (0..reader.count()?).map(|_| reader.u64()).collect::<Result<_>>()?);
+            }
+            Ok(Holding { state, rewritten, tags })
         };
         (0..units).map(|_| decode()).collect()
     }
@@ -228,6 +238,20 @@ pub fn holding(copy: Option<&Library>, request: &Request) -> Result<Vec<u8>> {
         }
         out.put_varint(count);
         out.extend(names);
+        let mut tags: BTreeMap<Vec<u8>, Vec<u64>> = BTreeMap::new();
+        if let Some(snapshot) = snapshot.as_ref().filter(|_| only.is_none()) {
+            for tag in snapshot.state().tags.all(snapshot.pager())? {
+                tag.source
+                    .iter()
+                    .for_each(|source| tags.entry(source.clone()).or_default().push(tag_id(&tag)));
+            }
+        }
+        out.put_varint(tags.len() as u64);
+        for (source, ids) in tags {
+            out.put_bytes(&source);
+            out.put_varint(ids.len() as u64);
+            ids.into_iter().for_each(|id| out.put_u64(id));
+        }
     }
     Ok(out)
 }

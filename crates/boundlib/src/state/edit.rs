@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::limits::MEMBER_NAME_BYTES_MAX;
 use crate::member::{Body, Member, TableState};
 use crate::store::root::unknown_features;
-use crate::store::{Batch, Pager};
+use crate::store::{Batch, Pager, Stamp};
 
 use crate::tree::{Child, Replacement, Tree};
 use crate::workers::Pipeline;
@@ -36,6 +36,8 @@ pub(crate) struct Effects {
     pub needs_checkpoint: bool,
     /// Whether there is a change other than freeing space. Only those must leave the reserve whole.
     pub adds: bool,
+    /// Whether a snapshot from inside the transaction may still be reading the blocks that it allocated.
+    pub is_lent: bool,
     /// The names whose entries in the catalog were set or cleared.
     pub members: BTreeSet<String>,
 }
@@ -43,7 +45,7 @@ pub(crate) struct Effects {
 impl Effects {
     /// Those of a change that only frees blocks.
     pub fn freeing(freed: Vec<Extent>) -> Effects {
-        Effects { freed, is_changed: true, needs_checkpoint: true, ..Effects::default() }
+        Effects { freed, is_changed: true, needs_checkpoint: true, is_lent: true, ..Effects::default() }
     }
 
     /// Adds those of a later change.
@@ -57,6 +59,7 @@ impl Effects {
             self.is_changed |= later.is_changed;
             self.needs_checkpoint |= later.needs_checkpoint;
             self.adds |= later.adds;
+            self.is_lent |= later.is_lent;
             self.members.extend(later.members);
         }
         self.needs_checkpoint |= self.record.len() > RECORD_BYTES_MAX;
@@ -66,9 +69,19 @@ impl Effects {
     }
 }
 
+/// What a member that is changed says of who did it, and when.
+pub(crate) enum Stamping {
+    Now,
+    /// What the log says.
+    Logged(Option<Stamp>),
+    /// What it said before, as the change is only to how it is stored.
+    Kept,
+}
+
 pub(crate) struct Edit {
     pub state: State,
     pub effects: Effects,
+    pub stamping: Stamping,
     /// The model for this transaction's batches. `None` during replay, which never writes.
     batch: Option<Batch>,
     unstored_pages: usize,
@@ -76,7 +89,7 @@ pub(crate) struct Edit {
 
 pub(crate) fn check_name(name: &str) -> Result<()> {
     if name.is_empty() {
-        return Err(Error::Invalid("a member's name can't be empty".into()));
+        return Err(Error::Invalid("a name can't be empty".into()));
     }
     if name.len() > MEMBER_NAME_BYTES_MAX {
         let (start, length): (String, _) = (name.chars().take(40).collect(), name.len());
@@ -89,7 +102,8 @@ pub(crate) fn check_name(name: &str) -> Result<()> {
 
 impl Edit {
     pub fn new(state: State, batch: Option<Batch>) -> Edit {
-        Edit { state, effects: Effects::default(), batch, unstored_pages: 0 }
+        let stamping = if batch.is_some() { Stamping::Now } else { Stamping::Kept };
+        Edit { state, effects: Effects::default(), stamping, batch, unstored_pages: 0 }
     }
 
     pub fn finish(self) -> (State, Effects) {
@@ -168,16 +182,16 @@ impl Edit {
     /// Puts a later state of a table in its place.
     pub fn put_table(&mut self, name: &str, table: TableState) -> Result<()> {
         let member = self.member(name)?.with_body(Body::Table(Arc::new(table)));
-        self.set(name, Some(member))
+        self.set(name, Some(self.stamped(member)))
     }
 
-    /// Frees the member of this name, if any, and puts `member` there.
-    pub fn replace(&mut self, name: &str, member: Option<Member>) -> Result<()> {
-        if let Some(old) = self.find_listed(name)? {
-            old.trees().into_iter().try_for_each(|(tree, _)| self.free_tree(tree))?;
+    /// The member as this change leaves it.
+    pub fn stamped(&self, member: Member) -> Member {
+        match &self.stamping {
+            Stamping::Now => Member { changed: Some(Stamp::now()), ..member },
+            Stamping::Logged(stamp) => Member { changed: stamp.clone(), ..member },
+            Stamping::Kept => member,
         }
-        self.require_checkpoint();
-        self.set(name, member)
     }
 
     /// Gives `table` the codebook that pages just written for it need.

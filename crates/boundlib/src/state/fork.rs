@@ -22,8 +22,10 @@ pub(crate) fn pin_again(pager: &Pager, root: &Root) -> Result<Pin> {
     let newest = Roots::read(pager)?.newest;
     let is_ancestor =
         root.commit < newest.commit || (root.commit, root.writer_id) == (newest.commit, newest.writer_id);
-    pin.filter(|_| root.library_id == newest.library_id && is_ancestor && newest.horizon <= root.commit)
-        .ok_or_else(|| expired(pager))
+    pin.filter(|_| {
+        root.library_id == newest.library_id && is_ancestor && newest.readable.includes(root.commit)
+    })
+    .ok_or_else(|| expired(pager))
 }
 
 /// A forked child's own device and pool.

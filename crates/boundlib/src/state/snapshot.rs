@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arc_swap::ArcSwapOption;
 use boundlib_io::fork_generation;
 
-use super::fork;
+use super::{Tags, View, fork};
 use crate::catalog::Catalog;
 use crate::error::{Error, Result, listing};
 use crate::member::{Body, Member, MemberKind, TableState};
@@ -37,6 +37,9 @@ pub(crate) struct State {
     /// Where the log's next frame would start, or `POSITION_UNKNOWN`.
     pub log_position: u64,
     pub catalog: Catalog,
+    pub tags: Tags,
+    /// Set if `catalog` is of an earlier version than `commit`.
+    pub view: Option<Arc<View>>,
     pub extensions: Extensions,
 }
 
@@ -170,6 +173,11 @@ impl Snapshot {
     /// A member as the catalog lists it, which is not for reading rows: it may be stranded.
     pub(crate) fn listed(&self, name: &str) -> Result<Option<Arc<Member>>> {
         self.look_up(name, Catalog::listed)
+    }
+
+    /// The same, for one that must be there.
+    pub(crate) fn listed_member(&self, name: &str) -> Result<Arc<Member>> {
+        self.listed(name)?.map_or_else(|| self.member(name), Ok)
     }
 
     fn find(&self, name: &str) -> Result<Option<Arc<Member>>> {

@@ -43,6 +43,16 @@ impl Batch {
         lock(&self.space).is_sparse()
     }
 
+    /// The blocks that the transaction has allocated so far.
+    pub fn taken(&self) -> Vec<Extent> {
+        lock(&self.space).taken_since(0).to_vec()
+    }
+
+    /// Whether a block of the last checkpoint is one that no tag holds.
+    pub fn is_untagged(&self, block: u64) -> bool {
+        lock(&self.space).is_untagged(block)
+    }
+
     /// Says near which block the next items belong, until they are placed.
     pub fn aim(&mut self, home: Option<u64>) {
         self.home = home;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use boundlib_io::Extent;
 
 #[derive(Default)]
-pub(super) struct ExtentSet {
+pub(crate) struct ExtentSet {
     by_start: BTreeMap<u64, u64>,
     by_size: BTreeSet<(u64, u64)>,
     blocks: u64,
@@ -45,6 +45,36 @@ impl ExtentSet {
             extent.blocks += blocks;
         }
         self.add_run(extent);
+    }
+
+    /// Adds blocks that may be in the set already.
+    pub fn add(&mut self, extent: Extent) {
+        if extent.blocks > 0 {
+            self.remove(extent);
+            self.insert(extent);
+        }
+    }
+
+    pub fn contains(&self, block: u64) -> bool {
+        self.before(block + 1).is_some_and(|run| run.end() > block)
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = Extent> + '_ {
+        self.within(0..u64::MAX)
+    }
+
+    /// The parts of `extent` that are in the set.
+    pub fn overlap(&self, extent: Extent) -> impl Iterator<Item = Extent> + '_ {
+        self.within(extent.start..extent.end())
+    }
+
+    /// The parts of `extent` that are not.
+    pub fn missing(&self, extent: Extent) -> impl Iterator<Item = Extent> + '_ {
+        let present = self.overlap(extent).chain([Extent { start: extent.end(), blocks: 0 }]);
+        let gaps = present.scan(extent.start, move |start, run| {
+            Some(clip(extent, &(std::mem::replace(start, run.end())..run.start)))
+        });
+        gaps.flatten()
     }
 
     /// Takes out whichever of these blocks are in the set.
@@ -105,6 +135,20 @@ impl ExtentSet {
     }
 }
 
+impl Extend<Extent> for ExtentSet {
+    fn extend<I: IntoIterator<Item = Extent>>(&mut self, extents: I) {
+        extents.into_iter().for_each(|extent| self.add(extent));
+    }
+}
+
+impl FromIterator<Extent> for ExtentSet {
+    fn from_iter<I: IntoIterator<Item = Extent>>(extents: I) -> ExtentSet {
+        let mut set = ExtentSet::default();
+        set.extend(extents);
+        set
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -126,6 +170,8 @@ mod tests {
             let blocks: Vec<_> = runs.iter().flat_map(|run| run.start..run.end()).collect();
             assert_eq!(blocks, (0..200).filter(|&block| model[block as usize]).collect::<Vec<_>>());
             assert_eq!(set.blocks(), blocks.len() as u64);
+            let missing = set.missing(Extent { start: 50, blocks: 100 }).flat_map(|run| run.start..run.end());
+            assert!(missing.eq((50..150).filter(|&block| !set.contains(block))));
         }
     }
 }

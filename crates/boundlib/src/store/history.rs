@@ -35,9 +35,13 @@ impl History {
         Ok(History(sessions))
     }
 
-    /// Names the newest session. Zero if none is recorded.
-    pub fn mark(&self) -> u64 {
-        self.0.last().map_or(0, |session| session.time)
+    /// Names the session of `commit`. Zero if none is recorded.
+    pub fn mark_at(&self, commit: u64) -> u64 {
+        self.0.iter().rev().find(|session| session.first_commit <= commit).map_or(0, |session| session.time)
+    }
+
+    fn mark(&self) -> u64 {
+        self.mark_at(u64::MAX)
     }
 
     /// Records in a root's `extensions` that a writer's first commit is `commit`.

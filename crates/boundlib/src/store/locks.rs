@@ -2,7 +2,7 @@
 //!
 //! 1. The writer holds `WRITER`, and the numbers of all commits that are not yet durable.
 //! 2. Whoever reads a checkpoint holds a shared lock on its number: a pin.
-//! 3. The writer holds the pins below the horizon exclusively, so none can be taken there.
+//! 3. While the writer stores a root that makes checkpoints unreadable, it holds their pins exclusively.
 
 use std::io;
 use std::ops::Range;
@@ -44,7 +44,7 @@ fn conflict(pager: &Pager, range: Range<u64>, kind: LockKind) -> Result<Option<R
     }
 }
 
-/// Keeps the blocks of one checkpoint, and of every later one, from being reused.
+/// Keeps the blocks of one checkpoint from being reused.
 pub(crate) struct Pin {
     device: Arc<dyn Device>,
     checkpoint: u64,
@@ -108,6 +108,22 @@ pub(crate) fn oldest_pin(pager: &Pager, mut checkpoints: Range<u64>) -> Result<O
     Ok(oldest)
 }
 
+/// The oldest checkpoints before `end` that other handles have pinned.
+pub(crate) fn pins_before(pager: &Pager, end: u64, count_max: usize) -> Result<Vec<u64>> {
+    let mut pins: Vec<u64> = Vec::new();
+    while pins.len() < count_max
+        && let Some(pin) = oldest_pin(pager, pins.last().map_or(0, |last| last + 1)..end)?
+    {
+        pins.push(pin);
+    }
+    Ok(pins)
+}
+
+/// Undoes `raise_horizon`.
+pub(super) fn unlock_pins(pager: &Pager, checkpoints: Range<u64>) {
+    let _ = pager.device().locks().unlock(PINS + checkpoints.start..PINS + checkpoints.end);
+}
+
 /// Moves the horizon as far towards `wanted` as other handles' pins allow, and returns it.
 pub(crate) fn raise_horizon(pager: &Pager, horizon: u64, mut wanted: u64) -> Result<u64> {
     while wanted > horizon {
@@ -160,10 +176,6 @@ pub(crate) fn announce_durable(pager: &Pager, commit: u64) -> Result<()> {
 }
 
 /// Gives up all that a writer holds, but not the pins of scans that are still running.
-pub(crate) fn unlock_writer(pager: &Pager, horizon: u64) {
-    for range in [PINS..PINS + horizon, UNFLUSHED..WRITER + 1] {
-        if !range.is_empty() {
-            let _ = pager.device().locks().unlock(range);
-        }
-    }
+pub(crate) fn unlock_writer(pager: &Pager) {
+    let _ = pager.device().locks().unlock(UNFLUSHED..WRITER + 1);
 }

@@ -8,7 +8,7 @@
 use boundlib_io::{BLOCK_BYTES, Extent, Purpose};
 use twox_hash::XxHash3_64;
 
-use super::{Pager, blocks_for};
+use super::{Pager, Stamp, blocks_for};
 use crate::error::{Error, Result};
 use crate::wire::{Put, Reader};
 
@@ -17,6 +17,9 @@ pub(crate) const READ_BLOCKS_MAX: u64 = 16_384;
 
 /// The checksum, the first commit's number and the length of the records.
 const HEADER_BYTES: usize = 20;
+
+/// A stamp's checksum, and its length at the longest.
+const STAMP_HEADER_BYTES: usize = 10;
 
 pub(crate) fn frame_blocks(records_bytes: usize) -> u64 {
     blocks_for(HEADER_BYTES + records_bytes)
@@ -36,14 +39,29 @@ pub(crate) fn encode_frame(salt: u64, position: u64, first_commit: u64, records:
     out.extend_from_slice(records);
     let sum = seal(salt, position, &out[8..]);
     out[..8].copy_from_slice(&sum.to_le_bytes());
+    // The stamp goes in the padding, where the first release doesn't look, so it is only as long as that allows.
+    let (stamp, room) = (Stamp::now(), (size_bytes - out.len()).saturating_sub(STAMP_HEADER_BYTES));
+    if let Some(stamp) =
+        [stamp.encode(), stamp.without_names().encode()].iter().find(|stamp| stamp.len() <= room)
+    {
+        out.put_u64(XxHash3_64::oneshot_with_seed(sum, stamp));
+        out.put_bytes(stamp);
+    }
     out.resize(size_bytes, 0);
     out
+}
+
+fn decode_stamp(frame_sum: u64, padding: &[u8]) -> Option<Stamp> {
+    let mut reader = Reader::new(padding, "a log frame");
+    let (sum, bytes) = (reader.u64().ok()?, reader.bytes().ok()?);
+    Stamp::decode(bytes).ok().filter(|_| sum == XxHash3_64::oneshot_with_seed(frame_sum, bytes))
 }
 
 pub(crate) struct Frame {
     pub first_commit: u64,
     /// One record for each commit.
     pub records: Vec<Vec<u8>>,
+    pub stamp: Option<Stamp>,
     /// Where the next frame starts.
     pub end: u64,
 }
@@ -66,7 +84,8 @@ pub(crate) fn decode_frame(salt: u64, position: u64, bytes: &[u8]) -> Result<Opt
     while !reader.is_empty() {
         records.push(reader.bytes()?.to_vec());
     }
-    Ok(Some(Frame { first_commit, records, end: position + frame_blocks(length) }))
+    let stamp = decode_stamp(sum, &bytes[frame.len()..]);
+    Ok(Some(Frame { first_commit, records, stamp, end: position + frame_blocks(length) }))
 }
 
 /// Reads a log onwards from a position.

@@ -8,25 +8,31 @@ mod extents;
 mod fetch;
 pub(crate) mod free_list;
 mod history;
+mod holds;
 pub(crate) mod locks;
 pub(crate) mod log;
 mod meter;
 mod mirror;
 mod pager;
 mod pointer;
+mod readable;
 pub(crate) mod root;
 mod space;
+mod stamp;
 
 pub(crate) use batch::Batch;
 pub(crate) use charge::Charge;
-pub(crate) use extents::push_extent;
+pub(crate) use extents::{ExtentSet, push_extent};
 pub(crate) use fetch::Fetched;
 pub(crate) use history::History;
+pub(crate) use holds::Tagging;
 pub use meter::{PoolStats, TierStats, Tiers};
 pub(crate) use mirror::Mirrored;
 pub(crate) use pager::{Pager, Parsed};
 pub(crate) use pointer::{Pointer, blocks_for, checksum};
-pub(crate) use space::{Placement, Space};
+pub(crate) use readable::{Exclusion, Readable};
+pub(crate) use space::{Placement, Retirement, Space};
+pub use stamp::Stamp;
 
 use crate::error::{Error, Result};
 

@@ -7,7 +7,7 @@ use boundlib_io::{BLOCK_BYTES, Extent, Purpose, RESERVED_BLOCKS};
 
 use super::locks::COMMITS_MAX;
 use super::pointer::BLOCKS_MAX;
-use super::{Mirrored, Pager, Pointer, checksum, log};
+use super::{Mirrored, Pager, Pointer, Readable, checksum, log};
 use crate::error::{Error, Result};
 use crate::wire::{Extensions, Put, Reader};
 
@@ -15,6 +15,11 @@ pub(crate) const MAGIC: &[u8; 8] = b"BOUNDLIB";
 pub(crate) const FORMAT_VERSION: u32 = 1;
 pub(crate) const ROOT_A: u64 = 0;
 pub(crate) const ROOT_B: u64 = 1;
+
+/// The extension that points to the list of tags, and the feature that a release must know to write beside them.
+const TAGS: u64 = 1;
+/// The extension that says which checkpoints above the horizon may no longer be read.
+const READABLE: u64 = 8;
 
 /// The magic and the checksum, which covers the rest.
 const UNCHECKED_BYTES: usize = 16;
@@ -25,18 +30,20 @@ const HEADER_BYTES: usize = 24;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Root {
     pub library_id: [u8; 16],
-    /// Features that a release must know to write here. This one knows none.
+    /// Features that a release must know to write here, and that this one doesn't.
     pub write_features: u64,
     pub commit: u64,
     /// With `commit`, identifies the commit: numbers repeat once a library has been copied.
     pub writer_id: u64,
-    /// No reader may use a checkpoint below this.
-    pub horizon: u64,
+    /// No reader may use any other checkpoint.
+    pub readable: Readable,
     /// Every block in use or on the free list is below this.
     pub end: u64,
     /// No block from here on has been written.
     pub written: u64,
     pub catalog: Option<Mirrored>,
+    /// The list of tags, if there are any.
+    pub tags: Option<Mirrored>,
     pub free_list: Option<Pointer>,
     pub log: Option<Extent>,
     pub log_salt: u64,
@@ -52,10 +59,10 @@ impl Root {
         let read_features = 0;
         for field in [
             read_features,
-            self.write_features,
+            self.write_features | if self.tags.is_some() { TAGS } else { 0 },
             self.commit,
             self.writer_id,
-            self.horizon,
+            self.readable.horizon(),
             self.end,
             self.written,
             log.start,
@@ -69,7 +76,10 @@ impl Root {
             catalog.encode(&mut out);
         }
         Pointer::encode_optional(self.free_list.as_ref(), &mut out);
-        out.put_extensions(&self.extensions);
+        let mut extensions = self.extensions.clone();
+        self.tags.iter().for_each(|tags| tags.encode(extensions.entry(TAGS).or_default()));
+        extensions.extend(self.readable.encode().map(|readable| (READABLE, readable)));
+        out.put_extensions(&extensions);
         let body_bytes = (out.len() - HEADER_BYTES) as u32;
         out[..8].copy_from_slice(MAGIC);
         out[16..20].copy_from_slice(&FORMAT_VERSION.to_le_bytes());
@@ -109,19 +119,24 @@ impl Root {
                     log.start >= RESERVED_BLOCKS && log.end() <= end && log.blocks <= log::READ_BLOCKS_MAX
                 }),
         )?;
+        let log_salt = reader.u64()?;
+        let catalog = (reader.at_most(1)? == 1).then(|| Mirrored::decode(&mut reader)).transpose()?;
+        let (free_list, mut extensions) = (Pointer::decode_optional(&mut reader)?, reader.extensions()?);
+        let tags = extensions.remove(&TAGS).map(|bytes| Mirrored::decode(&mut Reader::new(&bytes, "a root")));
         Ok(Root {
             library_id,
-            write_features,
+            write_features: write_features & !TAGS,
             commit,
             writer_id,
-            horizon,
+            readable: Readable::decode(horizon, commit, extensions.remove(&READABLE))?,
             end,
             written,
             log,
-            log_salt: reader.u64()?,
-            catalog: (reader.at_most(1)? == 1).then(|| Mirrored::decode(&mut reader)).transpose()?,
-            free_list: Pointer::decode_optional(&mut reader)?,
-            extensions: reader.extensions()?,
+            log_salt,
+            catalog,
+            tags: tags.transpose()?,
+            free_list,
+            extensions,
         })
     }
 

@@ -1,18 +1,20 @@
 //! The writer's account of which blocks it may use.
 //!
-//! 1. Each block below `end` is exactly one of: live, waiting for readers, free, or taken by the
+//! 1. Each block below `end` is exactly one of: live (a tag's blocks are too), waiting for readers, free, or taken by the
 //!    transaction in hand.
 //! 2. Only `commit` turns live blocks into waiting ones, so a failed checkpoint is undone by `roll_back`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use boundlib_io::{Extent, RESERVED_BLOCKS};
 
 use super::extents::{ExtentSet, clip};
-use super::free_list::{self, Directory, Run, segment_range, segments_of};
+use super::free_list::{self, Directory, FreeList, Run, segment_range, segments_of};
+use super::holds::{Holds, HoldsChange, Tagging};
 use super::root::Root;
-use super::{Batch, Pager, Pointer};
+use super::{Batch, Pager, Pointer, Readable};
 use crate::error::Result;
 use crate::sync::lock;
 
@@ -35,8 +37,9 @@ pub(crate) struct Space {
     pager: Arc<Pager>,
     free: ExtentSet,
     waiting: BTreeMap<u64, Run>,
-    /// The starts of the waiting runs, and their blocks in all, by `freed_at`.
-    waiting_by_commit: BTreeMap<u64, (Vec<u64>, u64)>,
+    /// The starts of the waiting runs, and their blocks in all, by `born` and `freed_at`.
+    waiting_by_life: BTreeMap<(u64, u64), (Vec<u64>, u64)>,
+    holds: Holds,
     taken: Vec<Extent>,
     directory: Directory,
     /// Segments whose stored form may be out of date.
@@ -48,10 +51,26 @@ pub(crate) struct Space {
 }
 
 /// A checkpoint's effect on the space, not yet applied.
-#[derive(Default)]
 pub(crate) struct Staged {
-    retired: ExtentSet,
+    change: HoldsChange,
+    /// The free list's own blocks that it replaces.
+    own: Vec<Run>,
     directory: Directory,
+    commit: u64,
+}
+
+/// What stops being live at a checkpoint.
+pub(crate) struct Retirement<'a> {
+    pub commit: u64,
+    /// Blocks of members and of the catalog, which stay if a tag holds them.
+    pub freed: &'a [Extent],
+    /// Blocks that no tag can hold.
+    pub system: &'a [Extent],
+    pub tagging: Tagging,
+    /// The birth of the blocks that the transaction allocated.
+    pub born: u64,
+    /// Whether births are worth storing, because a reader may stay behind.
+    pub stores_births: bool,
 }
 
 impl Staged {
@@ -62,7 +81,8 @@ impl Staged {
 
 impl Space {
     pub fn load(pager: Arc<Pager>, root: &Root) -> Result<Space> {
-        let (directory, runs) = free_list::load(&pager, root)?;
+        let FreeList { directory, runs, births } = free_list::load(&pager, root)?;
+        let untagged = root.tags.map(|_| directory.load_untagged(&pager, root)).transpose()?;
         let size = pager.size_blocks()?;
         let written = root.written.min(size);
         pager.device().set_written_blocks(written);
@@ -70,7 +90,8 @@ impl Space {
             pager,
             free: ExtentSet::default(),
             waiting: BTreeMap::new(),
-            waiting_by_commit: BTreeMap::new(),
+            waiting_by_life: BTreeMap::new(),
+            holds: Holds { births, untagged },
             taken: Vec::new(),
             changed: BTreeSet::new(),
             directory,
@@ -80,7 +101,11 @@ impl Space {
             placement: Placement::Together,
         };
         for run in runs {
-            if run.freed_at <= root.horizon { space.free.insert(run.extent) } else { space.wait(run) }
+            if root.readable.reaches(run.born..run.freed_at) {
+                space.wait(run)
+            } else {
+                space.free.insert(run.extent)
+            }
         }
         Ok(space)
     }
@@ -204,7 +229,7 @@ impl Space {
 
     /// Frees what was allocated since `mark`, to which nothing may refer.
     pub fn roll_back(&mut self, mark: usize) {
-        for extent in self.disown(mark) {
+        for extent in self.taken.split_off(mark.min(self.taken.len())) {
             self.free.insert(extent);
             self.changed.extend(segments_of(extent));
             self.pager.device().discard(extent);
@@ -217,56 +242,61 @@ impl Space {
 
     /// Hands what was allocated since `mark` to the caller, to be freed by a checkpoint.
     pub fn disown(&mut self, mark: usize) -> Vec<Extent> {
-        self.taken.split_off(mark.min(self.taken.len()))
+        let orphans = self.taken.split_off(mark.min(self.taken.len()));
+        self.holds.untagged.iter_mut().for_each(|untagged| untagged.extend(orphans.iter().copied()));
+        orphans
     }
 
-    /// The blocks that a horizon at `horizon` would free.
-    pub fn waiting_blocks(&self, horizon: u64) -> u64 {
-        self.waiting_by_commit.range(..=horizon).map(|(_, (_, blocks))| blocks).sum()
+    pub(super) fn is_untagged(&self, block: u64) -> bool {
+        self.holds.untagged.as_ref().is_none_or(|untagged| untagged.contains(block))
     }
 
-    /// Frees what waited for the horizon, which must be in a durable root.
-    pub fn release(&mut self, horizon: u64) {
-        while let Some(entry) = self.waiting_by_commit.first_entry().filter(|entry| *entry.key() <= horizon) {
-            for run in entry.remove().0.iter().filter_map(|start| self.waiting.remove(start)) {
+    /// The blocks that would be free if only these checkpoints were readable.
+    pub fn releasable_blocks(&self, readable: &Readable) -> u64 {
+        let unreached =
+            self.waiting_by_life.iter().filter(|&(&(born, freed_at), _)| !readable.reaches(born..freed_at));
+        unreached.map(|(_, (_, blocks))| blocks).sum()
+    }
+
+    /// Frees what no readable checkpoint reaches. A durable root must say which those are.
+    pub fn release(&mut self, readable: &Readable) {
+        self.waiting_by_life.retain(|&(born, freed_at), (starts, _)| {
+            let is_reached = readable.reaches(born..freed_at);
+            for run in starts.iter().filter(|_| !is_reached).filter_map(|start| self.waiting.remove(start)) {
                 self.free.insert(run.extent);
                 self.pager.device().discard(run.extent);
             }
-        }
+            is_reached
+        });
+        self.holds.simplify(readable);
     }
 
     fn wait(&mut self, run: Run) {
         self.waiting.insert(run.extent.start, run);
-        let (starts, blocks) = self.waiting_by_commit.entry(run.freed_at).or_default();
+        let (starts, blocks) = self.waiting_by_life.entry((run.born, run.freed_at)).or_default();
         starts.push(run.extent.start);
         *blocks += run.extent.blocks;
     }
 
     /// Every unused run below `end`, and the free list's own blocks.
     pub fn unused_runs(&self) -> (Vec<Run>, Vec<Extent>) {
-        let free = self.free.within(0..self.end).map(|extent| Run { extent, freed_at: 0 });
+        let free = self.free.within(0..self.end).map(Run::free);
         (free.chain(self.waiting.values().copied()).collect(), self.directory.extents().collect())
     }
 
     /// Has the next checkpoint store the whole free list afresh.
     pub fn loosen(&mut self) {
-        self.changed.extend(self.directory.segments.keys());
+        self.changed.extend(self.directory.segments.keys().chain(self.directory.untagged.keys()));
     }
 
-    /// Writes the free list of checkpoint `commit`, at which `freed` stops being live. A temporary library
-    /// keeps no list.
-    pub fn stage(
-        space: &Mutex<Space>,
-        freed: &[Extent],
-        commit: u64,
-        batch: Option<&mut Batch>,
-    ) -> Result<Staged> {
+    /// Writes the free list of a checkpoint. A temporary library keeps no list.
+    pub fn stage(space: &Mutex<Space>, retirement: Retirement, batch: Option<&mut Batch>) -> Result<Staged> {
+        let Retirement { commit, freed, system, tagging, born, stores_births } = retirement;
         let mut this = lock(space);
-        let mut staged = Staged { retired: ExtentSet::default(), directory: this.directory.clone() };
-        for &extent in freed {
-            staged.retired.remove(extent);
-            staged.retired.insert(extent);
-        }
+        let (added, retired) = (this.taken.iter().copied().collect(), system.iter().copied().collect());
+        let mut change = HoldsChange { added, born, retired, tagging };
+        this.holds.retire(freed, &mut change);
+        let mut staged = Staged { change, own: Vec::new(), directory: this.directory.clone(), commit };
         if let Some(last) = this.free.before(this.end).filter(|last| last.end() == this.end) {
             this.free.remove(last);
             this.changed.extend(segments_of(last));
@@ -274,55 +304,79 @@ impl Space {
         }
         let Some(batch) = batch else { return Ok(staged) };
 
-        // Replacing a segment frees its old blocks, which changes the segment that they lie in.
-        if let Some(old) = staged.directory.pointer.take() {
-            staged.retired.insert(old.extent());
-        }
         let mut pending: Vec<u64> = this.changed.iter().copied().collect();
-        pending.extend(staged.retired.within(0..u64::MAX).flat_map(segments_of));
-        let mut rewritten = BTreeSet::new();
-        while let Some(segment) = pending.pop() {
-            if rewritten.insert(segment)
-                && let Some(old) = staged.directory.segments.remove(&segment)
-            {
-                staged.retired.insert(old.extent());
+        pending.extend(staged.change.retired.runs().flat_map(segments_of));
+        if stores_births || this.holds.untagged.is_some() {
+            pending.extend(staged.change.added.runs().flat_map(segments_of));
+        }
+        if !matches!(staged.change.tagging, Tagging::Unchanged) {
+            pending.extend(staged.directory.untagged.keys());
+        }
+        if let Tagging::Counted(Some(untagged)) = &staged.change.tagging {
+            pending.extend(untagged.runs().flat_map(segments_of));
+        }
+        // Replacing a segment frees its old blocks, which changes the segment that they lie in.
+        let (mut replaced, mut rewritten) =
+            (Vec::from_iter(staged.directory.pointer.take()), BTreeSet::new());
+        loop {
+            for old in replaced.drain(..) {
+                staged.own.push(Run { extent: old.extent(), born: old.born, freed_at: commit });
                 pending.extend(segments_of(old.extent()));
             }
-        }
-        let mut listed = Vec::new();
-        for segment in rewritten {
-            let runs = this.runs_of(segment, &staged.retired, commit);
-            if !runs.is_empty() {
-                batch.push(&free_list::encode_segment(segment, &runs)?)?;
-                listed.push(segment);
+            let Some(segment) = pending.pop() else { break };
+            if rewritten.insert(segment) {
+                let lists = [&mut staged.directory.segments, &mut staged.directory.untagged];
+                replaced.extend(lists.into_iter().filter_map(|list| list.remove(&segment)));
             }
         }
+        let (mut unused, mut untagged) = (Vec::new(), Vec::new());
+        for &segment in &rewritten {
+            let (mut runs, mut births) = (this.runs_of(segment, &staged), Vec::new());
+            match stores_births {
+                true => births = this.holds.births_in(&staged.change, segment_range(segment)),
+                false => runs.iter_mut().for_each(|run| run.born = 0),
+            }
+            unused.push(free_list::encode_segment(segment, &runs, &births)?);
+            let extents = this.holds.untagged_in(&staged.change, segment_range(segment));
+            untagged.push(free_list::encode_untagged(segment, &extents)?);
+        }
         drop(this);
-        staged.directory.segments.extend(listed.into_iter().zip(batch.place()?));
-        if !staged.directory.segments.is_empty() {
+        for (list, encoded) in
+            [(&mut staged.directory.segments, unused), (&mut staged.directory.untagged, untagged)]
+        {
+            let filled = || rewritten.iter().zip(&encoded).filter(|(_, bytes)| !bytes.is_empty());
+            filled().try_for_each(|(_, bytes)| batch.push(bytes))?;
+            list.extend(filled().map(|(&segment, _)| segment).zip(batch.place()?));
+        }
+        if staged.directory.pointers().next().is_some() {
             staged.directory.pointer = Some(batch.put(&staged.directory.encode())?);
         }
         Ok(staged)
     }
 
-    fn runs_of(&self, segment: u64, retired: &ExtentSet, commit: u64) -> Vec<Run> {
+    /// The runs in `range` that start to wait at a staged checkpoint.
+    fn retired_runs(&self, staged: &Staged, range: Range<u64>) -> Vec<Run> {
+        let own =
+            staged.own.iter().filter_map(|run| clip(run.extent, &range).map(|extent| Run { extent, ..*run }));
+        let others = self.holds.retired_in(&staged.change, range.clone()).into_iter();
+        others.map(|(extent, born)| Run { extent, born, freed_at: staged.commit }).chain(own).collect()
+    }
+
+    fn runs_of(&self, segment: u64, staged: &Staged) -> Vec<Run> {
         let range = segment_range(segment);
         let first = self.waiting.range(..range.start).next_back().map_or(range.start, |(&start, _)| start);
         let waiting = self.waiting.range(first..range.end);
-        let mut runs: Vec<Run> = waiting
+        waiting
             .filter_map(|(_, run)| clip(run.extent, &range).map(|extent| Run { extent, ..*run }))
-            .chain(self.free.within(range.clone()).map(|extent| Run { extent, freed_at: 0 }))
-            .chain(retired.within(range.clone()).map(|extent| Run { extent, freed_at: commit }))
-            .collect();
-        runs.sort();
-        runs
+            .chain(self.free.within(range.clone()).map(Run::free))
+            .chain(self.retired_runs(staged, range.clone()))
+            .collect()
     }
 
     /// Applies a staged checkpoint, now that its root is durable.
-    pub fn commit(&mut self, staged: Staged, commit: u64) {
-        for extent in staged.retired.within(0..u64::MAX) {
-            self.wait(Run { extent, freed_at: commit });
-        }
+    pub fn commit(&mut self, staged: Staged) {
+        self.retired_runs(&staged, 0..u64::MAX).into_iter().for_each(|run| self.wait(run));
+        self.holds.apply(staged.change);
         self.changed.clear();
         self.directory = staged.directory;
         self.taken.clear();

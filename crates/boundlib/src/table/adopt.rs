@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{apply, extension, widen, write};
 use crate::error::Result;
 use crate::member::PageSink;
-use crate::member::{TableState, pages};
+use crate::member::{Member, TableState, pages};
 use crate::state::{Edit, Snapshot};
 use crate::store::Pager;
 use crate::tree::{self, Child, Cursor, Located, Tree};
@@ -63,23 +63,23 @@ pub(crate) fn copy_pages(
     Ok(list.iter().map(Located::row_count).zip(PageSink::Stored(batch).finish()?).collect())
 }
 
-pub(crate) fn replace(edit: &mut Edit, name: &str, from: &Snapshot, from_name: &str) -> Result<()> {
-    let source = from.member(from_name)?;
-    if source.write_features != 0 {
-        return Err(crate::store::root::unknown_features(
-            &format!("member {from_name:?}"),
-            "copy",
-            source.write_features,
-        ));
-    }
+/// A member of `from`, with its generations, in pages of its own.
+pub(crate) fn copy(edit: &mut Edit, from: &Arc<Pager>, name: &str, source: &Member) -> Result<Member> {
+    source.check_copyable(name)?;
     // Each of the small pages that small commits leave would take a block.
-    let source =
-        source.refilled(from.pager(), &mut Vec::new()).map_err(|error| error.in_member(from_name))?;
-    let copy = source.map_trees(|source, _| {
-        let mut tree = Tree::default();
-        copy_tree(edit, &mut tree, from.pager(), source).map(|()| tree)
+    let copy = source.refilled(from, &mut Vec::new()).and_then(|source| {
+        source.map_trees(|source, _| {
+            let mut tree = Tree::default();
+            copy_tree(edit, &mut tree, from, source).map(|()| tree)
+        })
     });
-    edit.replace(name, Some(copy.map_err(|error| error.in_member(from_name))?))
+    copy.map_err(|error| error.in_member(name))
+}
+
+/// The source's generations stay behind: they are its own past, not that of `name`.
+pub(crate) fn replace(edit: &mut Edit, name: &str, from: &Snapshot, from_name: &str) -> Result<()> {
+    let copy = copy(edit, from.pager(), from_name, &from.member(from_name)?.current())?;
+    edit.replace(name, Some(copy))
 }
 
 /// Pages are adopted as they are where the two tables store rows alike; otherwise the rows are cast.

@@ -9,6 +9,7 @@ mod cursor;
 mod locate;
 mod node;
 mod persist;
+mod relocate;
 mod splice;
 
 use std::ops::Range;
@@ -18,6 +19,7 @@ use boundlib_io::{Extent, SharedBytes};
 
 pub(crate) use cursor::Cursor;
 pub(crate) use node::Node;
+pub(crate) use relocate::Relocation;
 pub(crate) use splice::Replacement;
 
 use crate::error::{Error, Result};
@@ -175,7 +177,21 @@ impl Tree {
         visit: &mut dyn FnMut(&Located, u8),
         damaged: &mut dyn FnMut(&Located, Error) -> Result<()>,
     ) -> Result<()> {
-        walk_level(pager, self.top().as_slice(), self.height, visit, damaged)
+        let mut enter = |located: &Located, height| {
+            visit(located, height);
+            true
+        };
+        self.walk_where(pager, &mut enter, damaged)
+    }
+
+    /// The same, going below a node only if `enter` returns true for it.
+    pub fn walk_where(
+        &self,
+        pager: &Pager,
+        enter: &mut dyn FnMut(&Located, u8) -> bool,
+        damaged: &mut dyn FnMut(&Located, Error) -> Result<()>,
+    ) -> Result<()> {
+        walk_level(pager, Vec::from_iter(self.top()), self.height, enter, damaged)
     }
 
     /// Adds the extents of all its stored pages and nodes. Those under a damaged node can't be found, and
@@ -194,16 +210,16 @@ impl Tree {
 
 fn walk_level(
     pager: &Pager,
-    level: &[Located],
+    mut level: Vec<Located>,
     height: u8,
-    visit: &mut dyn FnMut(&Located, u8),
+    enter: &mut dyn FnMut(&Located, u8) -> bool,
     damaged: &mut dyn FnMut(&Located, Error) -> Result<()>,
 ) -> Result<()> {
-    level.iter().for_each(|located| visit(located, height));
+    level.retain(|located| enter(located, height));
     if height == 0 {
         return Ok(());
     }
-    let nodes: Vec<Result<Arc<Node>>> = match load_nodes(pager, level, height, false) {
+    let nodes: Vec<Result<Arc<Node>>> = match load_nodes(pager, &level, height, false) {
         Ok(nodes) => nodes.into_iter().map(Ok).collect(),
         Err(_) => level.iter().map(|located| located.node(pager, height)).collect(),
     };
@@ -211,7 +227,7 @@ fn walk_level(
         match node {
             Ok(node) => {
                 let children: Vec<_> = node.located(located.rows.start).collect();
-                walk_level(pager, &children, height - 1, visit, damaged)?;
+                walk_level(pager, children, height - 1, enter, damaged)?;
             }
             Err(error) => damaged(located, error)?,
         }

@@ -17,6 +17,7 @@ mod salvage;
 mod scale;
 mod stranded;
 mod transactions;
+mod versions;
 mod workload;
 
 use std::sync::atomic::{AtomicU64, Ordering};

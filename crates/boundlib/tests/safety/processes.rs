@@ -106,6 +106,7 @@ fn a_reader_holds_space_until_it_dies() {
     let directory = tempfile::tempdir().unwrap();
     let (path, ready) = (directory.path().join("r.blib"), Signal::new());
     let library = create(&path);
+    library.write_blob("churn", noise(99, 100_000)).unwrap();
     let reader = fork(|| {
         let _library = Library::open(&path, Mode::Read).unwrap();
         ready.send();
@@ -117,7 +118,8 @@ fn a_reader_holds_space_until_it_dies() {
         library.info().unwrap()
     };
     let held = churn();
-    assert!(held.oldest_reader.is_some() && held.waiting_blocks > 250, "{held:?}");
+    // The one version of the blob that it can see.
+    assert!(held.oldest_reader.is_some() && (25..40).contains(&held.waiting_blocks), "{held:?}");
     reader.kill();
     let freed = churn();
     assert!(freed.oldest_reader.is_none() && freed.total_blocks <= held.total_blocks, "{freed:?}");

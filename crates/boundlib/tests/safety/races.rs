@@ -37,7 +37,7 @@ fn a_snapshot_taken_in_a_savepoint_outlives_the_rollback_of_its_transaction() {
 }
 
 #[test]
-fn a_pin_that_is_being_dropped_leaves_no_hole_below_the_horizon() {
+fn a_checkpoint_cannot_be_pinned_while_the_root_that_excludes_it_is_written() {
     let disk = SimDisk::new();
     let device = Quirky::new(&disk, None);
     let library = device.open(Mode::Create).unwrap();
@@ -54,8 +54,15 @@ fn a_pin_that_is_being_dropped_leaves_no_hole_below_the_horizon() {
     *device.before_unlock.lock().unwrap() = Some(Box::new(checkpoint.clone()));
     drop(snapshot);
     assert!(device.before_unlock.lock().unwrap().is_none());
+    let (tell, pinned) = mpsc::channel();
+    disk.set_hook(move |disk, event| {
+        if matches!(event, Event::Write(extent) if extent.start < 2) {
+            tell.send(disk.handle().locks().try_lock(pin..pin + 1, LockKind::Shared).unwrap()).unwrap();
+        }
+    });
     checkpoint();
-    assert!(!disk.handle().locks().try_lock(pin..pin + 1, LockKind::Shared).unwrap());
+    let pinned: Vec<bool> = pinned.try_iter().collect();
+    assert!(!pinned.is_empty() && !pinned.contains(&true), "{pinned:?}");
 }
 
 /// The kernel tells only one flush of a lost write, so the root's could swallow the error of a commit's.

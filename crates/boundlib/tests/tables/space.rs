@@ -65,7 +65,7 @@ fn replacing_a_member_reuses_its_space_unless_a_reader_holds_it() {
     let reader = open(&disk, Mode::Read);
     (8..11).for_each(|round| _ = replace(round));
     assert_eq!(ids(&reader.table("t").unwrap()), (7..5007).collect::<Vec<_>>());
-    assert!(library.info().unwrap().oldest_reader.unwrap().blocks >= 3 * member_blocks);
+    assert_eq!(library.info().unwrap().oldest_reader.unwrap().blocks / member_blocks, 1);
     assert!(matches!(library.compact(true), Err(Error::Locked(_))));
     reader.close().unwrap();
     assert!(library.compact(false).unwrap().size_after_bytes < (member_blocks + 100) * 4096);
