@@ -14,7 +14,7 @@ use boundlib_io::sim::SimDisk;
 use boundlib_io::{BLOCK_BYTES, Purpose};
 
 use crate::catalog::Catalog;
-use crate::member::Member;
+use crate::member::{Body, HiddenKind, Member};
 use crate::store::root::{FORMAT_VERSION, MAGIC, ROOT_A, ROOT_B, Root};
 use crate::store::{Mirrored, Pager, Pointer, blocks_for, checksum, log};
 use crate::table::reader_of;
@@ -31,15 +31,17 @@ pub enum Target {
     Catalog,
     Node,
     Page,
+    Codebook,
     FreeList,
 }
 
-pub const TARGETS: [(&str, Target); 6] = [
+pub const TARGETS: [(&str, Target); 7] = [
     ("root", Target::Root),
     ("log", Target::Log),
     ("catalog", Target::Catalog),
     ("node", Target::Node),
     ("page", Target::Page),
+    ("codebook", Target::Codebook),
     ("free_list", Target::FreeList),
 ];
 
@@ -94,6 +96,38 @@ fn columns() -> Result<Vec<ArrayRef>> {
     Ok([integers, text].into_iter().chain(columns).collect())
 }
 
+/// Tables of one packed page, which between them have every form. The last has both kinds of book for text.
+fn packed_tables() -> Result<Vec<RecordBatch>> {
+    const PACKED_ROWS: i64 = 250;
+    let rows = || (0..PACKED_ROWS).map(|n| (n, n * 7919 % 257));
+    let integers = |value: fn((i64, i64)) -> Option<i64>| {
+        Arc::new(rows().map(value).collect::<arrow_array::Int64Array>()) as ArrayRef
+    };
+    let floats = |value: fn((i64, i64)) -> f64| {
+        Arc::new(rows().map(value).collect::<arrow_array::Float64Array>()) as ArrayRef
+    };
+    let texts = |value: fn((i64, i64)) -> String| {
+        Arc::new(rows().map(value).map(Some).collect::<arrow_array::StringArray>()) as ArrayRef
+    };
+    let (counter, steps) =
+        (integers(|(n, _)| Some(n)), integers(|(n, mixed)| (n % 9 > 0).then_some(100 * mixed)));
+    let prices = floats(|(n, mixed)| if n % 70 == 1 { f64::NAN } else { mixed as f64 / 100.0 });
+    let lists = rows().map(|(n, mixed)| Some(vec![Some(mixed as i32); n as usize % 9]));
+    let lists: ArrayRef = Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>(lists));
+    let modes = texts(|(_, mixed)| ["RAIL", "AIR", "a longer way to go"][mixed as usize % 3].into());
+    let tables = [
+        vec![counter, arrow_cast::cast(&steps, &DataType::Decimal128(30, 2))?, steps, integers(|_| None)],
+        vec![
+            arrow_cast::cast(&prices, &DataType::Float32)?,
+            prices,
+            floats(|(_, mixed)| (mixed as f64 % 3.0 + 2.0).sqrt()),
+        ],
+        vec![Arc::new(StructArray::try_from(vec![("items", lists), ("mode", modes.clone())])?)],
+        vec![modes, texts(|(n, mixed)| format!("the {n}th of é {mixed} deposits"))],
+    ];
+    tables.iter().map(|columns| batch_of(columns)).collect()
+}
+
 fn open(disk: &SimDisk, mode: Mode) -> Result<Library> {
     let options = OpenOptions { cache_bytes: Some(1 << 18), ..OpenOptions::default() };
     Library::on_device(disk.handle(), "fuzz", mode, &options)
@@ -134,6 +168,14 @@ impl Sample {
             let rows = arrow_select::concat::concat_batches(wide.schema_ref(), vec![&wide; copies])?;
             tables.push(write(&format!("kept wide {copies}"), &rows, Layout::Rows, Compression::None)?);
         }
+        for rows in packed_tables()? {
+            tables.push(write(
+                &format!("kept packed {}", tables.len()),
+                &rows,
+                Layout::Rows,
+                Compression::Packed,
+            )?);
+        }
         write("tall", &repeated, Layout::Rows, Compression::None)?;
         write("all", &all, Layout::Columns, Compression::None)?;
         library.write_blob("blob", &b"bytes"[..])?;
@@ -165,12 +207,23 @@ impl Sample {
         Ok(Sample { disk: before_log, root, tables, tall, records })
     }
 
+    /// The packed table that has a dictionary and a symbol table.
+    fn with_books(&self) -> &Member {
+        &self.tables[self.tables.len() - 1]
+    }
+
     fn stored(&self, pointer: &Pointer) -> Result<Vec<u8>> {
         let mut bytes = vec![0; pointer.extent().size_bytes()];
         Pager::new(self.disk.handle(), "fuzz", 0).read(pointer.block, &mut bytes, Purpose::Random)?;
         bytes.truncate(pointer.stored_bytes as usize);
         Ok(bytes)
     }
+}
+
+/// The rows and the root of a member's first tree.
+fn top(member: &Member) -> (u64, Pointer) {
+    let tree = member.trees()[0].0;
+    (tree.rows, tree.root.as_ref().and_then(Child::pointer).copied().unwrap_or_default())
 }
 
 /// A copy of the sample, being changed behind the library's back.
@@ -204,7 +257,7 @@ impl Forgery {
     /// Makes `member` the only one, with this root for its first tree.
     fn plant_table(&mut self, member: &Member, rows: u64, height: u8, top: Pointer) -> Result<()> {
         let mut member = member.clone();
-        if let crate::member::Body::Table(table) = &mut member.body {
+        if let Body::Table(table) = &mut member.body {
             let table = Arc::make_mut(table);
             (table.rows, table.trees[0]) =
                 (rows, Tree { rows, height, root: Some(Child::Stored(top)), blocks: 1 });
@@ -246,6 +299,26 @@ impl Forgery {
                     0,
                     top,
                 )?;
+            }
+            (Target::Codebook, pieces_page @ [_, ..]) => {
+                let mut member = Member::clone(SAMPLE.with_books());
+                let (rows, page) = top(&member);
+                if let Body::Table(table) = &mut member.body {
+                    let pieces = Arc::make_mut(table)
+                        .hidden
+                        .iter_mut()
+                        .filter(|hidden| hidden.kind == HiddenKind::Codebook);
+                    for pieces in pieces.map(|hidden| Arc::make_mut(&mut hidden.table)) {
+                        let tree = Tree {
+                            rows: pieces.rows,
+                            height: 0,
+                            root: Some(Child::Stored(self.plant(pieces_page)?)),
+                            blocks: 1,
+                        };
+                        pieces.trees.fill(tree);
+                    }
+                }
+                self.plant_table(&member, rows, 0, page)?;
             }
             (Target::FreeList, segment @ [_, ..]) => {
                 let mut directory = vec![1, 0];
@@ -322,10 +395,6 @@ fn forged(inputs: &[(Target, &[u8])]) -> Result<SimDisk> {
 /// Sound inputs to start from.
 pub fn seeds(target: Target) -> Result<Vec<Vec<u8>>> {
     let (sample, root) = (&*SAMPLE, &SAMPLE.root);
-    let top = |member: &Member| {
-        let tree = member.trees()[0].0;
-        (tree.rows, tree.root.as_ref().and_then(Child::pointer).copied().unwrap_or_default())
-    };
     let pager = Pager::new(sample.disk.handle(), "fuzz", 0);
     let seeds: Vec<Vec<u8>> = match target {
         Target::Root => vec![root.encode()[24..].to_vec()],
@@ -362,6 +431,12 @@ pub fn seeds(target: Target) -> Result<Vec<Vec<u8>>> {
             };
             (0..).zip(&sample.tables).map(seed).collect::<Result<_>>()?
         }
+        Target::Codebook => {
+            let Body::Table(table) = &sample.with_books().body else { return Ok(Vec::new()) };
+            let pieces = table.hidden.iter().filter(|hidden| hidden.kind == HiddenKind::Codebook);
+            let pages = pieces.filter_map(|hidden| hidden.table.trees[0].root.as_ref()?.pointer());
+            pages.map(|page| sample.stored(page)).collect::<Result<_>>()?
+        }
         Target::FreeList => {
             let segments = crate::store::free_list::load(&pager, root)?.directory.segments;
             segments.values().map(|segment| sample.stored(segment)).collect::<Result<_>>()?
@@ -388,6 +463,22 @@ mod tests {
                 run(target, &input);
             }
         }
+    }
+
+    #[test]
+    fn the_page_seeds_have_every_form() {
+        let library = open(&SimDisk::new(), Mode::Create).unwrap();
+        let mut forms = std::collections::BTreeSet::new();
+        for rows in packed_tables().unwrap() {
+            let storage = library.write_batch("t", &rows).unwrap().snapshot().unwrap().storage().unwrap();
+            forms.extend(storage.iter().map(|column| column.form));
+        }
+        assert_eq!(forms.len(), 5, "{forms:?}");
+        assert_eq!(
+            seeds(Target::Page).unwrap().iter().filter(|seed| seed[4] == 4 && seed.ends_with(&[255])).count(),
+            4
+        );
+        assert!(!seeds(Target::Codebook).unwrap().is_empty());
     }
 
     #[test]

@@ -6,7 +6,7 @@ use boundlib_io::IoBuffer;
 use crate::error::{Error, Result};
 
 /// From this size on, touching fresh memory costs enough that recycled memory is used.
-const RECYCLED_BYTES_MIN: usize = 128 << 10;
+const RECYCLED_BYTES_MIN: usize = 32 << 10;
 
 enum Memory {
     Heap(MutableBuffer),

@@ -27,12 +27,18 @@ pub(super) fn ascii_strings<O: arrow_array::OffsetSizeTrait>(
 ) -> Option<ArrayData> {
     let ends: &[O] = offsets.typed_data();
     let length = ends.len().checked_sub(1)?;
-    let descents = ends.iter().zip(&ends[1..]).fold(false, |found, (a, b)| found | (a > b));
+    let (descents, all_bits) = super::packed::widest(
+        #[inline(always)]
+        || {
+            let descents = ends.iter().zip(&ends[1..]).fold(0_u32, |found, (a, b)| found | u32::from(a > b));
+            (descents != 0, text.iter().fold(0, |all, byte| all | byte))
+        },
+    );
     let is_valid = !descents
         && ends[0] == O::zero()
         && ends[length].to_usize() == Some(text.len())
         && nulls.as_ref().is_none_or(|nulls| nulls.len() == length)
-        && text.is_ascii();
+        && all_bits.is_ascii();
     is_valid.then(|| {
         let builder =
             ArrayDataBuilder::new(arrow_array::GenericStringArray::<O>::DATA_TYPE).len(length).nulls(nulls);

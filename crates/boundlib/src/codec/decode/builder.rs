@@ -9,7 +9,7 @@ use arrow_schema::DataType;
 use super::build;
 use crate::codec::bits::Ends;
 use crate::codec::output::Output;
-use crate::codec::packed::{Form, Header, Unpacker};
+use crate::codec::packed::{Form, Header, Unpacker, widest};
 use crate::codec::physical::{Number, Physical};
 use crate::codec::unchecked::ascii_strings;
 use crate::codec::view::{malformed, read_child};
@@ -84,7 +84,11 @@ impl Offsets {
             slots.zip(ends).for_each(|(slot, &end)| *slot = (before as u64 + u64::from(end)).to_le_bytes());
         } else if self.total <= i32::MAX as usize {
             let slots = self.bytes.extend(4 * ends.len())?.as_chunks_mut().0.iter_mut();
-            slots.zip(ends).for_each(|(slot, &end)| *slot = (before as u32).wrapping_add(end).to_le_bytes());
+            widest(|| {
+                slots
+                    .zip(ends)
+                    .for_each(|(slot, &end)| *slot = (before as u32).wrapping_add(end).to_le_bytes())
+            });
         } else {
             return Err(too_many());
         }

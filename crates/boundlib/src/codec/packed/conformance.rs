@@ -102,6 +102,10 @@ fn cases(random: &mut Rng) -> Vec<(Form, ArrayRef)> {
             Form::Dictionary,
             Arc::new(BinaryArray::from_iter_values(rows().map(|_| vec![0xff; random.usize(90..99)]))),
         ),
+        (
+            Form::Dictionary,
+            Arc::new(StringArray::from_iter_values(rows().map(|_| ["EWR", "JFK", "LGA"][random.usize(..3)]))),
+        ),
         (Form::Fsst, texts),
         (
             Form::Fsst,

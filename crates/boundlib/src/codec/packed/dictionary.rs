@@ -121,6 +121,27 @@ impl Dictionary {
         (Dictionary { index: OnceBox::with_value(Box::new(index)), ..grown }, codes)
     }
 
+    /// Whether all values have one length, as flags and many kinds of code do.
+    pub fn is_uniform(&self) -> bool {
+        self.bytes.len() - SHORT_BYTES == self.longest_bytes * self.len()
+    }
+
+    /// As `expand`, where every value is `N` bytes long, so that no copy waits for the length of the one before.
+    #[inline(never)]
+    pub fn expand_uniform<const N: usize>(
+        &self,
+        codes: &mut [u32],
+        before: u32,
+        text: &mut [u8],
+    ) -> Result<usize> {
+        let values = &self.bytes.as_chunks::<N>().0[..self.len()];
+        for (slot, &code) in text.as_chunks_mut().0.iter_mut().zip(&*codes) {
+            *slot = *values.get(code as usize).ok_or_else(malformed)?;
+        }
+        codes.iter_mut().zip(1..).for_each(|(end, count)| *end = before.wrapping_add(count * N as u32));
+        Ok(codes.len() * N)
+    }
+
     /// Copies the values of `codes` to `text`, and puts in place of each code its value's end, plus `before`.
     /// No value is longer than `N` bytes, and `text` has room for `N` for each. Returns the bytes used.
     #[inline(never)]

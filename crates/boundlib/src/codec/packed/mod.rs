@@ -32,6 +32,7 @@ pub(crate) use grower::Grower;
 pub(crate) use page::{PackedEncoder, Repacker, is_packed, unpacked_bytes};
 pub(crate) use read::{Header, Unpacker, cell};
 pub(crate) use symbols::Symbols;
+pub(super) use vector::widest;
 
 /// The most values in a packed array. They may take no room, so this bounds what a page can claim.
 pub(crate) const PACKED_VALUES_MAX: usize = 1 << 20;

@@ -317,6 +317,9 @@ fn expand(dictionary: &Dictionary, codes: &mut [u32], room: &mut [u8], text: &mu
     for codes in codes.chunks_mut(room.len() / SHORT_BYTES) {
         let before = (text.len() - start) as u32;
         let size_bytes = match dictionary.longest_bytes() {
+            1 if dictionary.is_uniform() => dictionary.expand_uniform::<1>(codes, before, room)?,
+            2 if dictionary.is_uniform() => dictionary.expand_uniform::<2>(codes, before, room)?,
+            3 if dictionary.is_uniform() => dictionary.expand_uniform::<3>(codes, before, room)?,
             ..=8 => dictionary.expand::<8>(codes, before, room)?,
             9..=SHORT_BYTES => dictionary.expand::<SHORT_BYTES>(codes, before, room)?,
             _ => {

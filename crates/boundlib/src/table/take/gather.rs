@@ -23,11 +23,15 @@ const PARALLEL_READS_MIN: usize = 64;
 /// The pages looked for in the pool, to judge how many must be read.
 const SAMPLE_PAGES: usize = 8;
 
+/// The pages that must all be in the kernel's cache, for the rest to be taken to be.
+const CACHE_PROBES: usize = 4;
 /// A take of more pages than this must come twice before the pool keeps them.
 const ADMITTED_BYTES_MAX: usize = 8 << 20;
 
 /// Past the pool, pages are read into one buffer of about this size, over and over.
 const STEP_BYTES: usize = 2 << 20;
+/// The same for pages in the kernel's cache, which are then checked and decoded before they leave the processor's.
+const CACHED_STEP_BYTES: usize = 256 << 10;
 
 /// How far ahead a page is asked for from memory.
 const PREFETCH_ROWS: usize = 12;
@@ -86,7 +90,7 @@ fn goes_past_pool(projection: &Projection, list: &[Located], uses: usize) -> boo
     let is_unseen = || list[list.len() / 2].child.pointer().is_some_and(|pointer| pager.is_unseen(pointer));
     list.len() >= PARALLEL_READS_MIN
         && list.len() * 8 >= uses * 7
-        && sample_misses(pager, list) * 4 >= SAMPLE_PAGES * 3
+        && sample_misses(pager, list) * 2 >= SAMPLE_PAGES
         && if is_long() { is_unseen() } else { pager.may_bypass() }
 }
 
@@ -149,11 +153,19 @@ fn decode(
                 (&list[page_of[at] as usize], &own[page_of[at] as usize])
             })?)?;
         } else {
-            let step_rows = (rows.len() * STEP_BYTES / page_bytes.max(1)).max(1);
+            let pager = projection.table.pager();
+            let is_cached = |at: usize| {
+                page_of
+                    .get(at)
+                    .is_none_or(|&page| pager.is_cached(&tree::stored(&list[page as usize..][..1])))
+            };
+            let is_cached = (0..CACHE_PROBES).all(|probe| is_cached(probe * rows.len() / CACHE_PROBES));
+            let step_bytes = if is_cached { CACHED_STEP_BYTES } else { STEP_BYTES };
+            let step_rows = (rows.len() * step_bytes / page_bytes.max(1)).max(1);
             for (rows, page_of) in rows.chunks(step_rows).zip(page_of.chunks(step_rows)) {
                 let step: Vec<Located> = page_of.iter().map(|&page| list[page as usize].clone()).collect();
                 let pointers = tree::stored(&step);
-                let fetched = projection.table.pager().fetch_missed(&pointers)?;
+                let fetched = pager.fetch_missed(&pointers)?;
                 let plain = pages::from_fetched(&step, &fetched, &mut 0)?;
                 append(&parts(page_schema, rows, |at| (&step[at], &plain[at]))?)?;
             }
