@@ -17,13 +17,14 @@ export PYO3_PYTHON := $(BIN)/python
 export PYO3_BUILD_EXTENSION_MODULE := 1
 
 .PHONY: help demo test lint test-rust test-python test-wheel test-packages bench develop clean
-.PHONY: install-dev install-release test-crashes soak fuzz
+.PHONY: test-aarch64 install-dev install-release test-crashes soak fuzz
 
 help:
 	@echo "make demo           import real flight data, then scan, take, update and append"
 	@echo "make test           lint, and run the Rust and Python tests on both I/O back ends"
 	@echo "make bench          measure Boundlib beside its peers (ARGS=--help for the choices)"
 	@echo "make test-packages  install from an sdist, from git and with cargo, outside the checkout"
+	@echo "make test-aarch64   cross-build the packed forms' tests, and run them under qemu"
 	@echo "make soak           cut the simulated power two million times, inject faults, and store a 1 GiB value"
 	@echo "make fuzz           fuzz each parser, or FUZZ_TARGETS, for FUZZ_SECONDS (needs a C++ compiler)"
 	@echo "make develop        install the package into $(VENV), editable"
@@ -49,6 +50,13 @@ test-rust: $(VENV)/build.group
 # Each unit of BOUNDLIB_SOAK is 500 crash points. This reuses the build of test-rust.
 test-crashes: $(VENV)/build.group
 	BOUNDLIB_SOAK=40 cargo test --locked --workspace --test safety after_any_crash -- --nocapture
+
+# This needs Rust's library for the target: rustup target add aarch64-unknown-linux-gnu
+test-aarch64: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER := aarch64-linux-gnu-gcc
+test-aarch64: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER := qemu-aarch64 -L /usr/aarch64-linux-gnu
+test-aarch64:
+	scripts/system-packages.sh qemu-aarch64:qemu-user aarch64-linux-gnu-gcc:crossbuild-essential-arm64
+	cargo test --locked --target aarch64-unknown-linux-gnu -p boundlib --lib packed
 
 soak: $(VENV)/test.group install-release
 	BOUNDLIB_SOAK=$(SOAK) $(BIN)/pytest tests/test_limits.py -k huge

@@ -29,6 +29,14 @@ jobs:
       - uses: Swatinem/rust-cache@v2
       - run: .ci/run
 
+  aarch64:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - run: sudo scripts/system-packages.sh qemu-aarch64:qemu-user aarch64-linux-gnu-gcc:crossbuild-essential-arm64
+      - run: rustup target add aarch64-unknown-linux-gnu && make test-aarch64
+
   packages:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
