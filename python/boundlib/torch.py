@@ -27,6 +27,9 @@ from boundlib._samples import Batch, Sample, Samples, Untransformed
 
 __all__ = ["Dataset"]
 
+# A look at a few batches must not wait for the whole table, and an epoch must not wait long for it.
+_PREFETCH_AFTER_PARTS = 256
+
 
 class Dataset(torch.utils.data.Dataset[Batch]):
     """A map-style dataset. With a `DataLoader`, each batch is a dict of columns.
@@ -42,8 +45,9 @@ class Dataset(torch.utils.data.Dataset[Batch]):
         columns: The columns to read; all of them by default.
         output: "torch" for tensors, or "numpy" for arrays.
         transform: A function from one batch to another, which runs in the worker.
-        prefetch: Read the columns once now, in order, into the kernel's cache, which all workers
-            share. For a table that fits in memory, that is quicker than meeting it at random.
+        prefetch: Whether to read the columns once, in order, into the kernel's cache, which all workers
+            share. That is quicker than meeting them at random. By default it is done after the first
+            few batches, if they fit easily in memory. True does it now, and False never.
     """
 
     def __init__(
@@ -53,7 +57,7 @@ class Dataset(torch.utils.data.Dataset[Batch]):
         *,
         output: Literal["torch", "numpy"] = "torch",
         transform: Callable[[Batch], Batch] | None = None,
-        prefetch: bool = False,
+        prefetch: bool | None = None,
     ) -> None:
         if output not in ("torch", "numpy"):
             raise boundlib.InvalidError(f'output must be "torch" or "numpy", not {output!r}')
@@ -64,10 +68,9 @@ class Dataset(torch.utils.data.Dataset[Batch]):
         # A wrong name is better reported here than from inside a worker.
         fields = table.take([], self.columns).schema
         self._dtypes = {} if output == "numpy" else {f.name: dtype for f in fields if (dtype := _dtype_of(f))}
-        if prefetch and table.library.path is not None:
-            with boundlib.open(table.library.path, access="cached") as cached:
-                for _batch in cached[table.name].scan(self.columns):
-                    pass
+        self._rows_before_prefetch = len(table) // _PREFETCH_AFTER_PARTS + 1 if prefetch is None else 0
+        if prefetch:
+            table._snapshot().prefetch(self.columns)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -97,6 +100,12 @@ class Dataset(torch.utils.data.Dataset[Batch]):
 
     def _read(self, rows: Any) -> Batch:
         taken = self.table.take(rows, self.columns)
+        if self._rows_before_prefetch > 0:
+            self._rows_before_prefetch -= len(taken)
+            if self._rows_before_prefetch <= 0 and (now := self.table._snapshot()).fits_in_memory(
+                self.columns
+            ):
+                now.prefetch(self.columns)
         batch = dict(
             zip(taken.column_names, map(self._convert, taken.column_names, taken.columns), strict=True)
         )

@@ -51,8 +51,10 @@ impl Extent {
 pub enum Purpose {
     /// Scattered pages that may be wanted again: through the kernel's cache, without read-ahead.
     Random,
-    /// Part of a scan of data that `Device::is_cached` did not find in memory.
+    /// Part of a scan of data that `Device::is_cached` did not find in memory: past the kernel's cache.
     Stream,
+    /// The same for data that `fits_easily` in memory: through the kernel's cache, for the next process to find.
+    Keep,
     /// Scattered pages that are not in memory and won't be wanted again: past the kernel's cache.
     Once,
     /// Blocks that a writer changes in place, as roots and logs are: past a cache that may lag behind other hosts.

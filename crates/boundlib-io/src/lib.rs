@@ -33,7 +33,7 @@ pub use file::{Permissions, create, create_set, open, open_set};
 pub use fork::fork_generation;
 pub use frames::SharedBytes;
 pub use lock_table::{LockTable, MemoryLocks};
-pub use memory::free_memory_bytes;
+pub use memory::{fits_easily, free_memory_bytes};
 pub use options::{Access, Backend, IoOptions, QUEUE_DEPTH_MAX, REQUEST_BYTES_MAX, is_request_size};
 pub use spill::{SpillDevice, SpillOptions, SpillStats, spill_directory};
 pub use stats::{IoStats, Traffic, VolumeStats};

@@ -48,6 +48,12 @@ fn field(path: &Path, name: &str) -> Option<u64> {
     })
 }
 
+/// Whether data of this size is worth caching: it would leave two thirds of the free memory free.
+pub fn fits_easily(size_bytes: u64) -> bool {
+    // Asking costs more than reading a few blocks.
+    size_bytes <= 1 << 20 || size_bytes <= free_memory_bytes() / 3
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -60,6 +60,14 @@ impl TableSnapshot {
     }
 
     /// The rows as one or more `pyarrow.RecordBatch`.
+    fn prefetch(&self, py: Python<'_>, columns: Option<Vec<String>>) -> PyResult<()> {
+        released(py, || self.inner.prefetch(columns.as_deref().map(borrowed).as_deref()))
+    }
+
+    fn fits_in_memory(&self, py: Python<'_>, columns: Option<Vec<String>>) -> PyResult<bool> {
+        released(py, || self.inner.fits_in_memory(columns.as_deref().map(borrowed).as_deref()))
+    }
+
     fn take<'py>(
         &self,
         rows: &Bound<'py, PyAny>,

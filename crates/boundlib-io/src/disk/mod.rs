@@ -3,7 +3,7 @@
 pub(crate) mod counters;
 mod gather;
 mod growth;
-mod history;
+
 pub(crate) mod layout;
 mod set;
 mod transfer;
@@ -21,7 +21,7 @@ use arc_swap::ArcSwap;
 use self::counters::{Counters, Tally, volume_stats};
 use self::gather::Gather;
 pub(crate) use self::gather::IN_FLIGHT_BYTES_MAX;
-use self::history::{StreamHistory, fits_easily};
+
 use self::layout::{Layout, check_extent, extent_of};
 use self::set::SetState;
 use self::transfer::is_aligned;
@@ -51,7 +51,6 @@ pub(crate) struct Disk<V> {
     options: IoOptions,
     counters: Counters,
     written_blocks: AtomicU64,
-    history: Mutex<StreamHistory>,
 }
 
 impl<V: Volume> Disk<V> {
@@ -74,7 +73,6 @@ impl<V: Volume> Disk<V> {
             options: options.clone(),
             counters: Counters::default(),
             written_blocks: AtomicU64::new(0),
-            history: Mutex::default(),
         }
     }
 
@@ -139,11 +137,8 @@ impl<V: Volume> Disk<V> {
             (_, Access::Direct) if layout.has_direct() => Route::Direct,
             (Purpose::Once, Access::Auto) if aligned && layout.has_direct() => Route::Direct,
             (Purpose::Random | Purpose::Once | Purpose::Latest, _) => Route::Cached,
-            (Purpose::Stream, Access::Auto) if aligned && layout.has_direct() => {
-                let repeated_bytes = lock(&self.history).note(extents);
-                if repeated_bytes.is_some_and(fits_easily) { Route::Sequential } else { Route::Direct }
-            }
-            (Purpose::Stream, _) => Route::Sequential,
+            (Purpose::Stream, Access::Auto) if aligned && layout.has_direct() => Route::Direct,
+            (Purpose::Stream | Purpose::Keep, _) => Route::Sequential,
         }
     }
 
@@ -181,7 +176,8 @@ impl<V: Volume> Disk<V> {
 
 impl<V: Volume> Device for Disk<V> {
     fn read(&self, block: u64, buffer: &mut [u8], purpose: Purpose) -> io::Result<Tier> {
-        let purpose = if purpose == Purpose::Stream { Purpose::Random } else { purpose };
+        let purpose =
+            if matches!(purpose, Purpose::Stream | Purpose::Keep) { Purpose::Random } else { purpose };
         self.reading(block, purpose, |layout| {
             let extent = extent_of(block, buffer.len())?;
             let route = self.read_route(layout, purpose, is_aligned(buffer), std::iter::once(extent));

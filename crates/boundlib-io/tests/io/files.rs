@@ -34,21 +34,21 @@ fn only_regular_files_open() {
 }
 
 #[test]
-fn a_first_scan_is_direct_and_a_second_fills_the_cache() {
+fn a_scan_is_direct_unless_it_is_to_be_kept() {
     let directory = scratch();
     let device = new_file(&directory.path().join("a"), 1024, &IoOptions::default());
     if let Some(reason) = device.stats().direct_fallback_reason {
         return eprintln!("skipped: {reason}");
     }
     let mut buffer = IoBuffer::for_io(1024 * BLOCK_BYTES).unwrap();
-    let mut direct_blocks_of_a_scan = || {
+    let mut direct_blocks_of_a_scan = |purpose| {
         let before = device.stats().direct_blocks;
-        device.read_into(&mut [(0, &mut buffer)], Purpose::Stream).unwrap();
+        device.read_into(&mut [(0, &mut buffer)], purpose).unwrap();
         device.stats().direct_blocks - before
     };
-    assert_eq!(direct_blocks_of_a_scan(), 1024);
+    assert_eq!(direct_blocks_of_a_scan(Purpose::Stream), 1024);
     assert!(!device.is_cached(Extent { start: 0, blocks: 1024 }));
-    assert_eq!(direct_blocks_of_a_scan(), 0);
+    assert_eq!(direct_blocks_of_a_scan(Purpose::Keep), 0);
     assert!(device.is_cached(Extent { start: 0, blocks: 1024 }));
     assert_eq!(device.read(5, &mut pattern(0, 1), Purpose::Random).unwrap(), Tier::KernelCache);
     assert_eq!(device.read(5, &mut pattern(0, 1), Purpose::Recheck).unwrap(), Tier::Device);

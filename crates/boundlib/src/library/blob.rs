@@ -108,9 +108,11 @@ impl BlobReader {
             Cursor::new(&self.tree, self.position..self.ahead_end.min(self.position + ahead as u64));
         let list: Vec<_> = std::iter::from_fn(|| cursor.next(pager).transpose()).collect::<Result<_>>()?;
         let pointers = tree::stored(&list);
-        let fetched = pager
-            .fetch(&pointers, pager.is_cached(&pointers))
-            .map_err(|error| pages::in_pages(error, &list))?;
+        let fetched = match pager.is_cached(&pointers) {
+            false if boundlib_io::fits_easily(self.tree.rows) => pager.fetch_to_keep(&pointers),
+            is_cached => pager.fetch(&pointers, is_cached),
+        };
+        let fetched = fetched.map_err(|error| pages::in_pages(error, &list))?;
         self.buffer.clear();
         self.buffer_start = list.first().map_or(0, |page| page.rows.start);
         for (located, page) in list.iter().zip(pages::from_fetched(&list, &fetched, &mut 0)?) {

@@ -207,6 +207,9 @@ impl Library {
                     .edit(|edit| rewriting(edit, &name, |edit| repack::convert(edit, &name, compression)))?;
             }
         }
+        for name in self.names()? {
+            writer.edit(|edit| rewriting(edit, &name, |edit| repack::mend(edit, &name)))?;
+        }
         for name in if is_held { Vec::new() } else { self.names()? } {
             // Its tags would keep the old pages, and the library would only grow.
             if tagged.contains(&name) {

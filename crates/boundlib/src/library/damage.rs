@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::checker::Checker;
 use crate::error::{Damage, Error, Result};
-use crate::member::{Body, Member, TreeRole};
+use crate::member::{Body, HiddenKind, Member, TreeRole};
 use crate::state::Edit;
 use crate::state::{Snapshot, Stamping, State};
 use crate::store::log::LogReader;
@@ -130,6 +130,16 @@ impl CheckedMember {
         }
     }
 
+    /// The kind of hidden table that a tree belongs to, if any.
+    fn hidden_kind(&self, tree: usize) -> Option<HiddenKind> {
+        let Body::Table(table) = &self.member.body else { return None };
+        if let TreeRole::Hidden(index) = table.all_trees()[tree].2 {
+            Some(table.hidden[index].kind)
+        } else {
+            None
+        }
+    }
+
     pub fn problems(&self) -> impl Iterator<Item = Problem> + '_ {
         let holes = self
             .holes
@@ -137,12 +147,13 @@ impl CheckedMember {
             .enumerate()
             .flat_map(|(tree, holes)| holes.iter().map(move |hole| (tree, hole)));
         holes.map(|(tree, (rows, cause))| {
-            let problem = Problem {
-                tag: self.tag.clone(),
-                generation: self.generation,
-                ..Problem::new(Some(&self.name), cause)
-            };
-            let Body::Table(table) = &self.member.body else {
+let cause = match self.hidden_kind(tree) {
+None => cause.clone(),
+Some(HiddenKind::Codebook) => format!("a copy of its codebook is damaged: {cause}. While the other is whole, `boundlib compact` repairs it"),
+Some(_) => format!("an index or its bounds are damaged: {cause}. No row is lost, and `boundlib compact` builds them again"), };
+let problem = Problem { tag: self.tag.clone(), generation: self.generation, ..Problem::new(Some(&self.name), cause) };
+if self.hidden_kind(tree).is_some() { return problem; }
+let Body::Table(table) = &self.member.body else {
                 return Problem { bytes: Some(rows.clone()), ..problem };
             };
             let ((columns, is_dictionary), fields) =

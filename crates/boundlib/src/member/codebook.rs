@@ -16,7 +16,10 @@ use super::{Declaration, Definition, Hidden, HiddenKind, TableState, pages};
 use crate::codec::{Codebook, Grower};
 use crate::error::{Error, Result};
 use crate::options::Compression;
-use crate::store::Pager;
+use crate::store::{Charge, Pager};
+
+/// Short values take about this much, with their positions and a writer's index of them.
+const MEMORY_PER_STORED_BYTE: usize = 5;
 
 fn definition() -> Result<Arc<Definition>> {
     Definition::new(Declaration {
@@ -44,6 +47,11 @@ fn read(pager: &Pager, pieces: &TableState, copy: usize) -> Result<Codebook> {
     Ok(codebook)
 }
 
+fn charged(pager: &Pager, codebook: Codebook) -> Box<(Codebook, Charge)> {
+    let charge = pager.charge(MEMORY_PER_STORED_BYTE * codebook.stored_bytes());
+    Box::new((codebook, charge))
+}
+
 impl TableState {
     fn codebook_position(&self) -> Option<usize> {
         self.hidden.iter().position(|hidden| hidden.kind == HiddenKind::Codebook)
@@ -53,17 +61,18 @@ impl TableState {
     #[inline]
     pub fn codebook(&self, pager: &Pager) -> Result<&Codebook> {
         let Some(position) = self.codebook_position() else { return Ok(Codebook::empty()) };
-        self.loaded_codebook.get_or_try_init(|| {
+        let loaded = self.loaded_codebook.get_or_try_init(|| {
             let pieces = &self.hidden[position].table;
             let either = read(pager, pieces, 0).or_else(|error| read(pager, pieces, 1).map_err(|_| error));
             // The damaged rows are the codebook's, and all of the table's depend on them.
-            either.map(Box::new).map_err(|mut error| {
+            either.map(|codebook| charged(pager, codebook)).map_err(|mut error| {
                 if let Error::Corrupt(damage) = &mut error {
                     damage.rows = Some(0..self.rows);
                 }
                 error
             })
-        })
+        });
+        loaded.map(|(codebook, _)| codebook)
     }
 
     /// For packing pages of this table. `keep_codebook` must follow, before any of them is read.
@@ -89,8 +98,19 @@ impl TableState {
             tree.append(pager, pages::encode_fresh(group, [&column], added.len())?, freed)?;
         }
         pieces.rows += added.len() as u64;
-        self.loaded_codebook = Arc::new(OnceBox::with_value(Box::new(grown)));
+        self.loaded_codebook = Arc::new(OnceBox::with_value(charged(pager, grown)));
         Ok(())
+    }
+
+    /// Makes both copies of the codebook afresh if one of them can't be read, and says whether it did.
+    pub fn mend_codebook(&mut self, pager: &Pager, freed: &mut Vec<Extent>) -> Result<bool> {
+        let Some(position) = self.codebook_position() else { return Ok(false) };
+        if (0..2).all(|copy| read(pager, &self.hidden[position].table, copy).is_ok()) {
+            return Ok(false);
+        }
+        let codebook = self.codebook(pager)?.clone();
+        self.drop_codebook(pager, freed)?;
+        self.keep_codebook(pager, codebook, freed).map(|()| true)
     }
 
     /// Takes up the codebook of `other`, a later state of this table or one made from it.

@@ -9,7 +9,7 @@ use super::{Definition, Dictionary, Group, Hidden};
 use crate::codec::Codebook;
 use crate::error::Result;
 use crate::limits::ROWS_MAX;
-use crate::store::Pager;
+use crate::store::{Charge, Pager};
 use crate::tree::Tree;
 use crate::wire::{Put, Reader};
 
@@ -25,7 +25,7 @@ pub(crate) struct TableState {
     pub dictionaries: Vec<Arc<Dictionary>>,
     pub hidden: Vec<Hidden>,
     /// Its hidden codebook, once that has been read.
-    pub loaded_codebook: Arc<OnceBox<Codebook>>,
+    pub loaded_codebook: Arc<OnceBox<(Codebook, Charge)>>,
 }
 
 /// What one of a table's trees holds. Each number is a position in the list of its kind.

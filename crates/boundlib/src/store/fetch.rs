@@ -19,6 +19,11 @@ impl Pager {
         self.fetch_for(pointers, cached, Purpose::Stream)
     }
 
+    /// Reads pages that lie mostly together, and are not in memory, into the kernel's cache too.
+    pub fn fetch_to_keep<'a>(&'a self, pointers: &'a [Pointer]) -> Result<Fetched<'a>> {
+        self.fetch_for(pointers, false, Purpose::Keep)
+    }
+
     /// Reads pages that lie far apart and are about to be replaced.
     pub fn fetch_replaced<'a>(&'a self, pointers: &'a [Pointer]) -> Result<Fetched<'a>> {
         let purpose = if self.is_cached(pointers) { Purpose::Random } else { Purpose::Once };

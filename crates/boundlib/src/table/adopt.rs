@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::alter::reload;
 use super::{apply, extension, widen, write};
 use crate::error::Result;
-use crate::member::PageSink;
-use crate::member::{Member, TableState, pages};
-use crate::state::{Edit, Snapshot};
+use crate::member::{Body, Declaration, Definition, Member, PageSink, TableState, pages};
+use crate::options::Compression;
+use crate::state::{Edit, Snapshot, as_table};
 use crate::store::Pager;
 use crate::tree::{self, Child, Cursor, Located, Tree};
 use crate::workers::Pipeline;
@@ -78,8 +79,41 @@ pub(crate) fn copy(edit: &mut Edit, from: &Arc<Pager>, name: &str, source: &Memb
 
 /// The source's generations stay behind: they are its own past, not that of `name`.
 pub(crate) fn replace(edit: &mut Edit, name: &str, from: &Snapshot, from_name: &str) -> Result<()> {
-    let copy = copy(edit, from.pager(), from_name, &from.member(from_name)?.current())?;
+    let source = from.member(from_name)?.current();
+    let copy = match &source.body {
+        Body::Table(table) if leaves_work(edit, from, table) => {
+            let old = from.table(from_name)?;
+            let declaration = Declaration {
+                compression: Compression::Packed,
+                page_bytes: None,
+                ..table.definition.declaration.clone()
+            };
+            let (definition, trees) =
+                (Definition::new(declaration)?, vec![Tree::default(); table.trees.len()]);
+            let rest = source.with_body(Body::Table(Arc::new(TableState {
+                definition,
+                trees,
+                ..TableState::clone(table)
+            })));
+            let mut packed =
+                Arc::unwrap_or_clone(as_table(&copy(edit, from.pager(), from_name, &rest)?, name)?);
+            for (index, group) in table.definition.groups.iter().enumerate() {
+                reload(edit, (&old, group.columns.clone()), (&mut packed, index), usize::MAX, &mut Ok)?;
+            }
+            source.with_body(Body::Table(Arc::new(packed)))
+        }
+        _ => copy(edit, from.pager(), from_name, &source)?,
+    };
     edit.replace(name, Some(copy))
+}
+
+/// Whether `table` has WORK's large plain pages, and is going to a library whose tables are packed by default.
+fn leaves_work(edit: &Edit, from: &Snapshot, table: &TableState) -> bool {
+    let declaration = &table.definition.declaration;
+    from.state().origin.is_temporary
+        && write::chosen(edit, Compression::Auto) == Compression::Packed
+        && (declaration.compression, declaration.page_bytes)
+            == (Compression::None, Some(write::TEMPORARY_PAGE_BYTES))
 }
 
 /// Pages are adopted as they are where the two tables store rows alike; otherwise the rows are cast.

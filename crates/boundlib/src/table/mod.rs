@@ -13,6 +13,7 @@ mod extension;
 mod find;
 pub(crate) mod index;
 mod loader;
+mod prefetch;
 mod projection;
 pub(crate) mod record;
 pub(crate) mod repack;

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::{Field, Schema, SchemaRef};
+use once_cell::race::OnceBool;
 
 use super::{TableSnapshot, cast};
 use crate::error::{Error, Result};
+use crate::store::{Fetched, Pointer};
 use crate::tree::Located;
 
 pub(super) struct Projection {
@@ -18,6 +20,8 @@ pub(super) struct Projection {
     sources: Vec<(usize, usize, usize)>,
     /// Whether dictionary columns are given as their bare keys.
     is_stored: bool,
+    /// Whether its groups fit easily in memory, once that has been asked.
+    fits: OnceBool,
 }
 
 impl Projection {
@@ -45,7 +49,7 @@ impl Projection {
             let fields: Vec<_> = columns.iter().map(|&column| all.fields()[column].clone()).collect();
             Arc::new(Schema::new_with_metadata(fields, all.metadata.clone()))
         };
-        Arc::new(Projection { table, schema, parts, sources, is_stored })
+        Arc::new(Projection { table, schema, parts, sources, fits: OnceBool::new(), is_stored })
     }
 
     /// The same for a process that has been forked.
@@ -57,6 +61,21 @@ impl Projection {
     pub fn rows_max(&self) -> usize {
         let groups = &self.table.state.definition.groups;
         self.parts.iter().map(|(group, _)| groups[*group].page_schema.rows_max()).min().unwrap_or(usize::MAX)
+    }
+
+    /// Whether all the pages of its groups would fit easily in the kernel's cache.
+    pub fn fits_in_memory(&self) -> bool {
+        let blocks = self.parts.iter().map(|(group, _)| self.table.state.trees[*group].blocks);
+        self.fits.get_or_init(|| {
+            boundlib_io::fits_easily(blocks.sum::<u64>().saturating_mul(boundlib_io::BLOCK_BYTES as u64))
+        })
+    }
+
+    /// Reads some of its pages that are not in memory. They are left in the kernel's cache if all would fit, so
+    /// that the next process finds them, while a huge table leaves the cache to others.
+    pub fn fetch_cold<'a>(&'a self, pointers: &'a [Pointer]) -> Result<Fetched<'a>> {
+        let pager = self.table.pager();
+        if self.fits_in_memory() { pager.fetch_to_keep(pointers) } else { pager.fetch(pointers, false) }
     }
 
     /// The memory that pages of any of its parts take once they have been read.

@@ -25,6 +25,17 @@ pub(crate) fn refill(edit: &mut Edit, name: &str) -> Result<()> {
     if sparse.is_empty() { Ok(()) } else { rewrite(edit, name, TableState::clone(table), &sparse) }
 }
 
+/// Replaces a damaged copy of a table's codebook.
+pub(crate) fn mend(edit: &mut Edit, name: &str) -> Result<()> {
+    let Body::Table(old) = &edit.member(name)?.body.clone() else { return Ok(()) };
+    let mut table = TableState::clone(old);
+    if table.mend_codebook(&edit.state.pager, &mut edit.effects.freed)? {
+        edit.require_checkpoint();
+        edit.put_table(name, table)?;
+    }
+    Ok(())
+}
+
 /// Gives a table another compression.
 pub(crate) fn convert(edit: &mut Edit, name: &str, compression: Compression) -> Result<()> {
     let Body::Table(old) = &edit.member(name)?.body.clone() else { return Ok(()) };

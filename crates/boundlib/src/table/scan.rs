@@ -184,7 +184,7 @@ fn read(projection: &Projection, work: &Work) -> Result<RecordBatch> {
     let codebook = projection.table.state.codebook(pager)?;
     // What isn't cached is read all at once, to keep the device's queue deep.
     let all = (!is_pooled && !pager.is_cached(&pointers))
-        .then(|| pager.fetch(&pointers, false))
+        .then(|| projection.fetch_cold(&pointers))
         .transpose()
         .map_err(in_work)?;
     let mut next = 0;

@@ -92,7 +92,7 @@ impl TableSnapshot {
         Scan::new(Projection::new(self.clone(), columns, true), 0..self.len())
     }
 
-    fn project(&self, columns: Option<&[&str]>) -> Result<Arc<Projection>> {
+    pub(super) fn project(&self, columns: Option<&[&str]>) -> Result<Arc<Projection>> {
         Ok(Projection::new(self.here()?, self.state.definition.select(&self.name, columns)?, false))
     }
 

@@ -27,7 +27,7 @@ const APART_BYTES: usize = 2048;
 const CAST_BYTES: usize = 16 << 20;
 
 /// A temporary table is scanned more often than sampled, and from memory.
-const TEMPORARY_PAGE_BYTES: usize = 64 << 10;
+pub(super) const TEMPORARY_PAGE_BYTES: usize = 64 << 10;
 
 type Batches<'a> = dyn Iterator<Item = Result<RecordBatch>> + 'a;
 

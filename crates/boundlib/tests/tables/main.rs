@@ -6,6 +6,7 @@ mod keys;
 mod keys_model;
 mod layers;
 mod model;
+mod packed;
 mod space;
 
 use boundlib::{Library, Mode, OpenOptions};
