@@ -303,6 +303,7 @@ impl Forgery {
             (Target::Codebook, pieces_page @ [_, ..]) => {
                 let mut member = Member::clone(SAMPLE.with_books());
                 let (rows, page) = top(&member);
+                let page = self.plant(&SAMPLE.stored(&page)?)?;
                 if let Body::Table(table) = &mut member.body {
                     let pieces = Arc::make_mut(table)
                         .hidden

@@ -29,7 +29,7 @@ use self::volume::Volume;
 use crate::queue::{Direction, Route};
 use crate::{
     Access, Device, Extent, IoOptions, IoStats, Locks, Permissions, Purpose, RESERVED_BLOCKS,
-    STORE_HEADER_BLOCKS, Sink, Tier, VolumeInfo, invalid_input, lock,
+    STORE_HEADER_BLOCKS, Sink, Tier, VolumeInfo, invalid_input,
 };
 
 /// Under `Access::Auto`, shorter writes stay in the kernel's cache, where readers will find them.

@@ -40,25 +40,28 @@ impl TableSnapshot {
             (0..self.len()).step_by(self.len().div_ceil(SAMPLE_PAGES).max(1) as usize).collect();
         for (tree, group) in self.state.trees.iter().zip(self.state.definition.groups.iter()) {
             let list = tree.locate_all(self.pager(), &rows)?;
-            let mut found = vec![(BTreeMap::<Form, u64>::new(), 0); group.column_ids.len()];
+            let mut found = vec![(BTreeMap::<Form, usize>::new(), 0.0); group.column_ids.len()];
             for (located, page) in list.iter().zip(tree::load_pages(self.pager(), &list)?) {
                 let view = PageView::new(&group.page_schema, &page, located.row_count())?;
+                // Each sampled row counts once, however many rows share its page.
+                let hits = rows.iter().filter(|row| located.rows.contains(row)).count();
                 for (slot, (rows_by_form, size_bytes)) in found.iter_mut().enumerate() {
                     let (form, array_bytes) = view.column_form(&group.page_schema, slot)?;
-                    *rows_by_form.entry(form).or_default() += located.row_count();
-                    *size_bytes += array_bytes;
+                    *rows_by_form.entry(form).or_default() += hits;
+                    *size_bytes += (hits * array_bytes) as f64 / located.row_count() as f64;
                 }
             }
             let group_bytes = tree.blocks as f64 * boundlib_io::BLOCK_BYTES as f64
                 + pages::plain_bytes(&tree.fresh_pages()) as f64;
-            let sampled_bytes = found.iter().map(|(_, size_bytes)| size_bytes).sum::<usize>().max(1);
+            let sampled_bytes =
+                found.iter().map(|(_, size_bytes)| size_bytes).sum::<f64>().max(f64::MIN_POSITIVE);
             for (slot, column) in group.slots() {
                 let (rows_by_form, size_bytes) = std::mem::take(&mut found[slot]);
                 columns[column].form = rows_by_form
                     .into_iter()
                     .max_by_key(|(_, rows)| *rows)
                     .map_or(Form::Plain, |(form, _)| form);
-                columns[column].size_bytes = (group_bytes * size_bytes as f64 / sampled_bytes as f64) as u64;
+                columns[column].size_bytes = (group_bytes * size_bytes / sampled_bytes) as u64;
             }
         }
         Ok(columns)

@@ -122,6 +122,20 @@ fn fill(words: &mut [i64], rows: &[usize]) {
     rows[leading..].iter().for_each(|&row| words[row] = words[row - 1]);
 }
 
+/// Puts `row` on the line of its neighbours, if they are a counter's. One word off it would cost a bit in each row.
+fn continue_counter(words: &mut [i64], row: usize) {
+    const NEIGHBOURS: usize = 4;
+    let stride = |run: &[i64]| {
+        let stride = run[1].wrapping_sub(run[0]);
+        run.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) == stride).then_some(stride)
+    };
+    if let Some(stride) = row.checked_sub(NEIGHBOURS).and_then(|start| stride(&words[start..row])) {
+        words[row] = words[row - 1].wrapping_add(stride);
+    } else if let Some(stride) = words.get(row + 1..=row + NEIGHBOURS).and_then(stride) {
+        words[row] = words[row + 1].wrapping_sub(stride);
+    }
+}
+
 pub(super) struct Numbers<'a> {
     source: Fixed<'a>,
     pub form: Form,
@@ -195,6 +209,7 @@ impl<'a> Numbers<'a> {
             words = scaled(&words, float, POWERS[digits], &mut exceptions);
         }
         source.settle(&mut words, &mut exceptions);
+        outliers.iter().for_each(|&row| continue_counter(&mut words, row));
         let (form, parameter) =
             scaling.map_or((Form::Bits, None), |(_, digits)| (Form::Scaled, Some(digits)));
         is_narrow.then(|| Numbers {
