@@ -100,12 +100,7 @@ def test_damage_is_a_corrupt_error_through_every_reader(path):
     assert table[0] == {"text": "value 00000000"}
 
 
-def test_a_second_writer_is_locked_out(lib, path):
-    with pytest.raises(boundlib.LockedError):
-        boundlib.open(path, "a", timeout=0.05)
-
-
-def test_a_table_keeps_its_library_open_and_dropping_it_frees_the_lock(path):
+def test_a_table_keeps_its_library_open(path):
     table = boundlib.open(path, "x").write("t", {"id": [1]})
     table.append([{"id": 2}])
     del table

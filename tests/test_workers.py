@@ -36,9 +36,9 @@ def test_ctrl_c_stops_an_endless_write(lib, orders, interrupt_soon):
 
 
 def test_ctrl_c_stops_a_wait_for_the_lock(lib, path, interrupt_soon):
-    interrupt_soon()
-    with pytest.raises(KeyboardInterrupt):
-        boundlib.open(path, "a", timeout=float("inf"))
+    with lib.transaction(), pytest.raises(KeyboardInterrupt):
+        interrupt_soon()
+        boundlib.open(path, "a", timeout=float("inf")).write_blob("blob", b"")
 
 
 def test_threads_append_and_read_together(lib):
@@ -132,9 +132,10 @@ def test_a_forked_child_reads_the_parents_snapshot(lib, orders, path):
     process = context.Process(target=child)
     process.start()
     orders.append([{"id": 10}])
-    appended.set()
-    process.join(60)
-    assert process.exitcode == 0
-    with pytest.raises(boundlib.LockedError):
-        boundlib.open(path, "a", timeout=0)
+    with lib.transaction():
+        appended.set()
+        process.join(60)
+        assert process.exitcode == 0
+        with pytest.raises(boundlib.LockedError):
+            boundlib.open(path, "a", timeout=0).remove("orders")
     assert ids(orders) == list(range(11))

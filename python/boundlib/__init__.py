@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from boundlib._errors import (
     ClosedError,
+    ConflictError,
     CorruptError,
     DivergedError,
     DuplicateKeyError,
@@ -28,6 +29,7 @@ from boundlib._errors import (
     OutOfRangeError,
     PoisonedError,
     ReadOnlyError,
+    ReplacedError,
     SchemaError,
     SnapshotExpiredError,
     TransferError,
@@ -52,6 +54,7 @@ _LAZY = {
 
 __all__ = [
     "ClosedError",
+    "ConflictError",
     "CorruptError",
     "DivergedError",
     "DuplicateKeyError",
@@ -70,6 +73,7 @@ __all__ = [
     "OutOfRangeError",
     "PoisonedError",
     "ReadOnlyError",
+    "ReplacedError",
     "SchemaError",
     "SnapshotExpiredError",
     "Table",

@@ -27,7 +27,15 @@ class CorruptError(Error):
 
 
 class LockedError(Error):
-    """Another process still had the library open for writing when the timeout ran out."""
+    """Another writer was still in the way when the timeout ran out. The message says who."""
+
+
+class ConflictError(Error):
+    """Another writer's change overtook this one, which has not been made. Read again, and retry."""
+
+
+class ReplacedError(Error):
+    """The library's file was deleted or replaced while it was open."""
 
 
 class SchemaError(Error, ValueError):

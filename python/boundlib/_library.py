@@ -59,8 +59,8 @@ def open(
         spin: Seconds to poll for a single read before sleeping.
         fast_path: False sends every read through the queue, even one that the kernel has cached.
         single_host: States that one host alone writes, where other hosts would not see its locks.
-        timeout: Seconds to wait for another writer before raising `LockedError`; 10 by default.
-        refresh: "auto" has a reader move to the newest commit at each call, not only at `refresh()`.
+        timeout: Seconds to wait for another writer before raising `LockedError`; no limit by default.
+        refresh: "auto" moves to the newest commit at each call, not only at `refresh()` and at changes.
         volumes: More files to stripe a new library over, or directories to hold them. For a library
             that exists, where to look for volumes that have moved.
         max_size: For a new library, a size that no volume may pass, or one for each, `path` first.

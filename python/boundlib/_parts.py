@@ -11,7 +11,8 @@ import contextlib
 import os
 import shutil
 import uuid
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -78,13 +79,34 @@ class PartsWriter:
 
     def commit(self, library: boundlib.Library, parts: Sequence[str]) -> None:
         """On the driver: make these parts the table's rows, in order, all or none."""
-        with library.transaction():
+        with library._bulk_transaction(self._name):
             schema = self._options["schema"]
             options = {**self._options, "schema": schema or self._schema_of(parts[0]), "key": self._key}
             library.write(self._name, [], if_exists=self._if_exists, evolve=schema is None, **options)
             for part in parts:
                 with boundlib.open(os.path.join(self._directory, part)) as source:
                     library.append(self._name, source[_MEMBER], evolve=schema is None)
+
+    @contextlib.contextmanager
+    def keeping(self, parts: Sequence[str]) -> Iterator[None]:
+        """Around the commit. If it fails, the finished parts are set aside and the exception says where."""
+        try:
+            yield
+        except BaseException as error:
+            kept = self._directory + "-kept"
+            with contextlib.suppress(OSError):
+                os.mkdir(kept)
+                for number, part in enumerate(parts):
+                    os.rename(os.path.join(self._directory, part), os.path.join(kept, f"{number:08}.blib"))
+            note = (
+                f"The finished parts are kept in {kept}, in order. Each is a library with the one member "
+                f'"{_MEMBER}": append those to "{self._name}", or remove the directory.'
+            )
+            if hasattr(error, "add_note"):
+                error.add_note(note)
+            else:
+                warnings.warn(note, RuntimeWarning, stacklevel=1)
+            raise
 
     def _schema_of(self, part: str) -> pa.Schema:
         with boundlib.open(os.path.join(self._directory, part)) as source:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from boundlib import _changes, _display, _keys, _native, _pandas, _rows, _sources, _values, _where
+from boundlib import _changes, _display, _found, _keys, _native, _pandas, _rows, _sources, _values, _where
 from boundlib._errors import InvalidTypeError
 from boundlib._optional import require
 from boundlib._pandas import metadata as pandas_metadata
@@ -68,7 +68,7 @@ class Table(_native.Table):
 
     def take(self, rows: Rows, columns: Columns = None) -> pa.Table:
         """These rows, in the order asked, fetched together. Rows may repeat."""
-        snapshot = self._snapshot()
+        snapshot = _found.snapshot_for(rows, self)
         numbers = _rows.numbers(_pandas.by_number(rows, snapshot), snapshot)
         return pa.Table.from_batches(snapshot.take(numbers, _rows.optional_names(columns)))
 
@@ -111,7 +111,9 @@ class Table(_native.Table):
 
     def where(self, condition: Expression, *, progress: Progress = None) -> NDArray[np.int64]:
         """The numbers of the rows that match, found by a scan. A delete makes them stale."""
-        numbers: NDArray[np.int64] = _where.row_numbers(self._snapshot(), condition, progress)
+        snapshot = self._snapshot()
+        numbers: NDArray[np.int64] = _where.row_numbers(snapshot, condition, progress)
+        _found.remember(numbers, self, snapshot)
         return numbers
 
     def to_arrow(
@@ -138,7 +140,7 @@ class Table(_native.Table):
         require("pandas", "pandas")
         from boundlib._pandas import read
 
-        snapshot = self._snapshot()
+        snapshot = _found.snapshot_for(rows, self)
         rows = _pandas.by_number(rows, snapshot)
         return read.read(snapshot, _rows.optional_names(columns), where, rows, progress, options)
 
@@ -171,7 +173,9 @@ class Table(_native.Table):
             with self.library.transaction():
                 return self.update(self._matching(rows), values)
         numbers = _rows.numbers(rows, self)
-        self._update(numbers, _changes.for_update(values, self.schema, len(numbers) // _rows.NUMBER_BYTES))
+        batch = _changes.for_update(values, self.schema, len(numbers) // _rows.NUMBER_BYTES)
+        with _found.unmoved(rows, self):
+            self._update(numbers, batch)
 
     def update_by(
         self, keys: str | Iterable[str], values: Any, missing: Literal["error", "ignore", "append"] = "error"
@@ -208,7 +212,8 @@ class Table(_native.Table):
     def delete(self, rows: Rows | Expression) -> int:
         """Remove these rows, and return how many there were. Later rows move up."""
         if not _needs_finding(rows):
-            return self._delete(_rows.numbers(rows, self))
+            with _found.unmoved(rows, self):
+                return self._delete(_rows.numbers(rows, self))
         with self.library.transaction():
             rows = self._matching(rows)
             if isinstance(rows, range) and rows and rows.step == 1:
@@ -217,7 +222,7 @@ class Table(_native.Table):
 
     def add_columns(self, data: Any, *, progress: Progress = None) -> None:
         """Add columns with a value for each row; in a dict, a scalar goes to all. Nothing is rewritten."""
-        with self.library.transaction():
+        with self.library._bulk_transaction(self.name):
             stream = _changes.for_new_columns(_pandas.in_row_order(data, self._snapshot()), len(self))
             self._add_columns(stream.reporting(progress, self.name))
             self._set_pandas_metadata(pandas_metadata.after_adding(self.schema, stream.schema))

@@ -81,7 +81,8 @@ def write(
     writer = _parts.PartsWriter(library, name, schema, if_exists, options)
     try:
         parts = dask.compute(*map(dask.delayed(writer.write_part, pure=False), frame.to_delayed()))
-        writer.commit(library, parts)
+        with writer.keeping(parts):
+            writer.commit(library, parts)
     finally:
         writer.clean_up()
 

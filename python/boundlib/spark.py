@@ -84,7 +84,7 @@ class _Source(datasource.DataSource):
     def writer(self, schema: StructType, overwrite: bool) -> datasource.DataSourceWriter:
         options: dict[str, Any] = {key: self.options.get(key) for key in ("layout", "compression", "label")}
         options["key"] = key.split(",") if (key := self.options.get("key")) else None
-        timeout = float(self.options.get("timeout", 10))
+        timeout = float(self.options["timeout"]) if "timeout" in self.options else None
         fields = [
             field.with_metadata(
                 {key: value for key, value in column.metadata.items() if isinstance(value, str)}
@@ -132,7 +132,7 @@ class _Part(datasource.WriterCommitMessage):
 
 
 class _Writer(datasource.DataSourceArrowWriter):
-    def __init__(self, parts: _parts.PartsWriter, path: str, timeout: float) -> None:
+    def __init__(self, parts: _parts.PartsWriter, path: str, timeout: float | None) -> None:
         self._parts = parts
         self._path = path
         self._timeout = timeout
@@ -141,9 +141,10 @@ class _Writer(datasource.DataSourceArrowWriter):
         return _Part(self._parts.write_part(iterator))
 
     def commit(self, messages: list[Any]) -> None:
+        parts = [message.name for message in messages]
         try:
-            with boundlib.open(self._path, "a", timeout=self._timeout) as library:
-                self._parts.commit(library, [message.name for message in messages])
+            with self._parts.keeping(parts), boundlib.open(self._path, "a", timeout=self._timeout) as library:
+                self._parts.commit(library, parts)
         finally:
             self._parts.clean_up()
 

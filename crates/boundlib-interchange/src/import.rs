@@ -71,7 +71,12 @@ impl Import {
         let reject_file = self.reading.reject.as_deref();
         reject_file.map(|path| refuse_own_file(library, path)).transpose()?;
         let earlier = reject_file.map(rejects::earlier).transpose()?.unwrap_or_default();
-        atomically(library, || {
+        // Only a file's own tables can have other names, and those are checked at the commit.
+        let name_of =
+            |path: &PathBuf| self.name.clone().or_else(|| table_name(path, self.reading.stated_format()));
+        let names: Vec<String> = files.iter().filter_map(name_of).collect();
+        let transaction = library.begin_bulk(&Vec::from_iter(names.iter().map(String::as_str)))?;
+        transaction.run(|| {
             let mut rejected = Vec::new();
             for path in &files {
                 let own = self.file(library, path, &mut imported)?;
@@ -81,6 +86,7 @@ impl Import {
             // Before the commit, so that no record is ever in neither place.
             reject_file.map(|path| rejects::write(path, earlier, &rejected)).transpose()
         })?;
+        transaction.commit()?;
         Ok(imported)
     }
 

@@ -72,6 +72,17 @@ pub enum Tier {
     Device,
 }
 
+/// Whether a file can still be found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Naming {
+    /// It has its name, or has been given another and left that one unused.
+    Kept,
+    /// It has no name.
+    Deleted,
+    /// Its name leads to another file.
+    Replaced,
+}
+
 /// Receives the position of an extent in its request list, and its bytes.
 pub type Sink<'a> = dyn FnMut(usize, &[u8]) -> ControlFlow<()> + 'a;
 
@@ -124,6 +135,23 @@ pub trait Device: Send + Sync {
     /// A read-only handle on the same blocks that holds no locks. It takes no mutex of this one, so
     /// that a forked child can call it on the handle it inherited.
     fn reopen(&self) -> io::Result<Arc<dyn Device>>;
+
+    /// Says that other handles may now resize and label the files. This one follows them as a reader does, and
+    /// writes only to blocks that they have been told to leave alone.
+    fn pause_writing(&self) {}
+
+    /// Says that this handle alone may resize and label the files again.
+    fn resume_writing(&self) {}
+
+    /// What has become of the names by which its files were opened.
+    fn naming(&self) -> Naming {
+        Naming::Kept
+    }
+
+    /// A read-only handle on the library that has this one's name now.
+    fn open_successor(&self) -> io::Result<Arc<dyn Device>> {
+        self.reopen()
+    }
 
     /// What this handle has done since it was opened.
     fn stats(&self) -> IoStats;

@@ -16,6 +16,7 @@ mod frames;
 mod lock_table;
 mod memory;
 mod options;
+pub mod process;
 mod queue;
 pub mod sim;
 mod spill;
@@ -25,7 +26,8 @@ mod volumes;
 
 pub use buffer::IoBuffer;
 pub use device::{
-    BLOCK_BYTES, Device, Extent, LockKind, Locks, Purpose, RESERVED_BLOCKS, STORE_HEADER_BLOCKS, Sink, Tier,
+    BLOCK_BYTES, Device, Extent, LockKind, Locks, Naming, Purpose, RESERVED_BLOCKS, STORE_HEADER_BLOCKS,
+    Sink, Tier,
 };
 pub use error::errno;
 pub(crate) use error::{invalid_input, reworded};

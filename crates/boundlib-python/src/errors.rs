@@ -15,6 +15,8 @@ pub fn to_py(py: Python<'_>, error: Error) -> PyErr {
         Error::Format(_) => "FormatError",
         Error::Corrupt(_) => "CorruptError",
         Error::Locked(_) => "LockedError",
+        Error::Conflict(_) => "ConflictError",
+        Error::Replaced(_) => "ReplacedError",
         Error::Schema(_) => "SchemaError",
         Error::NoMember(_) => "NoMemberError",
         Error::NoColumn(_) => "NoColumnError",

@@ -84,7 +84,7 @@ impl Library {
         py.detach(|| self.inner.is_closed())
     }
 
-    /// Close the library and let the next writer in. Closing twice is harmless.
+    /// Close the library. Closing twice is harmless.
     fn close(&self, py: Python<'_>) -> PyResult<()> {
         released(py, || self.inner.close())
     }
@@ -96,7 +96,16 @@ impl Library {
 
     /// A `with` block whose changes, made in it or through its `as` value, are all or nothing.
     fn transaction(slf: Py<Self>) -> Transaction {
-        Transaction::new(slf)
+        Transaction::new(slf, None)
+    }
+
+    /// The same for long changes to one member, which let other members be committed meanwhile.
+    fn _bulk_transaction(slf: Py<Self>, member: String) -> Transaction {
+        Transaction::new(slf, Some(member))
+    }
+
+    fn _refreshes_itself(&self, py: Python<'_>) -> PyResult<bool> {
+        released(py, || self.inner.refreshes_itself())
     }
 
     /// The members' names, sorted.

@@ -55,6 +55,11 @@ impl TableSnapshot {
     }
 
     #[getter]
+    fn commit(&self) -> u64 {
+        self.inner.commit_number()
+    }
+
+    #[getter]
     fn schema<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         self.pyarrow_schema(py, self.inner.schema())
     }

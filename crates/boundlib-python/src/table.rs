@@ -115,6 +115,10 @@ impl Table {
         Ok(TableSnapshot::new(self.askers.snapshot(py, &self.inner)?, self.name()))
     }
 
+    fn _is_renumbered_since(&self, py: Python<'_>, commit: u64) -> PyResult<bool> {
+        released(py, || self.inner.is_renumbered_since(commit))
+    }
+
     fn _append_stream(&self, stream: &Bound<'_, PyAny>, evolve: bool) -> PyResult<u64> {
         let source = Source::new(stream)?;
         released(stream.py(), || self.inner.append_with(source, options::mismatch(evolve)))

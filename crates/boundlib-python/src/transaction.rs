@@ -184,13 +184,15 @@ impl Drop for Listed {
 #[pyclass(frozen, module = "boundlib._native")]
 pub struct Transaction {
     library: Py<Library>,
+    /// The member that it claims, if it is a bulk write.
+    member: Option<String>,
     /// One for each time that it has been entered and not left.
     entered: Mutex<Vec<(Listed, Held<boundlib::Transaction>)>>,
 }
 
 impl Transaction {
-    pub fn new(library: Py<Library>) -> Transaction {
-        Transaction { library, entered: Mutex::default() }
+    pub fn new(library: Py<Library>, member: Option<String>) -> Transaction {
+        Transaction { library, member, entered: Mutex::default() }
     }
 }
 
@@ -198,7 +200,10 @@ impl Transaction {
 impl Transaction {
     fn __enter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         let (library, home) = (self.library.bind(py), Home::of_caller(py)?);
-        let transaction = Held::new(released(py, || self.library.get().inner.begin())?);
+        let transaction = Held::new(released(py, || match &self.member {
+            Some(member) => self.library.get().inner.begin_bulk(&[member]),
+            None => self.library.get().inner.begin(),
+        })?);
         let handle = boundlib::Library::clone(&transaction);
         let class = library.get_type();
         let bound = class.call_method1(intern!(py, "__new__"), (&class, Library::from(handle.clone())))?;

@@ -22,8 +22,6 @@
 
 #[cfg(feature = "report")]
 pub mod calibration;
-#[doc(hidden)]
-pub mod identity;
 mod log;
 mod meter;
 mod prometheus;

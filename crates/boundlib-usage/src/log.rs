@@ -13,7 +13,7 @@ use std::time::Duration;
 use rustix::fs::{FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 
-use crate::{Record, identity};
+use crate::Record;
 
 /// The environment variable that names the log.
 pub const LOG_VARIABLE: &str = "BOUNDLIB_USAGE_LOG";
@@ -72,7 +72,7 @@ impl UsageLog {
         let mut path = self.path.clone();
         if path.is_dir() {
             let uid = rustix::process::geteuid().as_raw();
-            path.push(format!("usage-{}-{uid}.jsonl", identity::host().replace('/', "_")));
+            path.push(format!("usage-{}-{uid}.jsonl", boundlib_io::process::host().replace('/', "_")));
         }
         // Without NONBLOCK, a pipe that nobody reads would hang the job.
         let flags = OFlags::APPEND | OFlags::CREATE | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;

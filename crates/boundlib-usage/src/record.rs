@@ -8,8 +8,6 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, SubsecRound, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::identity;
-
 /// The version of the layout of [`Record`].
 pub const RECORD_VERSION: u32 = 1;
 
@@ -116,9 +114,9 @@ impl Record {
             v: RECORD_VERSION,
             kind,
             name: name.into(),
-            user: identity::user(),
-            job: identity::job(),
-            host: identity::host(),
+            user: boundlib_io::process::user(),
+            job: boundlib_io::process::job(),
+            host: boundlib_io::process::host(),
             pid: std::process::id(),
             start: Utc::now().trunc_subsecs(6),
             ..Record::default()

@@ -21,9 +21,15 @@ pub enum Error {
     Format(String),
     #[error("{0}")]
     Corrupt(Box<Damage>),
-    /// Another process is in the way.
+    /// Another writer, or a reader, is in the way.
     #[error("{0}")]
     Locked(String),
+    /// Another writer's change has overtaken this one, which has not been made.
+    #[error("{0}")]
+    Conflict(String),
+    /// The library's file was deleted or replaced while it was open.
+    #[error("{0}")]
+    Replaced(String),
     #[error("{0}")]
     Schema(String),
     #[error("{0}")]

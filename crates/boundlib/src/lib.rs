@@ -62,7 +62,7 @@ pub use member::MemberKind;
 pub use member::definition::LayoutKind;
 pub use options::{Compression, IfExists, Layout, Mismatch, Mode, OpenOptions, WriteOptions, parse_size};
 pub use state::Snapshot;
-pub use store::{PoolStats, Stamp, TierStats, Tiers};
+pub use store::{Holder, PoolStats, Stamp, TierStats, Tiers};
 pub use table::{
     ColumnStorage, MetadataChange, MetadataEdits, Missing, Row, Scan, TableSnapshot, UNTYPED_KEY,
     UpdateCounts, Value,

@@ -55,9 +55,9 @@ pub struct OpenOptions {
     /// States that one host alone writes (`BOUNDLIB_SINGLE_HOST=1`), which allows writing on a file system whose
     /// locks other hosts don't see.
     pub single_host: Option<bool>,
-    /// How long to wait for another writer (`BOUNDLIB_TIMEOUT`, in seconds): by default 10 s.
+    /// How long to wait for another writer (`BOUNDLIB_TIMEOUT`, in seconds): by default as long as it takes.
     pub timeout: Option<Duration>,
-    /// Whether a reader moves to the newest commit at each call (`BOUNDLIB_REFRESH=auto`).
+    /// Whether the handle moves to the newest commit at each call (`BOUNDLIB_REFRESH=auto`).
     pub auto_refresh: Option<bool>,
     /// Read the library as this tag has it.
     pub at: Option<String>,

@@ -56,6 +56,7 @@ impl Info {
             ("highest used block", count(info.highest_used_block)),
             ("highest written block", count(info.highest_written_block)),
             ("oldest reader", reader.unwrap_or_else(|| "none holds any blocks".into())),
+            ("writer", info.writer.as_ref().map_or_else(|| "none".into(), ToString::to_string)),
         ])?;
 
         if info.volumes.len() > 1 || info.volumes.iter().any(|volume| volume.max_bytes.is_some()) {

@@ -24,7 +24,7 @@ pub(crate) struct LibraryArgs {
     /// The size of the page pool, such as 512MiB
     #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Library", hide_short_help = true)]
     cache: Option<u64>,
-    /// How long to wait for another writer [default: 10]
+    /// How long to wait for another writer [default: no limit]
     #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = "Library", hide_short_help = true)]
     timeout: Option<Duration>,
 }

@@ -28,8 +28,8 @@ use self::transfer::is_aligned;
 use self::volume::Volume;
 use crate::queue::{Direction, Route};
 use crate::{
-    Access, Device, Extent, IoOptions, IoStats, Locks, Permissions, Purpose, RESERVED_BLOCKS,
-    STORE_HEADER_BLOCKS, Sink, Tier, VolumeInfo, invalid_input,
+    Access, Device, Extent, IoOptions, IoStats, Locks, Naming, Permissions, Purpose, RESERVED_BLOCKS,
+    STORE_HEADER_BLOCKS, Sink, Tier, VolumeInfo, VolumeOptions, invalid_input, lock,
 };
 
 /// Under `Access::Auto`, shorter writes stay in the kernel's cache, where readers will find them.
@@ -48,6 +48,8 @@ pub(crate) struct Disk<V> {
     set: Mutex<SetState>,
     /// Whether this handle has changed anything.
     writing: AtomicBool,
+    /// Whether other handles may be changing the labels, so that this one must not.
+    paused: AtomicBool,
     options: IoOptions,
     counters: Counters,
     written_blocks: AtomicU64,
@@ -70,6 +72,7 @@ impl<V: Volume> Disk<V> {
             layout: ArcSwap::from_pointee(layout),
             set: Mutex::default(),
             writing: AtomicBool::new(false),
+            paused: AtomicBool::new(false),
             options: options.clone(),
             counters: Counters::default(),
             written_blocks: AtomicU64::new(0),
@@ -289,6 +292,28 @@ impl<V: Volume> Device for Disk<V> {
             layout.volumes.iter().map(|volume| volume.reopen().map(Arc::new)).collect::<io::Result<_>>()?;
         let layout = Layout { volumes, geometry: layout.geometry.clone(), label: layout.label.clone() };
         Ok(Arc::new(Self::with_layout(layout, &self.options)))
+    }
+
+    fn pause_writing(&self) {
+        // Waits for a thread that is mending the labels.
+        let _state = lock(&self.set);
+        self.paused.store(true, Ordering::Release);
+        self.writing.store(false, Ordering::Release);
+    }
+
+    fn resume_writing(&self) {
+        self.paused.store(false, Ordering::Release);
+    }
+
+    fn naming(&self) -> Naming {
+        let layout = self.layout.load();
+        let mut namings = layout.volumes.iter().map(|volume| volume.naming());
+        namings.find(|naming| *naming != Naming::Kept).unwrap_or(Naming::Kept)
+    }
+
+    fn open_successor(&self) -> io::Result<Arc<dyn Device>> {
+        let first = self.first.open_other(self.first.path(), false)?;
+        Ok(Arc::new(Self::open(first, &self.options, &VolumeOptions::default())?))
     }
 
     fn stats(&self) -> IoStats {

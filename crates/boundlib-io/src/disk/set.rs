@@ -3,7 +3,7 @@
 //! 1. A label is durable in both copies before any block that it places is used.
 //! 2. A flush stamps every volume with the next generation, and the next flush starts only when this
 //!    one has ended on all. So no crash leaves two volumes more than one generation apart.
-//! 3. A handle that has written holds the library's writer lock, so no other changes the labels.
+//! 3. A handle that has written, and has not paused, holds the library's lease, so no other changes the labels.
 
 use std::io;
 use std::path::PathBuf;
@@ -144,7 +144,7 @@ impl<V: Volume> Disk<V> {
             return Err(io::Error::from_raw_os_error(libc::EBADF));
         }
         let state = &mut *lock(&self.set);
-        if self.writing.load(Acquire) {
+        if self.writing.load(Acquire) || self.paused.load(Acquire) {
             return Ok(());
         }
         let areas = self.assemble(state, &[])?;

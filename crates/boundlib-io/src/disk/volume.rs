@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::counters::VolumeCounters;
 use crate::queue::{Queue, Request};
-use crate::{Extent, IoStats, Locks, Permissions};
+use crate::{Extent, IoStats, Locks, Naming, Permissions};
 
 /// The answer to a read that must not sleep.
 pub(crate) enum Resident {
@@ -65,6 +65,10 @@ pub(crate) trait Volume: Send + Sync + Sized + 'static {
 
     /// A read-only handle with no locks, made without taking a mutex.
     fn reopen(&self) -> io::Result<Self>;
+
+    fn naming(&self) -> Naming {
+        Naming::Kept
+    }
 
     fn is_writable(&self) -> bool;
 

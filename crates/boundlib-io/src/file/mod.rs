@@ -3,6 +3,7 @@
 mod create;
 mod locks;
 pub(crate) mod mount;
+mod naming;
 pub(crate) mod sys;
 mod volume;
 

@@ -23,7 +23,7 @@ use crate::fork::ParentOnlyFd;
 use crate::queue::threads::ThreadQueue;
 use crate::queue::uring::{self, UringQueue};
 use crate::queue::{Direction, Queue, Request, Route};
-use crate::{Access, BLOCK_BYTES, Backend, Extent, IoOptions, IoStats, Locks, invalid_input};
+use crate::{Access, BLOCK_BYTES, Backend, Extent, IoOptions, IoStats, Locks, Naming, invalid_input};
 
 const BLOCK: u64 = BLOCK_BYTES as u64;
 
@@ -359,6 +359,10 @@ impl Volume for FileVolume {
     fn reopen(&self) -> io::Result<Self> {
         let file = open_again(&self.cached, &self.path, OFlags::RDONLY)?;
         Self::around(self.file_system, file, self.path.clone(), OFlags::RDONLY, &self.options)
+    }
+
+    fn naming(&self) -> Naming {
+        super::naming::of(&self.cached, &self.path)
     }
 
     fn path(&self) -> &Path {

@@ -11,7 +11,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::identity;
 use machine::{Machine, Used};
 
 const CALIBRATION_VERSION: u32 = 1;
@@ -154,7 +153,7 @@ impl Calibrator {
         self.idle_cpus.sort_by(f64::total_cmp);
         Calibration {
             v: CALIBRATION_VERSION,
-            host: identity::host(),
+            host: boundlib_io::process::host(),
             idle_cpus: self.idle_cpus.get(self.idle_cpus.len() / 2).copied().unwrap_or(0.0),
             no_instructions: self.machine.instructions.err(),
             paths: self.paths,

@@ -14,16 +14,19 @@ use crate::workers::Pipeline;
 const PAGE_BYTES: usize = 256 << 10;
 const STEP_BYTES: usize = 4 << 20;
 
+/// Reads `size_bytes`, or all that is left.
+pub(super) fn read_some(source: &mut dyn Read, size_bytes: usize, out: &mut Vec<u8>) -> Result<()> {
+    let failed = |error: io::Error| {
+        error.downcast().unwrap_or_else(|source| Error::io("can't read the blob's source", source))
+    };
+    source.take(size_bytes as u64).read_to_end(out).map(drop).map_err(failed)
+}
+
 pub(super) fn build(edit: &mut Edit, source: &mut dyn Read) -> Result<Tree> {
     let (mut tree, mut pipeline) = (Tree::default(), Pipeline::new());
     loop {
         let mut bytes = Vec::with_capacity(if pipeline.is_empty() { 0 } else { STEP_BYTES });
-        source.take(STEP_BYTES as u64).read_to_end(&mut bytes).map_err(|source| {
-            match source.downcast::<Error>() {
-                Ok(own) => own,
-                Err(source) => Error::io("can't read the blob's source", source),
-            }
-        })?;
+        read_some(source, STEP_BYTES, &mut bytes)?;
         let is_last = bytes.len() < STEP_BYTES;
         if is_last && pipeline.is_empty() && tree.rows == 0 {
             let pages =

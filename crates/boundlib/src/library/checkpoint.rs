@@ -6,12 +6,15 @@
 //! 4. An error before the first flush undoes the commit. One after it poisons the handle.
 
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use boundlib_io::Extent;
 
-use super::committer::Committer;
+use super::bulk::BulkWrites;
+use super::committer::{Committer, LogUse};
+use super::numbering::Numbering;
 use crate::error::{Error, Result};
-use crate::state::{Effects, RECORD_BYTES_MAX};
+use crate::state::{Effects, RECORD_BYTES_MAX, Renumbered};
 use crate::state::{POSITION_UNKNOWN, Snapshot, State};
 use crate::store::locks::{self, Pin, PinWatch};
 use crate::store::root::{ROOT_A, ROOT_B, Root};
@@ -49,6 +52,12 @@ pub(super) struct Store {
     pub is_short_of_space: bool,
     pub checkpoints: u64,
     pub log_commits: u64,
+    /// The root that `space` was right for when the lease was handed over.
+    pub space_root: Option<Root>,
+    /// When this handle last took the lease.
+    pub held_since: Instant,
+    pub bulk: BulkWrites,
+    pub numbering: Arc<Numbering>,
 }
 
 impl Store {
@@ -66,22 +75,31 @@ impl Store {
         self.freed.extend(extents);
     }
 
+    /// At most what a checkpoint needs for `fresh_bytes` of pages, once `freed` is freed too.
+    pub fn checkpoint_blocks(&self, fresh_bytes: usize, freed: &[Extent]) -> u64 {
+        // Fresh pages are packed together with their neighbours, and each replaced node is written again.
+        2 * blocks_for(fresh_bytes)
+            + self.freed_blocks
+            + freed.iter().map(|extent| extent.blocks).sum::<u64>()
+    }
+
     /// Commits `state`. It is durable once the committer has waited for the new head.
     pub fn commit(&mut self, mut state: State, effects: Effects) -> Result<()> {
-        let logged = self.head.commit_number() - self.root.commit;
+        debug_assert_eq!(state.commit, self.head.commit_number());
+        let (logged, commit) = (state.commit - self.root.commit, state.commit + 1);
+        Renumbered::note(&mut state, &effects.renumbered, commit);
+        effects.renumbered.iter().for_each(|&name| self.numbering.renumbered_here(name, commit));
         let is_small = !effects.needs_checkpoint && effects.record.len() <= RECORD_BYTES_MAX;
         let fresh_bytes = self.fresh_bytes + effects.fresh_bytes;
         if is_small && logged < LOGGED_COMMITS_MAX && fresh_bytes <= LOGGED_FRESH_BYTES_MAX {
             (state.commit, state.log_position) = (state.commit + 1, POSITION_UNKNOWN);
             let snapshot = Snapshot::new(state.clone());
             let is_queued = if self.is_temporary() {
-                self.committer.publish(&snapshot);
+                self.committer.publish(&snapshot, LogUse::Closed);
                 true
             } else {
                 // A commit is acknowledged only when its checkpoint is sure of room.
-                let replaced_blocks =
-                    self.freed_blocks + effects.freed.iter().map(|extent| extent.blocks).sum::<u64>();
-                lock(&self.space).ensure_room(2 * blocks_for(fresh_bytes) + replaced_blocks)?;
+                lock(&self.space).ensure_room(self.checkpoint_blocks(fresh_bytes, &effects.freed))?;
                 self.committer.enqueue(&effects.record, &snapshot)
             };
             if is_queued {
@@ -109,6 +127,8 @@ impl Store {
         if is_durable && self.root.writer_id != self.writer_id {
             History::begin_session(&mut state.extensions, commit, now_micros())?;
         }
+        state.check_named()?;
+        Renumbered::of(&state).keep(&mut state, commit);
         let mut freed = effects.freed;
         freed.extend(&self.freed);
         let mut batch = self.batch();
@@ -166,11 +186,21 @@ impl Store {
         self.pins.extend(pin.iter().map(|pin| pin.watch()));
         self.head =
             Snapshot::new(State { root: Arc::new(root.clone()), pin, commit, log_position: 0, ..state });
-        self.committer.publish(&self.head);
+        self.committer.publish(&self.head, LogUse::Open);
         (self.root, self.freed, self.freed_blocks, self.fresh_bytes) = (root, Vec::new(), 0, 0);
         self.is_short_of_space = !effects.adds;
         self.checkpoints += 1;
         Ok(())
+    }
+
+    /// A checkpoint outside any transaction, which gives back all the blocks that are taken if it fails.
+    pub fn checkpoint_or_undo(&mut self, state: State, effects: Effects, log_blocks: u64) -> Result<()> {
+        self.checkpoint(state, effects, log_blocks).inspect_err(|_| {
+            // A commit that poisoned the handle may be on the disk, so its blocks must stay as they are.
+            if self.committer.check().is_ok() {
+                lock(&self.space).roll_back(0);
+            }
+        })
     }
 
     fn store_root(&self, root: &Root) -> Result<()> {
@@ -239,7 +269,11 @@ impl Store {
         if self.root.log.is_some() && self.head.state().catalog.check_storable().is_ok() {
             match self.checkpoint(self.head.state().clone(), Effects::default(), 0) {
                 // Every commit is safe in the log.
-                Err(error) if error.is_out_of_space() || matches!(error, Error::Format(_)) => return Ok(()),
+                Err(error)
+                    if error.is_out_of_space() || matches!(error, Error::Format(_) | Error::Replaced(_)) =>
+                {
+                    return Ok(());
+                }
                 result => result?,
             }
         }

@@ -12,9 +12,16 @@ use crate::store::{Pager, locks, log};
 use crate::sync::lock;
 use crate::wire::Put;
 
+/// Whether commits may be added to a snapshot's log.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum LogUse {
+    Open,
+    Closed,
+}
+
 #[derive(Default)]
 struct Queue {
-    /// Where this writer's log is. A log left by an earlier writer is never added to.
+    /// Where the log is, while this handle may add to it.
     extent: Option<Extent>,
     salt: u64,
     /// Where the frame of the queued records will start.
@@ -108,7 +115,8 @@ impl Committer {
             drop(queue);
             let (frame, last) =
                 (log::encode_frame(salt, position, first, &records), snapshot.commit_number());
-            let written = self.pager.write_durable(extent.start + position, &frame);
+            let named = snapshot.state().check_named();
+            let written = named.and_then(|()| self.pager.write_durable(extent.start + position, &frame));
             let result = self.or_poison(written.and_then(|()| locks::announce_durable(&self.pager, last)));
             if result.is_ok() {
                 self.published.set(Some(snapshot));
@@ -133,11 +141,18 @@ impl Committer {
     }
 
     /// Publishes a commit that is already as durable as it will be. Nothing may be queued.
-    pub fn publish(&self, snapshot: &Snapshot) {
+    pub fn publish(&self, snapshot: &Snapshot, log_use: LogUse) {
         self.published.set(Some(snapshot.clone()));
-        let (root, durable) = (&snapshot.state().root, snapshot.commit_number());
+        let (state, mut queue) = (snapshot.state(), lock(&self.queue));
+        debug_assert!(queue.queued.is_none() && !queue.is_flushing);
+        queue.extent = state.root.log.filter(|_| log_use == LogUse::Open);
+        (queue.salt, queue.position) = (state.root.log_salt, state.log_position);
+        self.durable.store(state.commit, Ordering::Release);
+    }
+
+    /// Stops adding to the log, and returns where its next frame goes if another writer may add that.
+    pub fn close_log(&self) -> Option<u64> {
         let mut queue = lock(&self.queue);
-        *queue = Queue { extent: root.log, salt: root.log_salt, ..Queue::default() };
-        self.durable.store(durable, Ordering::Release);
+        queue.extent.take().filter(|_| queue.poison.is_none()).map(|_| queue.position)
     }
 }

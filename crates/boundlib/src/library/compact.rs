@@ -180,6 +180,7 @@ impl Library {
         let erase = options.erase;
         let handle = self.handle()?;
         let writer = self.writer_of(&handle)?;
+        let _upkeep = writer.upkeep("compaction")?;
         let size_before_bytes = self.info()?.size_bytes;
         let held = || {
             Error::Locked(format!(

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use boundlib_io::Extent;
 
+use super::bulk::Bulk;
 use crate::error::Result;
 use crate::state::{Edit, Effects, Snapshot, State};
 use crate::store::{Batch, Space};
@@ -27,6 +28,10 @@ pub(super) struct Draft {
     unstored_bytes: usize,
     /// Its earlier states that someone may still be reading.
     lent: Vec<Snapshot>,
+    /// For the outermost level of a bulk write, which has neither the turn nor the lease.
+    pub bulk: Option<Bulk>,
+    /// Whether bulk writes of others may be going on. None can begin while this has the turn.
+    pub is_beside_bulk: bool,
 }
 
 /// A change about to be made to a draft. It holds no lock, since it may pull from the caller's stream,
@@ -62,9 +67,18 @@ impl Change {
         let mut unstored_bytes = self.unstored_bytes + edit.effects.fresh_bytes;
         if self.unstored_bytes > FRESH_BYTES_MAX {
             let mut batch = edit.batch(0)?;
-            edit.state.catalog.persist(&pager, &mut batch, &mut edit.effects.freed)?;
+            if batch.is_for_bulk_write() {
+                // The other members' fresh pages are for the holder to store. From here on each change stores its own.
+                for name in edit.effects.members.clone() {
+                    let Some(member) = edit.find_listed(&name)? else { continue };
+                    let member = member.persist(&pager, &mut batch, &mut edit.effects.freed)?;
+                    edit.set_keeping_rows(&name, Some(member))?;
+                }
+            } else {
+                edit.state.catalog.persist(&pager, &mut batch, &mut edit.effects.freed)?;
+                unstored_bytes = 0;
+            }
             batch.finish()?;
-            unstored_bytes = 0;
         }
         std::mem::forget(undo);
         let (state, effects) = edit.finish();
@@ -75,8 +89,17 @@ impl Change {
 impl Draft {
     pub fn new(state: State, space: Arc<Mutex<Space>>) -> Draft {
         let space_mark = lock(&space).mark();
-        let (effects, unstored_bytes, lent) = Default::default();
-        Draft { snapshot: Snapshot::new(state), effects, space, space_mark, unstored_bytes, lent }
+        let (effects, unstored_bytes, lent, bulk, is_beside_bulk) = Default::default();
+        Draft {
+            snapshot: Snapshot::new(state),
+            effects,
+            space,
+            space_mark,
+            unstored_bytes,
+            lent,
+            bulk,
+            is_beside_bulk,
+        }
     }
 
     pub fn savepoint(&self) -> Draft {

@@ -4,9 +4,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
-use boundlib_io::fork_generation;
+use boundlib_io::{Naming, fork_generation};
 
 use super::levels::Scope;
+use super::numbering::Numbering;
 use super::usage::Usage;
 use super::writer::{Closing, Writer, closed};
 use super::{Library, Stats, recover};
@@ -22,6 +23,7 @@ pub(super) struct Handle {
     pub writer: Option<Arc<Writer>>,
     pub auto_refresh: bool,
     pub refreshing: Mutex<()>,
+    pub numbering: Arc<Numbering>,
 }
 
 /// What a library's clones share.
@@ -45,6 +47,7 @@ impl Handle {
             writer: None,
             auto_refresh,
             refreshing: Mutex::new(()),
+            numbering: Arc::default(),
         }
     }
 
@@ -59,14 +62,24 @@ impl Handle {
         Ok(self.published.get().map(|snapshot| if is_emptied { snapshot.emptied() } else { snapshot }))
     }
 
+    /// Moves to the newest durable commit, and says whether there was a newer one.
     pub fn refresh(&self) -> Result<bool> {
-        let _one_at_a_time = lock(&self.refreshing);
+        let _one_at_a_time = self.writer.is_none().then(|| lock(&self.refreshing));
         let is_followable =
-            |current: &Snapshot| self.writer.is_none() && !current.state().origin.is_temporary;
+            |current: &Snapshot| !current.state().origin.is_temporary && current.state().view.is_none();
         let Some(current) = self.published.get().filter(is_followable) else { return Ok(false) };
         let state = current.state();
-        let newer = recover::newest(&state.pager, &state.origin, Some(state))
-            .map_err(|error| error.in_library(state.pager.name()))?;
+        let newer = match &self.writer {
+            Some(writer) => return state.check_named().and_then(|()| writer.follow()),
+            None if state.naming() == Naming::Replaced => recover::successor(state)
+                .inspect(|newer| self.numbering.follow_to_other_file(newer))
+                .map(Some),
+            None => state
+                .check_named()
+                .and_then(|()| recover::newest(&state.pager, &state.origin, Some(state)))
+                .inspect(|newer| newer.iter().for_each(|newer| self.numbering.follow(state.commit, newer))),
+        };
+        let newer = newer.map_err(|error| error.in_library(state.pager.name()))?;
         Ok(newer.map(|newer| self.published.set(Some(Snapshot::new(newer)))).is_some())
     }
 }

@@ -11,7 +11,7 @@ use crate::member::{Body, Member, MemberKind, pages};
 use crate::options::Compression;
 use crate::state::{Snapshot, Tags};
 use crate::store::root::FORMAT_VERSION;
-use crate::store::{Readable, Stamp, free_list, locks};
+use crate::store::{Holder, Readable, Stamp, free_list, holder, locks};
 use crate::sync::lock;
 use crate::table::ColumnStorage;
 
@@ -80,6 +80,8 @@ pub struct Info {
     pub highest_used_block: u64,
     pub highest_written_block: u64,
     pub oldest_reader: Option<ReaderHold>,
+    /// The other handle that has the lease, and so is writing or has just been.
+    pub writer: Option<Holder>,
     pub volumes: Vec<VolumeInfo>,
     pub members: Vec<MemberInfo>,
     /// The oldest first, each with the size of what it alone holds.
@@ -261,6 +263,7 @@ impl Library {
                     ..space.tag.into()
                 })
                 .collect(),
+            writer: holder::of(snapshot.pager())?,
             volumes: self.volumes()?,
             members,
         })

@@ -1,18 +1,20 @@
 //! An open transaction and its savepoints, as the threads that use it share them.
 //!
-//! 1. The transaction has the writer's turn from its beginning until its last level is gone.
+//! 1. The transaction has the writer's turn from its beginning until its last level is gone, unless it is a bulk
+//!    write. It may step aside for one, but only before it has seen or changed anything.
 //! 2. Only the innermost level changes, and one change at a time. Whoever wants an outer one waits.
 //! 3. A level that has ended shows no snapshot and takes no change. One that ends during another thread's
 //!    change is undone when that change returns, since it may be writing to the level's blocks.
 //! 4. Nothing is shown of a commit that isn't durable. The transaction begins on the latest commit all the
 //!    same, so that one which only writes shares its flush with others.
 
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use boundlib_io::fork_generation;
 
 use super::draft::Draft;
-use super::writer::{Reveals, Writer};
+use super::writer::{Intent, Members, Reveals, Writer};
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::state::{Edit, Snapshot, SnapshotCell};
@@ -34,12 +36,15 @@ struct Open {
     /// The thread whose change is running.
     editor: Option<u64>,
     sleepers: usize,
+    has_turn: bool,
 }
 
 pub(super) struct Levels {
     writer: Arc<Writer>,
     /// The commit that the transaction began on.
-    base: u64,
+    base: AtomicU64,
+    /// Whether it is beside a bulk write, and has yet to see or change anything.
+    may_step_aside: AtomicBool,
     generation: u64,
     open: Mutex<Open>,
     changed: Condvar,
@@ -57,7 +62,9 @@ impl Levels {
     fn push(self: &Arc<Self>, open: &mut Open, draft: Draft, outer: Option<Arc<Scope>>) -> Arc<Scope> {
         let (view, depth) = (Arc::new(SnapshotCell::new(draft.snapshot.clone())), open.levels.len());
         open.levels.push(Level { draft, view: view.clone(), thread: thread_number() });
-        self.writer.turn.rest();
+        if open.has_turn {
+            self.writer.turn.rest();
+        }
         Arc::new(Scope { levels: self.clone(), depth, view, outer })
     }
 
@@ -81,10 +88,68 @@ impl Levels {
 
     fn end_from(&self, depth: usize, open: MutexGuard<'_, Open>) {
         open.levels.iter().skip(depth).for_each(|level| level.view.set(None));
-        if depth == 0 && open.editor.is_some_and(|editor| editor != thread_number()) {
+        if depth == 0 && open.has_turn && open.editor.is_some_and(|editor| editor != thread_number()) {
             self.writer.turn.disown();
         }
         self.settle(open);
+    }
+
+    fn sleep(&self, mut open: MutexGuard<'_, Open>) {
+        open.sleepers += 1;
+        let woken = self.changed.wait_timeout(open, interrupt::POLL);
+        woken.unwrap_or_else(PoisonError::into_inner).0.sleepers -= 1;
+    }
+
+    /// Comes before each read or change. If the first is of a member that a bulk write has claimed, the
+    /// transaction lets that finish, and begins again on its commit.
+    #[inline]
+    fn approach(self: &Arc<Self>, members: &[&str]) -> Result<()> {
+        if self.may_step_aside.load(Ordering::Acquire) { self.step_aside(members) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn step_aside(self: &Arc<Self>, members: &[&str]) -> Result<()> {
+        let (writer, members) = (&self.writer, Members::These(members));
+        let mut open = loop {
+            let open = lock(&self.open);
+            if !self.may_step_aside.load(Ordering::Acquire) || open.levels.is_empty() {
+                return Ok(());
+            }
+            if open.editor.is_none() {
+                break open;
+            }
+            self.sleep(open);
+            interrupt::check()?;
+        };
+        // The caller's own bulk write can't end first, and a change that meets it will say so.
+        if !writer.with(|store| writer.is_claimed(store, members)).unwrap_or(false) {
+            self.may_step_aside.store(false, Ordering::Release);
+            return Ok(());
+        }
+        (open.editor, open.has_turn) = (Some(thread_number()), false);
+        drop(open);
+        writer.turn.give();
+        let begun = writer.begin(members);
+
+        let mut open = lock(&self.open);
+        open.editor = None;
+        let outcome = begun.map(|mut draft| {
+            self.base.store(draft.snapshot.commit_number(), Ordering::Release);
+            for level in &mut open.levels {
+                let inner = draft.savepoint();
+                level.draft = std::mem::replace(&mut draft, inner);
+                level.view.set(level.view.get().map(|_| level.draft.snapshot.clone()));
+            }
+            open.has_turn = true;
+            writer.note_transaction(self);
+            writer.turn.rest();
+        });
+        if outcome.is_err() {
+            open.levels.drain(..).for_each(|level| level.view.set(None));
+        }
+        self.may_step_aside.store(false, Ordering::Release);
+        self.settle(open);
+        outcome
     }
 
     /// Rolls all of it back, because the library is being closed. Says whether there was anything open.
@@ -102,10 +167,14 @@ impl Levels {
 impl Scope {
     /// The outermost level of a new transaction, for which `draft` has the turn.
     pub fn outermost(writer: Arc<Writer>, draft: Draft) -> Arc<Scope> {
-        let (base, generation) = (draft.snapshot.commit_number(), fork_generation());
-        let levels =
-            Arc::new(Levels { writer, base, generation, open: Mutex::default(), changed: Condvar::new() });
-        levels.writer.note_transaction(&levels);
+        let open = Open { has_turn: draft.bulk.is_none(), ..Open::default() };
+        let (has_turn, changed) = (open.has_turn, Condvar::new());
+        let (base, may_step_aside) = (draft.snapshot.commit_number().into(), draft.is_beside_bulk.into());
+        let (generation, open) = (fork_generation(), Mutex::new(open));
+        let levels = Arc::new(Levels { writer, base, may_step_aside, generation, open, changed });
+        if has_turn {
+            levels.writer.note_transaction(&levels);
+        }
         levels.push(&mut lock(&levels.open), draft, None)
     }
 
@@ -124,14 +193,17 @@ impl Scope {
     }
 
     /// The state of this level or, once it has ended, of the nearest around it. `None` when all have ended.
-    pub fn snapshot(&self, reveals: Reveals) -> Result<Option<Snapshot>> {
+    pub fn snapshot(&self, member: Option<&str>, reveals: Reveals) -> Result<Option<Snapshot>> {
+        if !self.is_inherited() {
+            self.levels.approach(member.as_slice())?;
+        }
         let mut scopes = std::iter::successors(Some(self), |scope| scope.outer.as_deref());
         let Some(snapshot) = scopes.find_map(|scope| scope.view.get()) else { return Ok(None) };
         if !self.is_inherited() {
             return self.wait_for_base(reveals).map(|()| Some(snapshot));
         }
         // A forked child can't flush for its parent, whose threads will.
-        let (snapshot, base) = (snapshot.here()?, self.levels.base);
+        let (snapshot, base) = (snapshot.here()?, self.levels.base.load(Ordering::Acquire));
         while !self.levels.writer.committer.is_durable(base)
             && locks::durable_commit(snapshot.pager())?.is_some_and(|durable| durable < base)
         {
@@ -143,7 +215,7 @@ impl Scope {
 
     fn wait_for_base(&self, reveals: Reveals) -> Result<()> {
         match reveals {
-            Reveals::Rows => self.levels.writer.committer.wait(self.levels.base),
+            Reveals::Rows => self.levels.writer.committer.wait(self.levels.base.load(Ordering::Acquire)),
             Reveals::Nothing => Ok(()),
         }
     }
@@ -167,7 +239,7 @@ impl Scope {
             )));
         }
         loop {
-            let mut open = lock(&levels.open);
+            let open = lock(&levels.open);
             if self.view.get().is_none() {
                 return Err(self.ended());
             }
@@ -178,9 +250,7 @@ impl Scope {
                 (_, inner) if inner.iter().any(is_open_here) => return Err(turn.has_other_transaction()),
                 _ => {}
             }
-            open.sleepers += 1;
-            let woken = levels.changed.wait_timeout(open, interrupt::POLL);
-            woken.unwrap_or_else(PoisonError::into_inner).0.sleepers -= 1;
+            levels.sleep(open);
             wait.get_or_insert_with(|| turn.wait()).check()?;
         }
     }
@@ -199,25 +269,37 @@ impl Scope {
         Ok(self.levels.push(&mut open, draft, Some(self.clone())))
     }
 
-    pub fn edit<T>(&self, reveals: Reveals, change: impl FnOnce(&mut Edit) -> Result<T>) -> Result<T> {
+    pub fn edit<T>(&self, intent: Intent, change: impl FnOnce(&mut Edit) -> Result<T>) -> Result<T> {
         /// Lets the next change in, even if the caller's stream panics.
         struct Editing<'a>(&'a Levels);
         impl Drop for Editing<'_> {
             fn drop(&mut self) {
                 let mut open = lock(&self.0.open);
                 open.editor = None;
-                self.0.writer.turn.rest();
+                if open.has_turn {
+                    self.0.writer.turn.rest();
+                }
                 self.0.settle(open);
             }
         }
         let writer = &self.levels.writer;
+        if !self.is_inherited() {
+            self.levels.approach(if let Members::These(names) = intent.members { names } else { &[] })?;
+        }
         let mut open = self.innermost()?;
         writer.committer.check()?;
         open.editor = Some(thread_number());
-        writer.turn.work();
+        if open.has_turn {
+            writer.turn.work();
+        }
+        let is_beside_bulk = open.levels[0].draft.is_beside_bulk;
         let (pending, editing) = (open.levels[self.depth].draft.change(), Editing(&self.levels));
         drop(open);
-        let outcome = pending.make(change).and_then(|(value, changed)| {
+        let checked = |edit: &mut Edit| {
+            let value = change(edit)?;
+            if is_beside_bulk { writer.check_unclaimed(&edit.effects) } else { Ok(()) }.map(|()| value)
+        };
+        let outcome = pending.make(checked).and_then(|(value, changed)| {
             let mut open = lock(&self.levels.open);
             self.view.get().ok_or_else(|| self.ended())?;
             let draft = &mut open.levels[self.depth].draft;
@@ -227,7 +309,7 @@ impl Scope {
         });
         drop(editing);
         // An error, too, can tell of the rows.
-        self.wait_for_base(if outcome.is_ok() { reveals } else { Reveals::Rows })?;
+        self.wait_for_base(if outcome.is_ok() { intent.reveals } else { Reveals::Rows })?;
         outcome.map_err(|error| writer.failed(error))
     }
 

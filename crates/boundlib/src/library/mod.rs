@@ -1,6 +1,7 @@
 //! An open library: its members, transactions and snapshots.
 
 mod blob;
+mod bulk;
 mod carry;
 mod checker;
 mod checkpoint;
@@ -12,12 +13,14 @@ mod erasing;
 mod handle;
 mod info;
 mod levels;
+mod numbering;
 mod open;
 pub(crate) mod recover;
 mod salvage;
 mod stats;
 mod table;
 mod tag_space;
+mod tenure;
 mod transaction;
 mod turn;
 mod usage;
@@ -57,7 +60,7 @@ use crate::state::{Edit, Snapshot, check_name};
 use crate::table::{adopt, index, reader_of, write};
 use handle::Shared;
 use transaction::Binding;
-use writer::{Closing, Reveals, closed};
+use writer::{Closing, Intent, Reveals, closed};
 
 /// An open library. Clones share one handle, and any thread may use it. It closes when the last clone and
 /// the last of its tables are dropped. In a forked child it is read-only, on the parent's snapshot.
@@ -117,20 +120,29 @@ impl Library {
         }
     }
 
-    /// Moves a reader to the newest durable commit, and says whether there was a newer one.
+    /// Moves to the newest durable commit, and says whether there was a newer one. A reader whose file has been
+    /// replaced moves to the new file.
     pub fn refresh(&self) -> Result<bool> {
         let (handle, has_moved) = self.handle_for(true)?;
-        Ok(handle.refresh()? || has_moved)
+        let is_newer = handle.refresh()?;
+        handle.published.get().inspect(|now| handle.numbering.refreshed(now.commit_number()));
+        Ok(is_newer || has_moved)
+    }
+
+    /// Whether it moves to the newest commit at each call.
+    pub fn refreshes_itself(&self) -> Result<bool> {
+        Ok(self.handle()?.auto_refresh)
     }
 
     /// What this handle sees now. In a transaction, that includes its changes.
     pub fn snapshot(&self) -> Result<Snapshot> {
-        self.view(Reveals::Rows)
+        self.view(None, Reveals::Rows)
     }
 
+    /// The same for a look at one `member`, or at any.
     #[inline]
-    fn view(&self, reveals: Reveals) -> Result<Snapshot> {
-        if let Some(snapshot) = self.transaction_snapshot(reveals)? {
+    fn view(&self, member: Option<&str>, reveals: Reveals) -> Result<Snapshot> {
+        if let Some(snapshot) = self.transaction_snapshot(member, reveals)? {
             return Ok(snapshot);
         }
         let current = match self.shared.handle.load().as_deref() {
@@ -142,12 +154,12 @@ impl Library {
 
     /// Every member's name, in order.
     pub fn names(&self) -> Result<Vec<String>> {
-        self.view(Reveals::Nothing)?.names()
+        self.view(None, Reveals::Nothing)?.names()
     }
 
     /// `None` if there is no such member.
     pub fn kind(&self, name: &str) -> Result<Option<MemberKind>> {
-        self.view(Reveals::Nothing)?.kind(name)
+        self.view(Some(name), Reveals::Nothing)?.kind(name)
     }
 
     pub fn contains(&self, name: &str) -> Result<bool> {
@@ -192,7 +204,8 @@ impl Library {
         rows: &mut dyn RecordBatchReader,
         options: &WriteOptions,
     ) -> Result<Table> {
-        self.edit_revealing(Reveals::Nothing, |edit| {
+        let (length, rows) = &mut bulk::measure_rows(rows, self.bulk_bytes()?)?;
+        self.edit_as(Intent { length: *length, reveals: Reveals::Nothing, ..Intent::on(&[name]) }, |edit| {
             if self.should_append(edit, name, options.if_exists)? {
                 options.keep.map_or(Ok(()), |keep| edit.keep_generations(name, keep))?;
                 let keyed = index::require_key(edit, name, &options.key);
@@ -216,9 +229,10 @@ impl Library {
     }
 
     /// Writes all of `source` as a blob, in bounded memory, and returns its length.
-    pub fn write_blob(&self, name: &str, mut source: impl Read) -> Result<u64> {
+    pub fn write_blob(&self, name: &str, source: impl Read) -> Result<u64> {
         check_name(name)?;
-        self.edit(|edit| {
+        let (length, mut source) = bulk::measure_bytes(source, self.bulk_bytes()?)?;
+        self.edit_as(Intent { length, ..Intent::on(&[name]) }, |edit| {
             let tree = blob::build(edit, &mut source)?;
             let length = tree.rows;
             edit.replace(name, Some(Member::new(Body::Blob(tree)))).map(|()| length)
@@ -248,15 +262,18 @@ impl Library {
         if_exists: IfExists,
     ) -> Result<()> {
         let from = from.here()?;
-        self.edit(|edit| match self.should_append(edit, name, if_exists)? {
-            true => adopt::append(edit, name, &from, from_name),
-            false => adopt::replace(edit, name, &from, from_name),
+        let length = bulk::length_of(&from, from_name);
+        self.edit_as(Intent { length, ..Intent::on(&[name]) }, |edit| {
+            match self.should_append(edit, name, if_exists)? {
+                true => adopt::append(edit, name, &from, from_name),
+                false => adopt::replace(edit, name, &from, from_name),
+            }
         })
     }
 
     /// Gives a member a new name. One that has that name already is removed only with `replace`.
     pub fn rename(&self, old: &str, new: &str, replace: bool) -> Result<()> {
-        self.edit(|edit| {
+        self.edit_as(Intent::on(&[old, new]), |edit| {
             let member = edit.member(old)?;
             if old == new {
                 return Ok(());
@@ -269,7 +286,7 @@ impl Library {
 
     /// Removes a member. This works on a full disk.
     pub fn remove(&self, name: &str) -> Result<()> {
-        self.edit(|edit| {
+        self.edit_as(Intent::on(&[name]), |edit| {
             edit.find_listed(name)?.map_or_else(|| edit.member(name), Ok)?;
             edit.replace(name, None)
         })

@@ -3,19 +3,22 @@
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use boundlib_io::{BLOCK_BYTES, Device, RESERVED_BLOCKS, fork_generation};
 
 use super::Library;
 use super::handle::Handle;
+use super::numbering::Numbering;
 use super::recover::{self, Token};
+use super::tenure::wait_for_lease;
 use super::usage::Usage;
 use super::writer::{Writer, closed};
 use crate::error::{Error, Result};
 use crate::options::{Mode, OpenOptions, Settings};
 use crate::state::{Origin, Snapshot, State, fork};
-use crate::store::root::{ROOT_A, ROOT_B, Root, not_a_library};
-use crate::store::{Pager, locks, random};
+use crate::store::root::{ROOT_A, ROOT_B, Root, Roots, not_a_library, unknown_features};
+use crate::store::{Lease, Pager, random};
 
 fn blank_root() -> Result<Root> {
     let library_id = (u128::from(random()?) << 64 | u128::from(random()?)).to_le_bytes();
@@ -38,6 +41,24 @@ pub(crate) fn format_around(device: &dyn Device, end: u64) -> io::Result<()> {
     root.resize(BLOCK_BYTES, 0);
     device.resize(device.size_blocks()?.max(end))?;
     device.write(&[(ROOT_A, &root), (ROOT_B, &root)])
+}
+
+/// Makes a library of a file with no bytes, unless another handle does so first.
+fn format_if_empty(pager: &Arc<Pager>, timeout: Option<Duration>) -> Result<()> {
+    let lease = Lease::new(pager.clone());
+    // A handle that is doing so has sized the file before it has written the roots.
+    if pager.size_blocks()? > 0 && (Roots::read(pager).is_ok() || !lease.is_held_elsewhere()?) {
+        return Ok(());
+    }
+    wait_for_lease(&lease, pager.name(), timeout, || ())?;
+    let formatted = pager.size_blocks().and_then(|blocks| match blocks {
+        0 => format(pager.device().as_ref())
+            .map_err(|source| Error::io(format!("can't create {}", pager.name()), source)),
+        _ => Ok(()),
+    });
+    pager.device().pause_writing();
+    lease.give_up(None);
+    formatted
 }
 
 pub(super) fn open_device(path: &Path, mode: Mode, settings: &Settings) -> Result<Arc<dyn Device>> {
@@ -63,7 +84,8 @@ pub(super) fn open_device(path: &Path, mode: Mode, settings: &Settings) -> Resul
 }
 
 impl Library {
-    /// Opens a library with the default options. A writer waits for the one before it to close.
+    /// Opens a library with the default options. Any number of handles and processes may have it open for
+    /// writing, and take turns.
     pub fn open(path: impl AsRef<Path>, mode: Mode) -> Result<Library> {
         Library::open_with(path, mode, &OpenOptions::default())
     }
@@ -149,26 +171,32 @@ impl Library {
                 None => Library::reading(state, settings.auto_refresh),
             });
         }
-        if !origin.is_temporary && pager.size_blocks()? == 0 {
-            locks::lock_writer(&pager, settings.timeout.unwrap_or(super::turn::REST_MAX))?;
-            if pager.size_blocks()? == 0 {
-                format(pager.device().as_ref())
-                    .map_err(|source| Error::io(format!("can't create {}", pager.name()), source))?;
-            }
+        let checkpoint = if origin.is_temporary {
+            recover::at_checkpoint(&pager, &origin, blank_root()?, None)
+        } else {
+            format_if_empty(&pager, settings.timeout)?;
+            recover::newest_checkpoint(&pager, &origin, None, &|| pager.flush()).map_err(in_library)?
+        };
+        if checkpoint.root.write_features != 0 {
+            return Err(unknown_features(pager.name(), "write to", checkpoint.root.write_features));
         }
-        let blank = origin.is_temporary.then(blank_root).transpose()?;
+        let numbering = Arc::new(Numbering::default());
         let (writer, published) =
-            Writer::open(&pager, &origin, blank, settings.timeout).map_err(in_library)?;
-        if let Some(old) = published.get().filter(|_| mode == Mode::Overwrite) {
-            writer.doom(old.names()?);
-        }
+            Writer::open(checkpoint, numbering.clone(), settings.timeout).map_err(in_library)?;
+        let opened = published.get().ok_or_else(|| closed(pager.name()))?;
+        numbering.refreshed(opened.commit_number());
         let handle = Handle {
             generation: fork_generation(),
             published,
-            writer: Some(writer),
-            auto_refresh: false,
+            writer: Some(writer.clone()),
+            auto_refresh: settings.auto_refresh,
             refreshing: Mutex::new(()),
+            numbering,
         };
-        Ok(Library::new(&pager, origin, handle))
+        let library = Library::new(&pager, origin, handle);
+        if mode == Mode::Overwrite {
+            writer.doom(opened.names()?);
+        }
+        Ok(library)
     }
 }

@@ -1,4 +1,9 @@
 //! Finding a commit on the device: choose a root, pin it, and replay its log. Nothing here writes.
+//!
+//! 1. A checkpoint is used only once it is pinned, and a root read after the pin still allows it.
+//! 2. A commit is shown only once it is durable: because the writer's lock says so or, with no writer, after a flush.
+//! 3. A commit that the writer calls durable and the log lacks is damage, never the log's end.
+//! 4. Replay runs the code that made each change, so it frees the same blocks and makes the same pages.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -9,7 +14,9 @@ use super::damage::cause_of;
 use crate::catalog::Catalog;
 use crate::error::{Damage, Error, Result};
 use crate::state::fork::{expired, pin_again, reopen};
-use crate::state::{Edit, Effects, Origin, POSITION_UNKNOWN, Snapshot, Stamping, State, Tags, View};
+use crate::state::{
+    Edit, Effects, Origin, POSITION_UNKNOWN, Renumbered, Snapshot, Stamping, State, Tags, View, replaced,
+};
 use crate::store::Pager;
 use crate::store::locks::{self, Pin};
 use crate::store::log::LogReader;
@@ -51,13 +58,77 @@ pub(super) fn check_size(pager: &Pager, root: &Root) -> Result<()> {
     }
 }
 
-/// A dead writer's last commit may still be only in a cache. A read-only medium can't be flushed, and has
-/// no need to be.
-fn flush_for_dead_writer(pager: &Pager) {
-    let _ = pager.flush();
+/// A state, and what the logged commits that were replayed to reach it did to the space.
+pub(super) struct Found {
+    pub state: State,
+    pub effects: Effects,
 }
 
-/// The newest durable commit, or `None` if that is still `current`.
+/// Makes durable what a writer that is gone may have left in a cache.
+pub(super) type Flush<'a> = dyn Fn() -> Result<()> + 'a;
+
+/// The newest durable checkpoint, pinned, with none of its log. If that is `current`'s, `current` itself.
+pub(super) fn newest_checkpoint(
+    pager: &Arc<Pager>,
+    origin: &Arc<Origin>,
+    current: Option<&State>,
+    flush: &Flush,
+) -> Result<State> {
+    loop {
+        let roots = Roots::read(pager)?;
+        let root = match &roots.previous {
+            // Root A is ahead, so its flush may not have ended. A live writer says; for a dead one, flush.
+            Some(previous) => match locks::durable_commit(pager)? {
+                Some(durable) if durable < roots.newest.commit => previous,
+                Some(_) => &roots.newest,
+                None => flush().map(|()| &roots.newest)?,
+            },
+            None => &roots.newest,
+        };
+        if let Some(current) = current.filter(|current| current.root.commit >= root.commit) {
+            return Ok(resumable(current));
+        }
+        // The pin comes first and the horizon is read after it. A writer does the reverse, so one sees the other.
+        let (pin, size) = (Pin::take(pager, root.commit)?, check_size(pager, &roots.newest));
+        let again = Roots::read(pager)?;
+        if pin.is_some() && again.newest.readable.includes(root.commit) && (size.is_ok() || again == roots) {
+            return size.map(|()| at_checkpoint(pager, origin, root.clone(), pin));
+        }
+        if again == roots {
+            return Err(locks::held_by_stranger(pager));
+        }
+    }
+}
+
+/// `state` if its place in the log is known, and otherwise its checkpoint.
+fn resumable(state: &State) -> State {
+    if state.log_position != POSITION_UNKNOWN {
+        return state.clone();
+    }
+    State {
+        pin: state.pin.clone(),
+        ..at_checkpoint(&state.pager, &state.origin, Root::clone(&state.root), None)
+    }
+}
+
+/// The last commit, for a writer that was at `current` and has taken the lease, flushed, and read the `newest` root.
+pub(super) fn under_lease(current: &State, newest: &Root) -> Result<Found> {
+    let pager = &current.pager;
+    let mut state = if *newest == (Root { readable: newest.readable.clone(), ..Root::clone(&current.root) }) {
+        resumable(current)
+    } else if newest.library_id == current.root.library_id && newest.commit > current.root.commit {
+        let pin = Pin::take(pager, newest.commit)?.ok_or_else(|| locks::held_by_stranger(pager))?;
+        at_checkpoint(pager, &current.origin, newest.clone(), Some(pin))
+    } else {
+        // Other bytes have been copied over the file.
+        return Err(replaced(pager.name()));
+    };
+    let frames = log_of(&state).map(|log| log.frames_past_cache()).transpose()?;
+    let effects = replay(&mut state, frames.unwrap_or_default(), u64::MAX)?;
+    Ok(Found { state, effects })
+}
+
+/// The newest durable commit for a reader, or `None` if that is still `current`.
 pub(super) fn newest(
     pager: &Arc<Pager>,
     origin: &Arc<Origin>,
@@ -66,44 +137,23 @@ pub(super) fn newest(
     if current.is_some_and(|current| current.view.is_some()) {
         return Ok(None);
     }
+    // A read-only medium can't be flushed, and has no need to be.
+    let flush = || pager.flush().or(Ok(()));
+    Ok(newest_with(pager, origin, current, &flush)?.map(|found| found.state))
+}
+
+pub(super) fn newest_with(
+    pager: &Arc<Pager>,
+    origin: &Arc<Origin>,
+    current: Option<&State>,
+    flush: &Flush,
+) -> Result<Option<Found>> {
     // Asked first, so that every commit up to it is in what is read next.
     let durable = locks::durable_commit(pager)?;
     if current.is_some_and(|current| durable == Some(current.commit)) {
         return Ok(None);
     }
-    let mut state = loop {
-        let roots = Roots::read(pager)?;
-        let root = match &roots.previous {
-            Some(previous) => match locks::durable_commit(pager)? {
-                Some(durable) if durable < roots.newest.commit => previous,
-                Some(_) => &roots.newest,
-                None => {
-                    flush_for_dead_writer(pager);
-                    &roots.newest
-                }
-            },
-            None => &roots.newest,
-        };
-        if let Some(current) = current.filter(|current| current.root.commit >= root.commit) {
-            if current.log_position != POSITION_UNKNOWN {
-                break current.clone();
-            }
-            let start = at_checkpoint(pager, origin, Root::clone(&current.root), None);
-            break State { pin: current.pin.clone(), ..start };
-        }
-        let (pin, size) = (Pin::take(pager, root.commit)?, check_size(pager, &roots.newest));
-        let again = Roots::read(pager)?;
-        if pin.is_some() && again.newest.readable.includes(root.commit) && (size.is_ok() || again == roots) {
-            size?;
-            break at_checkpoint(pager, origin, root.clone(), pin);
-        }
-        if again == roots {
-            return Err(Error::Locked(format!(
-                "{} is locked by another program; stop it first",
-                pager.name()
-            )));
-        }
-    };
+    let (mut state, mut effects) = (newest_checkpoint(pager, origin, current, flush)?, Effects::default());
     let is_same_checkpoint = current.is_some_and(|current| Arc::ptr_eq(&current.root, &state.root));
     if let Some(log) = log_of(&state) {
         let wanted = durable.unwrap_or(0).saturating_sub(state.commit);
@@ -115,18 +165,18 @@ pub(super) fn newest(
         if !is_same_checkpoint || (found as u64) < wanted || (durable.is_none() && log.has_news()?) {
             frames = log.frames(u64::MAX)?;
         }
-        let last = locks::durable_commit(pager)?.unwrap_or_else(|| {
-            if !frames.is_empty() {
-                flush_for_dead_writer(pager);
-            }
-            u64::MAX
-        });
-        replay(&mut state, frames, last)?;
+        // Asked again, since a writer that came meanwhile may have written the last of these frames.
+        let last = match locks::durable_commit(pager)? {
+            Some(last) => last,
+            None if frames.is_empty() => u64::MAX,
+            None => flush().map(|()| u64::MAX)?,
+        };
+        effects = replay(&mut state, frames, last)?;
     }
     if let Some(log) = log_of(&state).filter(|_| durable > Some(state.commit)) {
         return Err(log.damaged(state.log_position));
     }
-    Ok(current.is_none_or(|current| current.commit != state.commit).then_some(state))
+    Ok(current.is_none_or(|current| current.commit != state.commit).then_some(Found { state, effects }))
 }
 
 fn log_of(state: &State) -> Option<LogReader<'_>> {
@@ -145,6 +195,7 @@ fn replay(state: &mut State, frames: Vec<crate::store::log::Frame>, last: u64) -
             for (name, change) in record::changes(record)? {
                 apply(&mut edit, name, change, commit)?;
             }
+            Renumbered::note(&mut edit.state, &std::mem::take(&mut edit.effects.renumbered), commit);
         }
         if commit + 1 == frame.first_commit + frame.records.len() as u64 {
             position = frame.end;
@@ -197,6 +248,18 @@ fn newest_as(pager: &Arc<Pager>, origin: &Arc<Origin>, view: Option<&View>) -> R
         (Some(state), Some(view)) if view.tag.is_some() => view.of(state),
         _ => Err(expired(pager)),
     }
+}
+
+/// The newest commit of the library that has taken this one's name.
+pub(super) fn successor(state: &State) -> Result<State> {
+    let name = state.pager.name();
+    let device = state
+        .pager
+        .device()
+        .open_successor()
+        .map_err(|source| Error::io(format!("can't open {name}"), source))?;
+    let pager = Pager::new(device, name, state.pager.capacity_bytes());
+    newest(&pager, &state.origin, None)?.ok_or_else(|| replaced(name))
 }
 
 impl Snapshot {

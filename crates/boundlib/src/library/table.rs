@@ -2,17 +2,19 @@
 
 use std::ops::{Range, RangeBounds};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arc_swap::ArcSwapOption;
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{FieldRef, SchemaRef};
 
-use super::Library;
-use super::writer::Reveals;
+use super::numbering::{self, Setting};
+use super::writer::{Intent, Length, Reveals};
+use super::{Library, bulk};
 use crate::error::Result;
 use crate::member::TableState;
 use crate::options::Mismatch;
-use crate::state::Edit;
+use crate::state::{Edit, NameHash};
 use crate::table::{IndexKind, Progress, Value, alter, change, index, reader_of, retype, upsert, write};
 use crate::table::{MetadataChange, Missing, Row, Scan, TableSnapshot, UpdateCounts};
 
@@ -26,6 +28,8 @@ pub struct Table {
     name: Arc<str>,
     /// The table as last looked up, with the version of the library that it was found in.
     found: Arc<ArcSwapOption<(u64, Arc<TableState>)>>,
+    /// The commit at which its rows were last read through this, plus one.
+    read: Arc<AtomicU64>,
 }
 
 impl std::fmt::Debug for Table {
@@ -34,9 +38,16 @@ impl std::fmt::Debug for Table {
     }
 }
 
+impl TableSnapshot {
+    /// The commit that this is of or, in a transaction, that it began on.
+    pub fn commit_number(&self) -> u64 {
+        self.snapshot.commit_number()
+    }
+}
+
 impl Table {
     pub(crate) fn new(library: Library, name: &str) -> Table {
-        Table { library, name: name.into(), found: Arc::default() }
+        Table { library, name: name.into(), found: Arc::default(), read: Arc::default() }
     }
 
     pub fn name(&self) -> &str {
@@ -49,12 +60,24 @@ impl Table {
 
     /// The table as it is now, for reads that must agree with each other.
     pub fn snapshot(&self) -> Result<TableSnapshot> {
-        self.view(Reveals::Rows)
+        let table = self.view(Reveals::Rows)?;
+        let commit = table.snapshot.commit_number();
+        if self.read.load(Ordering::Relaxed) != commit + 1 {
+            self.library.handle()?.numbering.read(NameHash::of(&self.name), commit);
+            self.read.store(commit + 1, Ordering::Relaxed);
+        }
+        Ok(table)
+    }
+
+    /// Whether this handle has followed another writer's change, after `commit`, that deleted or replaced rows.
+    /// Row numbers from that commit may then address other rows.
+    pub fn is_renumbered_since(&self, commit: u64) -> Result<bool> {
+        Ok(self.library.handle()?.numbering.has_moved_since(&self.name, commit))
     }
 
     #[inline]
     fn view(&self, reveals: Reveals) -> Result<TableSnapshot> {
-        let snapshot = self.library.view(reveals)?;
+        let snapshot = self.library.view(Some(&self.name), reveals)?;
         if let Some((version, state)) = self.found.load().as_deref()
             && *version == snapshot.version()
         {
@@ -66,7 +89,7 @@ impl Table {
     }
 
     pub fn len(&self) -> Result<u64> {
-        Ok(self.snapshot()?.len())
+        Ok(self.view(Reveals::Rows)?.len())
     }
 
     pub fn is_empty(&self) -> Result<bool> {
@@ -93,26 +116,56 @@ impl Table {
     }
 
     fn edit<T>(&self, change: impl FnOnce(&mut Edit, &str) -> Result<T>) -> Result<T> {
-        self.edit_revealing(Reveals::Rows, change)
+        self.edit_as(Length::Short, Reveals::Rows, change)
     }
 
-    fn edit_revealing<T>(
+    fn edit_as<T>(
         &self,
+        length: Length,
         reveals: Reveals,
         change: impl FnOnce(&mut Edit, &str) -> Result<T>,
     ) -> Result<T> {
         let change = |edit: &mut Edit| change(edit, &self.name).map_err(|error| error.in_member(&self.name));
-        self.library.edit_revealing(reveals, change)
+        self.library.edit_as(Intent { length, reveals, ..Intent::on(&[&self.name]) }, change)
+    }
+
+    /// A change that takes a stream.
+    fn edit_with<T>(
+        &self,
+        rows: &mut dyn RecordBatchReader,
+        reveals: Reveals,
+        change: impl FnOnce(&mut Edit, &str, &mut dyn RecordBatchReader) -> Result<T>,
+    ) -> Result<T> {
+        let (length, mut rows) = bulk::measure_rows(rows, self.library.bulk_bytes()?)?;
+        self.edit_as(length, reveals, |edit, name| change(edit, name, &mut rows))
+    }
+
+    /// A change that takes as long as the table is large.
+    fn edit_whole<T>(&self, change: impl FnOnce(&mut Edit, &str) -> Result<T>) -> Result<T> {
+        let length = bulk::length_of(&self.library.view(Some(&self.name), Reveals::Nothing)?, &self.name);
+        self.edit_as(length, Reveals::Rows, change)
+    }
+
+    /// Fails if row numbers that the user has may be from before another writer moved the rows.
+    fn check_numbers(&self) -> Result<()> {
+        let setting =
+            if self.library.changing_scope().is_some() { Setting::InTransaction } else { Setting::Alone };
+        match self.library.handle()?.numbering.is_stale(&self.name, setting) {
+            true => Err(numbering::stale(self.library.name(), &self.name)),
+            false => Ok(()),
+        }
     }
 
     /// Adds rows at the end, and returns how many. Columns match by name, and are cast where nothing is lost.
     pub fn append(&self, mut rows: impl RecordBatchReader) -> Result<u64> {
-        self.edit_revealing(Reveals::Nothing, |edit, name| write::append(edit, name, &mut rows))
+        self.edit_with(&mut rows, Reveals::Nothing, |edit, name, rows| write::append(edit, name, rows))
     }
 
     /// The same, with a choice of what to do if the rows don't fit the table's columns.
     pub fn append_with(&self, mut rows: impl RecordBatchReader, mismatch: Mismatch) -> Result<u64> {
-        self.edit(|edit, name| write::append_with(edit, name, &mut rows, mismatch))
+        self.edit_with(&mut rows, Reveals::Nothing, |edit, name, rows| {
+            write::append_with(edit, name, rows, mismatch)
+        })
     }
 
     pub fn append_batch(&self, rows: &RecordBatch) -> Result<u64> {
@@ -122,7 +175,7 @@ impl Table {
     /// Sets any of the columns of `rows`, from a row of `values` for each or one for all. Where a row is
     /// named twice, the last wins.
     pub fn update(&self, rows: &[u64], values: &RecordBatch) -> Result<()> {
-        self.edit(|edit, name| change::update(edit, name, rows, values))
+        self.edit(|edit, name| self.check_numbers().and_then(|()| change::update(edit, name, rows, values)))
     }
 
     /// Sets the other columns of the row whose `keys` match each row of `values`, found through an index on those
@@ -133,7 +186,7 @@ impl Table {
 
     /// Changes the rows whose keys the table has and adds the others, in bounded memory.
     pub fn upsert(&self, mut rows: impl RecordBatchReader) -> Result<UpdateCounts> {
-        self.edit(|edit, name| upsert::upsert(edit, name, &mut rows))
+        self.edit_with(&mut rows, Reveals::Rows, |edit, name, rows| upsert::upsert(edit, name, rows))
     }
 
     /// See [`TableSnapshot::get`].
@@ -154,7 +207,7 @@ impl Table {
         kind: IndexKind,
         progress: &mut Progress,
     ) -> Result<()> {
-        self.edit(|edit, name| index::create(edit, name, columns, kind, progress))
+        self.edit_whole(|edit, name| index::create(edit, name, columns, kind, progress))
     }
 
     /// Removes the index on these columns, which may be the key.
@@ -164,29 +217,34 @@ impl Table {
 
     /// Deletes rows, and returns how many. Later rows move up.
     pub fn delete(&self, rows: &[u64]) -> Result<u64> {
-        self.edit(|edit, name| change::delete(edit, name, change::ranges_of(rows)))
+        self.edit(|edit, name| {
+            self.check_numbers().and_then(|()| change::delete(edit, name, change::ranges_of(rows)))
+        })
     }
 
     pub fn delete_range(&self, rows: Range<u64>) -> Result<u64> {
         self.edit(|edit, name| {
+            if rows != (0..edit.table(name)?.rows) {
+                self.check_numbers()?;
+            }
             change::delete(edit, name, Some(rows).filter(|rows| !rows.is_empty()).into_iter().collect())
         })
     }
 
     /// Adds columns that have a value for every row. Nothing is rewritten.
     pub fn add_columns(&self, mut columns: impl RecordBatchReader) -> Result<()> {
-        self.edit(|edit, name| alter::add_columns(edit, name, &mut columns))
+        self.edit_whole(|edit, name| alter::add_columns(edit, name, &mut columns))
     }
 
     /// Gives the column that each field names that field's type. It fails if a value would change. Only those
     /// columns are written.
     pub fn cast_columns(&self, fields: &[FieldRef]) -> Result<()> {
-        self.edit(|edit, name| retype::cast_columns(edit, name, fields))
+        self.edit_whole(|edit, name| retype::cast_columns(edit, name, fields))
     }
 
     /// Drops columns, and rewrites any group that keeps others.
     pub fn drop_columns(&self, columns: &[&str]) -> Result<()> {
-        self.edit(|edit, name| alter::drop_columns(edit, name, columns))
+        self.edit_whole(|edit, name| alter::drop_columns(edit, name, columns))
     }
 
     /// Renames each pair's first to its second, all at once.

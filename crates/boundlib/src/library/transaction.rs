@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::Library;
 use super::levels::Scope;
-use super::writer::Reveals;
+use super::writer::{Intent, Length, Members, Reveals};
 use crate::error::Result;
 use crate::state::{Edit, Snapshot};
 
@@ -90,11 +90,22 @@ impl Library {
     /// Begins a transaction: all or nothing, across members. It reads its own writes, and other changes wait
     /// for it. One begun in another is a savepoint.
     pub fn begin(&self) -> Result<Transaction> {
+        self.begin_as(Intent::on(&[]))
+    }
+
+    /// Begins a long transaction that changes `members`. Others' changes to those wait for it, and the rest go on
+    /// and are not seen by it. If it changes any other member, and so has someone else, its commit is a
+    /// [`Conflict`](crate::Error::Conflict).
+    pub fn begin_bulk(&self, members: &[&str]) -> Result<Transaction> {
+        self.begin_as(Intent { length: Length::Long, ..Intent::on(members) })
+    }
+
+    fn begin_as(&self, intent: Intent) -> Result<Transaction> {
         let scope = match self.scope(Binding::for_changing) {
             Some(outer) => outer.savepoint()?,
             None => {
                 let writer = self.writer_of(&*self.handle()?)?.clone();
-                let draft = writer.begin()?;
+                let draft = writer.begin_as(intent)?;
                 Scope::outermost(writer, draft)
             }
         };
@@ -179,28 +190,35 @@ impl Library {
 
     /// The state of the transaction that a read belongs to, if there is one.
     #[inline]
-    pub(super) fn transaction_snapshot(&self, reveals: Reveals) -> Result<Option<Snapshot>> {
+    pub(super) fn transaction_snapshot(
+        &self,
+        member: Option<&str>,
+        reveals: Reveals,
+    ) -> Result<Option<Snapshot>> {
         let Some(scope) = self.scope(Binding::for_reading) else { return Ok(None) };
-        match scope.snapshot(reveals)? {
+        match scope.snapshot(member, reveals)? {
             // A table that has outlived its transaction takes part in the next as any other does.
-            None => self.running(Binding::for_reading).map_or(Ok(None), |running| running.snapshot(reveals)),
+            None => self
+                .running(Binding::for_reading)
+                .map_or(Ok(None), |running| running.snapshot(member, reveals)),
             snapshot => Ok(snapshot),
         }
     }
 
     /// Makes one change, as a transaction of its own or as a part of the one that the call belongs to.
     pub(crate) fn edit<T>(&self, change: impl FnOnce(&mut Edit) -> Result<T>) -> Result<T> {
-        self.edit_revealing(Reveals::Rows, change)
+        self.edit_as(Intent { members: Members::Any, ..Intent::on(&[]) }, change)
     }
 
-    pub(super) fn edit_revealing<T>(
+    /// The same for a change of which more is known ahead.
+    pub(super) fn edit_as<T>(
         &self,
-        reveals: Reveals,
+        intent: Intent,
         change: impl FnOnce(&mut Edit) -> Result<T>,
     ) -> Result<T> {
         match self.changing_scope() {
-            Some(scope) => scope.edit(reveals, change),
-            None => self.writer_of(&*self.handle()?)?.edit(change),
+            Some(scope) => scope.edit(intent, change),
+            None => self.writer_of(&*self.handle()?)?.edit_as(intent, change),
         }
     }
 }

@@ -51,6 +51,7 @@ pub(super) struct Turn {
 /// One thread's wait for others of this process.
 pub(super) struct Wait<'a> {
     turn: &'a Turn,
+    timeout: Option<Duration>,
     began: Instant,
     /// The turn's phase, and when it was first seen.
     phase: (u64, Instant),
@@ -64,7 +65,7 @@ impl Wait<'_> {
         if phase != self.phase.0 {
             self.phase = (phase, Instant::now());
         }
-        let is_over = match self.turn.timeout {
+        let is_over = match self.timeout {
             Some(timeout) => self.began.elapsed() >= timeout.max(TIMEOUT_MIN),
             None => self.turn.is_resting() && self.phase.1.elapsed() >= REST_MAX,
         };
@@ -94,14 +95,27 @@ impl Turn {
         self.holder.compare_exchange(NOBODY, thread_number(), AcqRel, Acquire).is_ok()
     }
 
+    pub fn timeout(&self) -> Option<Duration> {
+        self.timeout
+    }
+
     pub fn take(&self) -> Result<()> {
+        self.take_within(self.timeout)
+    }
+
+    /// For a thread that the holder may be waiting for, even in the middle of a change.
+    pub fn take_briefly(&self) -> Result<()> {
+        self.take_within(self.timeout.or(Some(REST_MAX)))
+    }
+
+    fn take_within(&self, timeout: Option<Duration>) -> Result<()> {
         if self.try_take() {
             return Ok(());
         }
         if self.is_mine() {
             return Err(self.is_held_here());
         }
-        let mut wait = self.wait();
+        let mut wait = Wait { timeout, ..self.wait() };
         while wait.began.elapsed() < SPIN {
             thread::yield_now();
             if self.try_take() {
@@ -157,13 +171,17 @@ impl Turn {
         self.phase.store(self.phase.load(Relaxed).next_multiple_of(2), Relaxed);
     }
 
-    fn is_resting(&self) -> bool {
+    pub fn phase(&self) -> u64 {
+        self.phase.load(Relaxed)
+    }
+
+    pub fn is_resting(&self) -> bool {
         self.phase.load(Relaxed) % 2 == 1
     }
 
     pub fn wait(&self) -> Wait<'_> {
         let now = Instant::now();
-        Wait { turn: self, began: now, phase: (self.phase.load(Relaxed), now) }
+        Wait { turn: self, timeout: self.timeout, began: now, phase: (self.phase.load(Relaxed), now) }
     }
 
     fn is_held_here(&self) -> Error {

@@ -1,25 +1,54 @@
 //! A handle's right to write: it lets one transaction at a time at the store.
 //!
-//! 1. The store changes only under the turn.
+//! 1. Commits are made only with the turn, among threads, and the lease, among handles.
 //! 2. A transaction gives up the turn before its commit is flushed, so that the next can share the flush.
 //! 3. Whatever a call tells of the rows, an error included, it tells only once those rows are durable.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::checkpoint::Store;
 use super::committer::Committer;
 use super::draft::Draft;
 use super::levels::{Levels, Scope};
-use super::recover;
-use super::turn::{REST_MAX, Turn};
+use super::numbering::Numbering;
+use super::tenure::Tenure;
+use super::turn::Turn;
 use crate::error::{Error, Result};
-use crate::state::{Edit, Effects, Origin, Snapshot, SnapshotCell};
-use crate::store::locks::{self, Pin};
-use crate::store::root::{Root, Roots, unknown_features};
-use crate::store::{Pager, Space, random};
-use crate::sync::lock;
+use crate::state::{Edit, Effects, Snapshot, SnapshotCell, State};
+use crate::store::root::Root;
+use crate::store::{Lease, Pager, Space, random};
+use crate::sync::{lock, thread_number};
+
+/// The members that a change may touch, and so the bulk writes that it waits for.
+#[derive(Clone, Copy)]
+pub(super) enum Members<'a> {
+    Any,
+    These(&'a [&'a str]),
+}
+
+/// Whether a change is worth making as a bulk write.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Length {
+    Short,
+    Long,
+}
+
+/// What is known of a change before it is made.
+#[derive(Clone, Copy)]
+pub(super) struct Intent<'a> {
+    pub members: Members<'a>,
+    pub length: Length,
+    pub reveals: Reveals,
+}
+
+impl<'a> Intent<'a> {
+    /// A short change to these members.
+    pub fn on(members: &'a [&'a str]) -> Intent<'a> {
+        Intent { members: Members::These(members), length: Length::Short, reveals: Reveals::Rows }
+    }
+}
 
 /// What a caller can learn from a read or a change that succeeds.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,9 +68,15 @@ pub(super) enum Closing {
 }
 
 pub(super) struct Writer {
-    pager: Arc<Pager>,
+    pub pager: Arc<Pager>,
     pub committer: Arc<Committer>,
     pub turn: Turn,
+    /// `None` where no other handle can reach the library.
+    pub lease: Option<Lease>,
+    pub tenure: Tenure,
+    /// The threads that are in `upkeep`, and how many.
+    upkeepers: Mutex<Vec<u64>>,
+    upkeep_count: AtomicUsize,
     /// `None` once closed.
     store: Mutex<Option<Store>>,
     /// The latest transaction that a caller began.
@@ -51,66 +86,74 @@ pub(super) struct Writer {
     has_doomed: AtomicBool,
 }
 
+/// See [`Writer::upkeep`].
+pub(super) struct Upkeep<'a>(&'a Writer);
+
+impl Drop for Upkeep<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.upkeepers).retain(|&thread| thread != thread_number());
+        self.0.upkeep_count.fetch_sub(1, Ordering::AcqRel);
+    }
+}
+
 pub(super) fn closed(name: &str) -> Error {
     Error::Closed(format!("{name} is closed. Open it again."))
 }
 
 impl Writer {
-    /// Takes the writer's lock and recovers. A temporary library starts from `blank`, with no lock.
+    /// A writer at `checkpoint`, which goes on to the newest commit, and takes the lease if it is free.
     pub fn open(
-        pager: &Arc<Pager>,
-        origin: &Arc<Origin>,
-        blank: Option<Root>,
+        checkpoint: State,
+        numbering: Arc<Numbering>,
         timeout: Option<Duration>,
     ) -> Result<(Arc<Writer>, Arc<SnapshotCell>)> {
-        let root = match blank {
-            Some(root) => root,
-            None => Writer::recover_root(pager, timeout.unwrap_or(REST_MAX))?,
-        };
-        let mut state = recover::at_checkpoint(pager, origin, root.clone(), Pin::take(pager, root.commit)?);
-        let replayed = recover::replay_log(&mut state, u64::MAX)?;
-        locks::hold_unflushed(pager, state.commit)?;
-        let space = Arc::new(Mutex::new(Space::load(pager.clone(), &root)?));
-        let (pins, head) = (state.pin.iter().map(|pin| pin.watch()).collect(), Snapshot::new(state));
+        let (pager, root) = (checkpoint.pager.clone(), Root::clone(&checkpoint.root));
+        let lease = (!checkpoint.origin.is_temporary).then(|| Lease::new(pager.clone()));
+        // The free list is for whoever has the lease to load.
+        let space =
+            if lease.is_some() { Space::empty(pager.clone()) } else { Space::load(pager.clone(), &root)? };
+        let pins = checkpoint.pin.iter().map(|pin| pin.watch()).collect();
+        let head = Snapshot::new(checkpoint);
         let published = Arc::new(SnapshotCell::new(head.clone()));
         let committer = Arc::new(Committer::new(pager.clone(), published.clone(), head.commit_number()));
-        let mut store = Store {
+        let store = Store {
             pager: pager.clone(),
-            space,
+            space: Arc::new(Mutex::new(space)),
             committer: committer.clone(),
             head,
             root,
             pins,
             freed: Vec::new(),
             freed_blocks: 0,
-            fresh_bytes: replayed.fresh_bytes,
+            fresh_bytes: 0,
             writer_id: random()?,
             is_short_of_space: true,
             checkpoints: 0,
             log_commits: 0,
+            space_root: None,
+            held_since: Instant::now(),
+            bulk: Default::default(),
+            numbering,
         };
-        store.defer_free(replayed.freed);
-        let (turn, store) = (Turn::new(pager.name(), timeout), Mutex::new(Some(store)));
-        let (transaction, doomed, has_doomed) = Default::default();
-        let writer = Writer { pager: pager.clone(), committer, turn, store, transaction, doomed, has_doomed };
-        Ok((Arc::new(writer), published))
-    }
-
-    fn recover_root(pager: &Pager, timeout: Duration) -> Result<Root> {
-        // A file that is no library is refused without waiting for its lock.
-        Roots::read(pager)?;
-        locks::lock_writer(pager, timeout)?;
-        let Roots { newest, lagging_block, .. } = Roots::read(pager)?;
-        if newest.write_features != 0 {
-            return Err(unknown_features(pager.name(), "write to", newest.write_features));
-        }
-        recover::check_size(pager, &newest)?;
-        // What a dead writer left in a cache must be durable before anything is built on it.
-        pager.flush()?;
-        if let Some(block) = lagging_block {
-            newest.store(pager, block)?;
-        }
-        Ok(newest)
+        let writer = Arc::new(Writer {
+            turn: Turn::new(pager.name(), timeout),
+            pager,
+            committer,
+            lease,
+            tenure: Tenure::default(),
+            upkeepers: Mutex::default(),
+            upkeep_count: AtomicUsize::new(0),
+            store: Mutex::new(Some(store)),
+            transaction: Mutex::default(),
+            doomed: Mutex::default(),
+            has_doomed: AtomicBool::new(false),
+        });
+        writer.start_keeper()?;
+        writer.turn.take()?;
+        let caught_up = writer.try_lease().and_then(|_| writer.follow());
+        writer.turn.give();
+        caught_up.inspect_err(|_| writer.stop_keeper())?;
+        Ok((writer, published))
     }
 
     pub fn name(&self) -> &str {
@@ -140,8 +183,8 @@ impl Writer {
         error.in_library(self.name())
     }
 
-    /// Runs `work` on the store. The caller has the turn.
-    fn with<T>(&self, work: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
+    /// Runs `work` on the store. To commit, the caller needs the turn and the lease.
+    pub fn with<T>(&self, work: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
         self.inspect(work).unwrap_or_else(|| Err(closed(self.name()))).map_err(|error| self.failed(error))
     }
 
@@ -150,26 +193,63 @@ impl Writer {
         lock(&self.store).as_mut().map(look)
     }
 
-    /// Takes the turn for a transaction on the latest commit. `commit` or `roll_back` must follow.
-    pub fn begin(&self) -> Result<Draft> {
-        self.turn.take()?;
-        let begun = self.with(|store| {
-            self.committer.check()?;
-            store.reclaim(false)?;
-            let mut draft = Draft::new(store.head.state().clone(), store.space.clone());
-            if self.has_doomed() {
-                draft.edit(|edit| lock(&self.doomed).iter().try_for_each(|name| edit.replace(name, None)))?;
+    /// Takes the turn and the lease for a transaction on the latest commit, once no bulk write has claimed
+    /// `members`. `commit` or `roll_back` must follow.
+    pub fn begin(&self, members: Members) -> Result<Draft> {
+        let (members, mut began) = (if self.has_doomed() { Members::Any } else { members }, None);
+        loop {
+            self.turn.take()?;
+            let begun = self.hold_lease().and_then(|()| {
+                self.with(|store| {
+                    self.committer.check()?;
+                    if let Some(lease) = self.lease.as_ref().filter(|_| store.bulk.needs_survey()) {
+                        store.find_bulk_writes(lease)?;
+                    }
+                    if self.is_claimed(store, members)? { Ok(None) } else { self.draft(store).map(Some) }
+                })
+            });
+            if let Ok(Some(draft)) = begun {
+                return Ok(draft);
             }
-            Ok(draft)
-        });
-        begun.inspect_err(|_| self.turn.give())
+            // That write needs both in order to end.
+            self.turn.give();
+            begun?;
+            self.wait_for_bulk_write(members, *began.get_or_insert_with(Instant::now))?;
+        }
+    }
+
+    pub fn begin_as(self: &Arc<Self>, intent: Intent) -> Result<Draft> {
+        match intent.members {
+            Members::These(members) if intent.length == Length::Long => self.begin_bulk(members),
+            members => self.begin(members),
+        }
+    }
+
+    /// The caller has the turn and the lease.
+    pub fn draft(&self, store: &mut Store) -> Result<Draft> {
+        debug_assert!(self.tenure.is_held() && lock(&store.space).mark() == 0);
+        store.reclaim(false)?;
+        let mut draft = Draft::new(store.head.state().clone(), store.space.clone());
+        draft.is_beside_bulk = self.lease.is_some() && store.bulk.has_any();
+        if self.has_doomed() {
+            draft.edit(|edit| lock(&self.doomed).iter().try_for_each(|name| edit.replace(name, None)))?;
+        }
+        Ok(draft)
     }
 
     /// Gives up the turn, and returns once the draft, and all that it was built on, is durable.
     pub fn commit(&self, mut draft: Draft) -> Result<()> {
+        if let Some(bulk) = draft.bulk.take() {
+            return bulk.commit(draft);
+        }
+        debug_assert!(self.tenure.is_held());
         self.turn.work();
         let commit = self.with(|store| {
-            let effects = Effects { is_lent: draft.is_lent(), ..std::mem::take(&mut draft.effects) };
+            let mut effects = std::mem::take(&mut draft.effects);
+            effects.is_lent |= draft.is_lent();
+            if self.is_in_upkeep() && lock(&self.upkeepers).contains(&thread_number()) && !self.has_doomed() {
+                effects.renumbered.clear();
+            }
             if effects.is_changed
                 && let Err(error) = store.commit(draft.snapshot.state().clone(), effects)
             {
@@ -185,10 +265,14 @@ impl Writer {
             Ok(store.head.commit_number())
         });
         self.turn.give();
-        self.committer.wait(commit?)
+        // The keeper counts idleness from here.
+        self.committer.wait(commit?).inspect(|()| self.tenure.stir())
     }
 
     pub fn roll_back(&self, draft: Draft) {
+        if draft.bulk.is_some() {
+            return;
+        }
         self.turn.work();
         self.inspect(|store| self.undo(store, draft));
         self.turn.give();
@@ -201,16 +285,27 @@ impl Writer {
         }
         let orphans = draft.undo();
         // On the disk they are free, so only a checkpoint can keep other writers off them.
-        if !orphans.is_empty()
-            && store.checkpoint(store.head.state().clone(), Effects::freeing(orphans), 0).is_err()
-        {
-            let orphans = lock(&store.space).disown(0);
-            store.defer_free(orphans);
+        if !orphans.is_empty() {
+            // If even that fails, their reader may meet a bad checksum, and never wrong data.
+            let _ = store.checkpoint_or_undo(store.head.state().clone(), Effects::freeing(orphans), 0);
         }
     }
 
     /// Makes one change as a transaction of its own.
+    pub fn edit_as<T>(
+        self: &Arc<Self>,
+        intent: Intent,
+        change: impl FnOnce(&mut Edit) -> Result<T>,
+    ) -> Result<T> {
+        self.edit_in(self.begin_as(intent)?, change)
+    }
+
+    /// The same for a change to any member.
     pub fn edit<T>(&self, change: impl FnOnce(&mut Edit) -> Result<T>) -> Result<T> {
+        self.edit_in(self.begin(Members::Any)?, change)
+    }
+
+    fn edit_in<T>(&self, draft: Draft, change: impl FnOnce(&mut Edit) -> Result<T>) -> Result<T> {
         /// Gives up the turn even if the caller's stream panics.
         struct Begun<'a>(&'a Writer, Option<Draft>);
         impl Drop for Begun<'_> {
@@ -219,7 +314,7 @@ impl Writer {
             }
         }
         let mut begun = Begun(self, None);
-        let draft = begun.1.insert(self.begin()?);
+        let draft = begun.1.insert(draft);
         let base = draft.snapshot.commit_number();
         match draft.edit(change) {
             Ok(value) => begun.1.take().map_or(Ok(()), |draft| self.commit(draft)).map(|()| value),
@@ -231,14 +326,32 @@ impl Writer {
         }
     }
 
-    /// Runs `work` on the store with the turn, outside any transaction.
+    /// Keeps the lease, and lets no bulk write go on, until the guard is dropped. The calling thread's commits
+    /// meanwhile must leave each row where it is.
+    pub fn upkeep(&self, what: &str) -> Result<Upkeep<'_>> {
+        self.alone(what, |_| {
+            lock(&self.upkeepers).push(thread_number());
+            self.upkeep_count.fetch_add(1, Ordering::AcqRel);
+            Ok(Upkeep(self))
+        })
+    }
+
+    #[inline]
+    pub fn is_in_upkeep(&self) -> bool {
+        self.upkeep_count.load(Ordering::Acquire) > 0
+    }
+
+    /// Runs `work` on the store with the turn and the lease, outside any transaction and beside no bulk write.
     pub fn alone<T>(&self, what: &str, work: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
         if self.turn.is_mine() {
             return Err(Error::Invalid(format!("{what} can't be part of a transaction. Commit first.")));
         }
         self.remove_doomed()?;
-        self.turn.take()?;
-        let result = self.with(|store| self.committer.check().and_then(|()| work(store)));
+        drop(self.begin(Members::Any)?);
+        let result = self.with(|store| {
+            self.lease.iter().try_for_each(|lease| store.find_bulk_writes(lease))?;
+            work(store)
+        });
         self.turn.give();
         result
     }
@@ -257,15 +370,19 @@ impl Writer {
         }
         let is_done = closing == Closing::Done && !was_open && self.committer.check().is_ok();
         let emptied = if is_done { self.remove_doomed() } else { Ok(()) };
-        self.turn.take()?;
-        // The store goes before the turn does, so that no other thread starts writing as the lock is given up.
+        self.take_turn_after_own_bulk_writes()?;
+        // Every commit is durable already, so it is no error if the log is left for another writer to fold.
+        let has_lease =
+            self.tenure.is_held() || (self.committer.check().is_ok() && self.try_lease().unwrap_or(false));
+        // The store goes before the turn does, so that no other thread starts writing as the lease is given up.
         let store = lock(&self.store).take();
-        let result = store.map_or(Ok(()), |mut store| {
+        let result = store.filter(|_| has_lease).map_or(Ok(()), |mut store| {
             let result = store.close();
-            locks::unlock_writer(&self.pager);
+            self.give_up_lease(&mut store);
             result
         });
         self.turn.give();
+        self.stop_keeper();
         Ok(emptied.and(result).map_err(|error| error.in_library(self.name())))
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use boundlib_io::{BLOCK_BYTES, Extent};
 
+use super::NameHash;
 use super::snapshot::{State, as_table, no_member};
 use crate::codec::Grower;
 use crate::error::{Error, Result};
@@ -40,6 +41,8 @@ pub(crate) struct Effects {
     pub is_lent: bool,
     /// The names whose entries in the catalog were set or cleared.
     pub members: BTreeSet<String>,
+    /// The tables whose row numbers have come to mean other rows.
+    pub renumbered: Vec<NameHash>,
 }
 
 impl Effects {
@@ -61,6 +64,7 @@ impl Effects {
             self.adds |= later.adds;
             self.is_lent |= later.is_lent;
             self.members.extend(later.members);
+            self.renumbered.extend(later.renumbered);
         }
         self.needs_checkpoint |= self.record.len() > RECORD_BYTES_MAX;
         if self.needs_checkpoint {
@@ -138,8 +142,8 @@ impl Edit {
         self.require_checkpoint();
         self.batch
             .as_ref()
-            .map(|batch| batch.sibling(expected_bytes))
-            .ok_or_else(|| Error::corrupt("a log record is malformed"))
+            .ok_or_else(|| Error::corrupt("a log record is malformed"))?
+            .sibling(expected_bytes)
     }
 
     /// The member, if there is one and this release may change it.
@@ -171,18 +175,32 @@ impl Edit {
 
     /// Sets or clears a catalog entry, and frees nothing of what it held.
     pub fn set(&mut self, name: &str, member: Option<Member>) -> Result<()> {
+        if !matches!(self.state.catalog.listed(self.pager(), name), Ok(None)) {
+            self.effects.renumbered.push(NameHash::of(name));
+        }
+        self.set_keeping_rows(name, member)
+    }
+
+    /// The same, where each row that the member had keeps its number.
+    pub fn set_keeping_rows(&mut self, name: &str, member: Option<Member>) -> Result<()> {
         self.effects.is_changed = true;
         self.effects.adds |= member.is_some();
         if !self.is_replaying() {
             self.effects.members.insert(name.to_owned());
         }
-        self.state.catalog.set(&self.state.pager, name, member, &mut self.effects.freed)
+        // A bulk write's catalog is never committed, so its nodes are not its to free.
+        let is_bulk = self.batch.as_ref().is_some_and(Batch::is_for_bulk_write);
+        let freed = if is_bulk { &mut Vec::new() } else { &mut self.effects.freed };
+        self.state.catalog.set(&self.state.pager, name, member, freed)
     }
 
     /// Puts a later state of a table in its place.
     pub fn put_table(&mut self, name: &str, table: TableState) -> Result<()> {
-        let member = self.member(name)?.with_body(Body::Table(Arc::new(table)));
-        self.set(name, Some(self.stamped(member)))
+        let old = self.member(name)?;
+        if matches!(&old.body, Body::Table(old) if table.rows < old.rows) {
+            self.effects.renumbered.push(NameHash::of(name));
+        }
+        self.set_keeping_rows(name, Some(self.stamped(old.with_body(Body::Table(Arc::new(table))))))
     }
 
     /// The member as this change leaves it.

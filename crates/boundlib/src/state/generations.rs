@@ -43,7 +43,7 @@ impl Edit {
         let generations = self.trimmed(member.generations.earlier.to_vec(), keep)?;
         self.require_checkpoint();
         let adds = self.effects.adds;
-        self.set(name, Some(Member { generations, ..Member::clone(&member) }))?;
+        self.set_keeping_rows(name, Some(Member { generations, ..Member::clone(&member) }))?;
         // Dropping generations is a way out of a full disk.
         self.effects.adds = adds || keep > member.generations.keep;
         Ok(())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arc_swap::ArcSwapOption;
-use boundlib_io::fork_generation;
+use boundlib_io::{Naming, fork_generation};
 
 use super::{Tags, View, fork};
 use crate::catalog::Catalog;
@@ -41,6 +41,33 @@ pub(crate) struct State {
     /// Set if `catalog` is of an earlier version than `commit`.
     pub view: Option<Arc<View>>,
     pub extensions: Extensions,
+}
+
+impl State {
+    pub fn naming(&self) -> Naming {
+        // A file that is being made has no name yet.
+        if self.origin.path.is_some() { self.pager.device().naming() } else { Naming::Kept }
+    }
+
+    /// Fails if nobody who opens the library would find this file.
+    pub fn check_named(&self) -> Result<()> {
+        let name = self.pager.name();
+        match self.naming() {
+            Naming::Kept => Ok(()),
+            Naming::Deleted => Err(Error::Replaced(format!(
+                "{name}, or a volume of it, was deleted while it was open here, and takes no more commits. What this \
+                 handle sees can still be saved, with `copy_to`."
+            ))),
+            Naming::Replaced => Err(replaced(name)),
+        }
+    }
+}
+
+pub(crate) fn replaced(library: &str) -> Error {
+    Error::Replaced(format!(
+        "{library} was replaced by another file while it was open here, and the old one takes no more commits. Open it \
+         again."
+    ))
 }
 
 struct Inner {

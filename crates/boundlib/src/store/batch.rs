@@ -34,8 +34,13 @@ impl Batch {
     }
 
     /// Another batch of the same transaction, with room for about `expected_bytes`.
-    pub fn sibling(&self, expected_bytes: usize) -> Batch {
-        Batch { expected_bytes, ..Batch::new(self.pager.clone(), self.space.clone(), self.born) }
+    pub fn sibling(&self, expected_bytes: usize) -> Result<Batch> {
+        Space::borrow_ahead(&self.space, expected_bytes)?;
+        Ok(Batch { expected_bytes, ..Batch::new(self.pager.clone(), self.space.clone(), self.born) })
+    }
+
+    pub fn is_for_bulk_write(&self) -> bool {
+        lock(&self.space).is_borrowing()
     }
 
     /// Whether pages should go to holes near their neighbours, and not together to a new place.

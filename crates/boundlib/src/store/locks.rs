@@ -1,24 +1,34 @@
 //! How processes tell each other things: locks on byte numbers far past the end of the file.
 //!
-//! 1. The writer holds `WRITER`, and the numbers of all commits that are not yet durable.
+//! 1. The writer, which is whoever has the lease, holds the numbers of all commits that are not yet durable.
 //! 2. Whoever reads a checkpoint holds a shared lock on its number: a pin.
 //! 3. While the writer stores a root that makes checkpoints unreadable, it holds their pins exclusively.
 
 use std::io;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
 
 use boundlib_io::{Device, LockKind, fork_generation};
 
 use super::Pager;
 use crate::error::{Error, Result};
-use crate::interrupt;
 
 pub(crate) const COMMITS_MAX: u64 = 1 << 59;
 const PINS: u64 = 1 << 60;
 const UNFLUSHED: u64 = 2 << 60;
-const WRITER: u64 = 3 << 60;
+// The rest are the lease's.
+pub(super) const WRITER: u64 = 3 << 60;
+pub(super) const LEASE: u64 = WRITER + 1;
+pub(super) const STALLED: u64 = WRITER + 2;
+pub(super) const HOLDER: u64 = WRITER + (1 << 59);
+pub(super) const TICKETS: u64 = 4 << 60;
+pub(super) const VOUCHERS: u64 = 5 << 60;
+pub(super) const RESERVATIONS: u64 = 6 << 60;
+pub(super) const CLAIMS: u64 = 7 << 60;
+
+pub(super) fn byte(number: u64) -> Range<u64> {
+    number..number + 1
+}
 
 fn failed(pager: &Pager, source: io::Error) -> Error {
     Error::io(
@@ -27,8 +37,27 @@ fn failed(pager: &Pager, source: io::Error) -> Error {
     )
 }
 
-fn try_lock(pager: &Pager, range: Range<u64>, kind: LockKind) -> Result<bool> {
+pub(super) fn try_lock(pager: &Pager, range: Range<u64>, kind: LockKind) -> Result<bool> {
     pager.device().locks().try_lock(range, kind).map_err(|source| failed(pager, source))
+}
+
+/// Takes a lock that no handle which keeps to the protocol can be holding.
+pub(super) fn must_lock(pager: &Pager, range: Range<u64>) -> Result<()> {
+    match try_lock(pager, range, LockKind::Exclusive)? {
+        true => Ok(()),
+        false => Err(held_by_stranger(pager)),
+    }
+}
+
+pub(crate) fn held_by_stranger(pager: &Pager) -> Error {
+    Error::Locked(format!("{} is locked by another program; stop it first", pager.name()))
+}
+
+/// If this fails the lock ends with the handle, and nothing else can be done.
+pub(super) fn unlock(pager: &Pager, range: Range<u64>) {
+    if !range.is_empty() {
+        let _ = pager.device().locks().unlock(range);
+    }
 }
 
 /// Where a file system has no locks there is no writer either, so reading needs none.
@@ -37,7 +66,7 @@ fn is_unsupported(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::Unsupported || error.raw_os_error() == Some(ENOLCK)
 }
 
-fn conflict(pager: &Pager, range: Range<u64>, kind: LockKind) -> Result<Option<Range<u64>>> {
+pub(super) fn conflict(pager: &Pager, range: Range<u64>, kind: LockKind) -> Result<Option<Range<u64>>> {
     match pager.device().locks().conflict(range, kind) {
         Err(error) if is_unsupported(&error) => Ok(None),
         result => result.map_err(|source| failed(pager, source)),
@@ -145,37 +174,15 @@ pub(crate) fn durable_commit(pager: &Pager) -> Result<Option<u64>> {
     Ok(held.map(|held| held.start.saturating_sub(UNFLUSHED + 1)))
 }
 
-pub(crate) fn lock_writer(pager: &Pager, timeout: Duration) -> Result<()> {
-    let start = Instant::now();
-    let mut pause = Duration::from_micros(200);
-    while !try_lock(pager, WRITER..WRITER + 1, LockKind::Exclusive)? {
-        let Some(left) = timeout.checked_sub(start.elapsed()) else {
-            return Err(Error::Locked(format!(
-                "{} is open for writing elsewhere, and still was after {timeout:?}. Close that handle, \
-                 raise the timeout, or open it for reading.",
-                pager.name()
-            )));
-        };
-        interrupt::check()?;
-        std::thread::sleep(pause.min(left));
-        pause = (pause * 2).min(Duration::from_millis(20));
-    }
-    Ok(())
-}
-
 /// Tells readers that nothing after `durable` is safe to adopt.
 pub(crate) fn hold_unflushed(pager: &Pager, durable: u64) -> Result<()> {
-    match try_lock(pager, UNFLUSHED + durable + 1..UNFLUSHED + COMMITS_MAX + 1, LockKind::Exclusive)? {
-        true => Ok(()),
-        false => Err(Error::Locked(format!("{} is locked by another program; stop it first", pager.name()))),
-    }
+    must_lock(pager, UNFLUSHED + durable + 1..UNFLUSHED + COMMITS_MAX + 1)
 }
 
 pub(crate) fn announce_durable(pager: &Pager, commit: u64) -> Result<()> {
     pager.device().locks().unlock(UNFLUSHED..UNFLUSHED + commit + 1).map_err(|source| failed(pager, source))
 }
 
-/// Gives up all that a writer holds, but not the pins of scans that are still running.
-pub(crate) fn unlock_writer(pager: &Pager) {
-    let _ = pager.device().locks().unlock(UNFLUSHED..WRITER + 1);
+pub(super) fn release_unflushed(pager: &Pager) {
+    unlock(pager, UNFLUSHED..UNFLUSHED + COMMITS_MAX + 1);
 }

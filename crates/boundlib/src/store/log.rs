@@ -121,6 +121,14 @@ impl LogReader<'_> {
         }
     }
 
+    /// All the frames, for a writer, which would write over any that a stale cache hid from it. Nothing races it.
+    pub fn frames_past_cache(&self) -> Result<Vec<Frame>> {
+        match self.read(u64::MAX, Purpose::Recheck)? {
+            (frames, None) => Ok(frames),
+            (frames, Some(_)) => Err(self.damaged(frames.last().map_or(self.position, |frame| frame.end))),
+        }
+    }
+
     /// The frames before any damage, and that damage, of a log that may be cut short or partly unreadable.
     pub fn intact_frames(&self) -> (Vec<Frame>, Option<Error>) {
         let error = match self.frames(u64::MAX) {

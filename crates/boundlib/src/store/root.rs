@@ -191,6 +191,11 @@ impl Roots {
         }
     }
 
+    /// For a writer, which would write over any commit that a stale cache hid from it.
+    pub fn read_past_cache(pager: &Pager) -> Result<Roots> {
+        Roots::read_once(pager, Purpose::Recheck)
+    }
+
     fn read_once(pager: &Pager, purpose: Purpose) -> Result<Roots> {
         let library = pager.name();
         let mut bytes = [0; 2 * BLOCK_BYTES];

@@ -1,8 +1,11 @@
 //! The writer's account of which blocks it may use.
 //!
-//! 1. Each block below `end` is exactly one of: live (a tag's blocks are too), waiting for readers, free, or taken by the
-//!    transaction in hand.
+//! 1. Each block below `end` is exactly one of: live (a tag's blocks are too), waiting for readers, free, lent to
+//!    a bulk write, or taken by the transaction in hand.
 //! 2. Only `commit` turns live blocks into waiting ones, so a failed checkpoint is undone by `roll_back`.
+//! 3. Lent blocks are stored as free, so they come back by themselves if their borrower dies.
+
+mod lending;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -10,6 +13,8 @@ use std::sync::{Arc, Mutex};
 
 use boundlib_io::{Extent, RESERVED_BLOCKS};
 
+pub(crate) use self::lending::Lender;
+use self::lending::Lending;
 use super::extents::{ExtentSet, clip};
 use super::free_list::{self, Directory, FreeList, Run, segment_range, segments_of};
 use super::holds::{Holds, HoldsChange, Tagging};
@@ -47,6 +52,7 @@ pub(crate) struct Space {
     end: u64,
     size: u64,
     written: u64,
+    lending: Lending,
     pub placement: Placement,
 }
 
@@ -80,26 +86,38 @@ impl Staged {
 }
 
 impl Space {
-    pub fn load(pager: Arc<Pager>, root: &Root) -> Result<Space> {
-        let FreeList { directory, runs, births } = free_list::load(&pager, root)?;
-        let untagged = root.tags.map(|_| directory.load_untagged(&pager, root)).transpose()?;
-        let size = pager.size_blocks()?;
-        let written = root.written.min(size);
-        pager.device().set_written_blocks(written);
-        let mut space = Space {
+    /// No blocks at all.
+    pub fn empty(pager: Arc<Pager>) -> Space {
+        Space {
             pager,
             free: ExtentSet::default(),
             waiting: BTreeMap::new(),
             waiting_by_life: BTreeMap::new(),
-            holds: Holds { births, untagged },
+            holds: Holds::default(),
             taken: Vec::new(),
             changed: BTreeSet::new(),
-            directory,
-            end: root.end,
-            size,
-            written,
+            directory: Directory::default(),
+            end: 0,
+            size: 0,
+            written: 0,
+            lending: Lending::default(),
             placement: Placement::Together,
-        };
+        }
+    }
+
+    /// Whether this, which was right for `root` once, is so still.
+    pub fn matches(&self, root: &Root, size_blocks: u64) -> bool {
+        (self.end, self.size) == (root.end, size_blocks)
+    }
+
+    pub fn load(pager: Arc<Pager>, root: &Root) -> Result<Space> {
+        let FreeList { directory, runs, births } = free_list::load(&pager, root)?;
+        let untagged = root.tags.map(|_| directory.load_untagged(&pager, root)).transpose()?;
+        let holds = Holds { births, untagged };
+        let size = pager.size_blocks()?;
+        let written = root.written.min(size);
+        pager.device().set_written_blocks(written);
+        let mut space = Space { holds, directory, end: root.end, size, written, ..Space::empty(pager) };
         for run in runs {
             if root.readable.reaches(run.born..run.freed_at) {
                 space.wait(run)
@@ -120,6 +138,9 @@ impl Space {
 
     /// Between `least` and `wanted` blocks in one run.
     pub fn allocate(&mut self, least: u64, wanted: u64) -> Result<Extent> {
+        if self.is_borrowing() {
+            return self.allocate_borrowed(least, wanted);
+        }
         let hole = match self.placement {
             Placement::Together => self.free.best_fit(wanted).or_else(|| {
                 self.free
@@ -218,7 +239,7 @@ impl Space {
 
     /// Gives back all that lies past the durable root's `end` and the reserve. Nothing may be allocated after.
     pub fn shrink_beyond(&mut self, end: u64) -> Result<()> {
-        self.end = end;
+        self.end = end.max(self.lent_end());
         self.shrink(0)
     }
 
@@ -238,13 +259,6 @@ impl Space {
 
     pub fn taken_since(&self, mark: usize) -> &[Extent] {
         self.taken.get(mark..).unwrap_or_default()
-    }
-
-    /// Hands what was allocated since `mark` to the caller, to be freed by a checkpoint.
-    pub fn disown(&mut self, mark: usize) -> Vec<Extent> {
-        let orphans = self.taken.split_off(mark.min(self.taken.len()));
-        self.holds.untagged.iter_mut().for_each(|untagged| untagged.extend(orphans.iter().copied()));
-        orphans
     }
 
     pub(super) fn is_untagged(&self, block: u64) -> bool {
@@ -368,7 +382,7 @@ impl Space {
         let waiting = self.waiting.range(first..range.end);
         waiting
             .filter_map(|(_, run)| clip(run.extent, &range).map(|extent| Run { extent, ..*run }))
-            .chain(self.free.within(range.clone()).map(Run::free))
+            .chain(self.free.within(range.clone()).chain(self.lent_within(range.clone())).map(Run::free))
             .chain(self.retired_runs(staged, range.clone()))
             .collect()
     }

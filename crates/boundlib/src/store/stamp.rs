@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use boundlib_usage::identity;
+use boundlib_io::process;
 use once_cell::race::OnceBox;
 
 use super::now_micros;
@@ -29,8 +29,8 @@ impl Stamp {
         let short =
             |name: String| -> Arc<str> { name.chars().take(NAME_CHARS_MAX).collect::<String>().into() };
         let [user, program] =
-            PROCESS.get_or_init(|| Box::new([identity::user(), identity::this_program()].map(short)));
-        let job = identity::named_job().map_or_else(|| program.clone(), short);
+            PROCESS.get_or_init(|| Box::new([process::user(), process::this_program()].map(short)));
+        let job = process::named_job().map_or_else(|| program.clone(), short);
         Stamp { micros: now_micros().min(MICROS_MAX), user: user.clone(), job }
     }
 

@@ -47,6 +47,11 @@ fn out_of_range(table: &str, row: u64, rows: u64) -> Error {
     Error::OutOfRange(format!("table {table:?} has {rows} rows, numbered from 0, so there is no row {row}"))
 }
 
+/// About the bytes of a batch's own values.
+pub(crate) fn batch_bytes(batch: &RecordBatch) -> usize {
+    batch.columns().iter().map(|column| conform::used_bytes(column)).sum()
+}
+
 pub(crate) fn reader_of(batch: &RecordBatch) -> impl RecordBatchReader {
     RecordBatchIterator::new([Ok(batch.clone())], batch.schema())
 }

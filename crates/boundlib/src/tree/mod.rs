@@ -10,6 +10,7 @@ mod locate;
 mod node;
 mod persist;
 mod relocate;
+mod restamp;
 mod splice;
 
 use std::ops::Range;

@@ -38,6 +38,10 @@ impl Child {
         status
     }
 
+    pub fn id(&self) -> u32 {
+        self.0 as u32
+    }
+
     pub fn expect_success(mut self) {
         assert_eq!(self.wait(), 0, "the child failed");
     }

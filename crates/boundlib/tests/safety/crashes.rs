@@ -13,10 +13,10 @@ use crate::{for_seeds, open};
 
 const STEPS: usize = 30;
 
-struct Simulation {
-    random: Rng,
+pub struct Simulation {
+    pub random: Rng,
     omitted: Option<Flush>,
-    crash_points: u64,
+    pub crash_points: u64,
 }
 
 /// A writer that has just opened a library.
@@ -27,6 +27,10 @@ struct Recovered {
 }
 
 impl Simulation {
+    pub fn new(seed: u64, omitted: Option<Flush>) -> Simulation {
+        Simulation { random: Rng::with_seed(!seed), omitted, crash_points: 0 }
+    }
+
     /// Opens what `moment` left, which must be one of `allowed`, and cuts the power during that too.
     fn recover(&mut self, moment: &Moment, allowed: &[&Model], depth: u8) -> Result<Recovered, String> {
         let machine = Machine::start(moment, self.omitted);
@@ -46,7 +50,13 @@ impl Simulation {
         Ok(Recovered { machine, library, model })
     }
 
-    fn cut(&mut self, moment: &Moment, allowed: &[&Model], is_quiet: bool, depth: u8) -> Result<(), String> {
+    pub fn cut(
+        &mut self,
+        moment: &Moment,
+        allowed: &[&Model],
+        is_quiet: bool,
+        depth: u8,
+    ) -> Result<(), String> {
         self.crash_points += 1;
         let after = moment.cut(&mut self.random, is_quiet);
         if self.random.u8(..4) > 0 {
@@ -64,7 +74,7 @@ impl Simulation {
     }
 
     fn run(seed: u64, omitted: Option<Flush>) -> Result<u64, String> {
-        let mut this = Simulation { random: Rng::with_seed(!seed), omitted, crash_points: 0 };
+        let mut this = Simulation::new(seed, omitted);
         let (mut workload, blank) = (Workload::new(seed), SimDisk::new());
         drop(open(&blank, Mode::Create).unwrap());
         let mut now = this.recover(&Moment::of(blank), &[&Model::new()], 0)?;

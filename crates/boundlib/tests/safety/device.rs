@@ -1,4 +1,4 @@
-//! A simulated disk's handle that notes its reads, and may have a bad sector, pause before it unlocks, or
+//! A simulated disk's handle that notes its reads, and may have a bad sector, pause before it unlocks, be killed, or
 //! act as a network file system's client does.
 
 use std::collections::HashMap;
@@ -20,6 +20,8 @@ pub struct Quirky {
     stale_cache: Option<Mutex<Cache>>,
     /// Whether a lock query gives back the range that it was asked about.
     has_smb_locks: bool,
+    /// How many more writes, flushes, resizes, locks and unlocks its process lives to make.
+    steps_left: Mutex<Option<u64>>,
     /// The first block of each read.
     pub reads: Mutex<Vec<u64>>,
     /// Runs once, on the thread that next unlocks anything, before it does.
@@ -34,6 +36,7 @@ impl Quirky {
             bad_block,
             stale_cache: None,
             has_smb_locks: false,
+            steps_left: Mutex::new(Some(u64::MAX)),
             reads,
             before_unlock,
         })
@@ -52,6 +55,26 @@ impl Quirky {
 
     pub fn open(self: &Arc<Self>, mode: Mode) -> Result<Library> {
         Library::on_device(self.clone(), "sim.blib", mode, &crate::options())
+    }
+
+    /// Has the process die, and its locks with it, in place of the step after this many more.
+    pub fn kill_after(&self, steps: u64) {
+        self.steps_left.lock().unwrap().iter_mut().for_each(|left| *left = steps);
+    }
+
+    pub fn is_dead(&self) -> bool {
+        self.steps_left.lock().unwrap().is_none()
+    }
+
+    /// Makes a step that others can see, unless the process is dead. `counts` says whether it did anything.
+    fn step<T>(&self, work: impl FnOnce() -> io::Result<T>, counts: fn(&T) -> bool) -> io::Result<T> {
+        let mut steps_left = self.steps_left.lock().unwrap();
+        let Some(left @ 1..) = &mut *steps_left else {
+            *steps_left = None;
+            self.inner.locks().unlock(0..i64::MAX as u64)?;
+            return Err(io::Error::other("the process was killed"));
+        };
+        work().inspect(|outcome| *left -= u64::from(counts(outcome)))
     }
 
     fn check(&self, start: u64, size_bytes: usize) -> io::Result<()> {
@@ -95,15 +118,19 @@ impl Device for Quirky {
     }
 
     fn write(&self, requests: &[(u64, &[u8])]) -> io::Result<()> {
-        self.inner.write(requests)
+        self.step(|| self.inner.write(requests), |()| true)
     }
 
     fn write_durable(&self, block: u64, bytes: &[u8]) -> io::Result<()> {
-        self.inner.write_durable(block, bytes)
+        // A process can die between the write and its flush.
+        if self.steps_left.lock().unwrap().is_some_and(|left| left == 1) {
+            return self.write(&[(block, bytes)]).and_then(|()| self.flush());
+        }
+        self.step(|| self.inner.write_durable(block, bytes), |()| true)
     }
 
     fn flush(&self) -> io::Result<()> {
-        self.inner.flush()
+        self.step(|| self.inner.flush(), |()| true)
     }
 
     fn size_blocks(&self) -> io::Result<u64> {
@@ -111,7 +138,7 @@ impl Device for Quirky {
     }
 
     fn resize(&self, blocks: u64) -> io::Result<()> {
-        self.inner.resize(blocks)
+        self.step(|| self.inner.resize(blocks), |()| true)
     }
 
     fn set_written_blocks(&self, blocks: u64) {
@@ -133,7 +160,7 @@ impl Device for Quirky {
 
 impl Locks for Quirky {
     fn try_lock(&self, range: Range<u64>, kind: LockKind) -> io::Result<bool> {
-        self.inner.locks().try_lock(range, kind)
+        self.step(|| self.inner.locks().try_lock(range, kind), |&is_taken| is_taken)
     }
 
     fn unlock(&self, range: Range<u64>) -> io::Result<()> {
@@ -141,7 +168,7 @@ impl Locks for Quirky {
         if let Some(pause) = pause {
             pause();
         }
-        self.inner.locks().unlock(range)
+        self.step(|| self.inner.locks().unlock(range), |()| true)
     }
 
     fn conflict(&self, range: Range<u64>, kind: LockKind) -> io::Result<Option<Range<u64>>> {

@@ -77,8 +77,9 @@ fn a_child_neither_releases_nor_keeps_its_parents_locks() {
     let reader = open(Mode::Read).unwrap();
     writer.write_blob("blob", noise(1, 100)).unwrap();
 
+    let transaction = writer.begin().unwrap();
     fork(|| writer.close().and(reader.close()).unwrap()).expect_success();
-    assert!(matches!(open(Mode::Append), Err(Error::Locked(_))));
+    assert!(matches!(open(Mode::Append).unwrap().begin(), Err(Error::Locked(_))));
     assert!(writer.info().unwrap().oldest_reader.is_some());
 
     let started = Signal::new();
@@ -87,9 +88,11 @@ fn a_child_neither_releases_nor_keeps_its_parents_locks() {
         Signal::new().wait();
     });
     started.wait();
-    drop((writer, reader));
+    drop((transaction, writer, reader));
     // With the default timeout, since another test's child may be just starting.
-    assert!(Library::open(&path, Mode::Append).unwrap().info().unwrap().oldest_reader.is_none());
+    assert!(
+        Library::open(&path, Mode::Append).unwrap().begin().unwrap().info().unwrap().oldest_reader.is_none()
+    );
     idler.kill();
 }
 

@@ -6,6 +6,7 @@ mod crashes;
 mod device;
 mod environments;
 mod faults;
+mod file_names;
 mod forks;
 mod model;
 mod network;
@@ -19,6 +20,7 @@ mod stranded;
 mod transactions;
 mod versions;
 mod workload;
+mod writers;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -29,6 +31,13 @@ use boundlib_io::sim::SimDisk;
 fn options() -> OpenOptions {
     let mut options = OpenOptions::default();
     (options.cache_bytes, options.timeout) = (Some(1 << 20), Some(Duration::ZERO));
+    options
+}
+
+/// For handles that take turns.
+fn patient() -> OpenOptions {
+    let mut options = options();
+    options.timeout = Some(Duration::from_secs(300));
     options
 }
 

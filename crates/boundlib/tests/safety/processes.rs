@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use boundlib::{Error, Library, Mode, OpenOptions};
 
-use crate::child::{Signal, fork};
+use crate::child::{Child, Signal, fork};
 use crate::model::{Content, audit, batch, contents, noise};
+use crate::transactions::ids;
 
 const WINDOW: i64 = 12;
 
@@ -126,26 +127,111 @@ fn a_reader_holds_space_until_it_dies() {
 }
 
 #[test]
-fn a_second_writer_waits_and_then_is_refused() {
+fn a_waiter_is_told_who_is_writing_and_goes_on_when_that_is_killed() {
     let directory = tempfile::tempdir().unwrap();
-    let (path, refused) = (directory.path().join("w.blib"), Signal::new());
-    let library = create(&path);
-    let open = |timeout| {
-        let mut options = OpenOptions::default();
-        options.timeout = Some(timeout);
-        Library::open_with(&path, Mode::Append, &options)
-    };
-    let rival = fork(|| {
-        let (start, timeout) = (Instant::now(), Duration::from_millis(100));
-        assert!(matches!(open(timeout), Err(Error::Locked(_))) && start.elapsed() >= timeout);
-        refused.send();
-        assert_eq!(position(&open(Duration::from_secs(100)).unwrap()), 1);
+    let (path, begun) = (directory.path().join("w.blib"), Signal::new());
+    drop(create(&path));
+    let holder = fork(|| {
+        let transaction = Library::open(&path, Mode::Append).unwrap().begin().unwrap();
+        advance(&transaction, 1);
+        begun.send();
+        Signal::new().wait();
     });
-    refused.wait();
-    assert!(matches!(open(Duration::ZERO), Err(Error::Locked(_))), "nor may one process write twice");
-    advance(&library, 1);
+    begun.wait();
+    let (mut options, timeout) = (OpenOptions::default(), Duration::from_millis(150));
+    options.timeout = Some(timeout);
+    let (hasty, start) = (Library::open_with(&path, Mode::Append, &options).unwrap(), Instant::now());
+    let Err(Error::Locked(message)) = hasty.begin() else { panic!("two transactions at once") };
+    assert!(
+        start.elapsed() >= timeout && message.contains(&format!("process {} on", holder.id())),
+        "{message}"
+    );
+    let told = Library::open(&path, Mode::Read).unwrap().info().unwrap().writer.unwrap();
+    assert!(told.process == Some(holder.id()) && told.host.and(told.job).and(told.since).is_some());
+
+    let patient = Library::open(&path, Mode::Append).unwrap();
+    std::thread::scope(|scope| {
+        let waiter = scope.spawn(|| position(&patient.begin().unwrap()));
+        holder.kill();
+        assert_eq!(waiter.join().unwrap(), 0);
+    });
+}
+
+/// Each commit reads a counter, raises it, and records its own number at that place in a list.
+#[test]
+fn eight_writers_killed_at_random_lose_and_double_nothing() {
+    const WRITERS: i64 = 8;
+    let commits =
+        crate::setting("BOUNDLIB_COMMITS").unwrap_or(if cfg!(debug_assertions) { 40 } else { 500 }) as i64;
+    let directory = tempfile::tempdir().unwrap();
+    let (path, acknowledged) = (directory.path().join("m.blib"), tempfile::tempfile().unwrap());
+    let library = Library::open(&path, Mode::Create).unwrap();
+    library
+        .write_batch("counter", &batch("counter", &[0]))
+        .and(library.write_batch("list", &batch("list", &[])))
+        .unwrap();
     library.close().unwrap();
-    rival.expect_success();
+    acknowledged.set_len(8 * WRITERS as u64).unwrap();
+    let done = |writer: i64| {
+        let mut bytes = [0; 8];
+        acknowledged.read_exact_at(&mut bytes, 8 * writer as u64).unwrap();
+        i64::from_le_bytes(bytes)
+    };
+    let work = |writer: i64| {
+        let library = Library::open(&path, Mode::Append).unwrap();
+        // The commit that was in flight when this writer was last killed may have been made.
+        let made =
+            ids(&library.begin().unwrap(), "list").iter().filter(|&id| id % WRITERS == writer).count() as i64;
+        assert!((0..=1).contains(&(made - done(writer))), "{made} made, and {} acknowledged", done(writer));
+        for number in made..=commits {
+            acknowledged.write_all_at(&number.to_le_bytes(), 8 * writer as u64).unwrap();
+            if number == commits {
+                Signal::new().wait();
+            }
+            let transaction = library.begin().unwrap();
+            let (count, list) = (ids(&transaction, "counter")[0], transaction.table("list").unwrap());
+            assert_eq!(list.len().unwrap(), count as u64);
+            transaction.table("counter").unwrap().update(&[0], &batch("counter", &[count + 1])).unwrap();
+            list.append_batch(&batch("list", &[number * WRITERS + writer])).unwrap();
+            if count % 37 == 0 {
+                transaction.write_blob("blob", noise(count as u64, 20_000)).unwrap();
+            }
+            transaction.commit().unwrap();
+        }
+    };
+    let mut children = Vec::from_iter((0..WRITERS).map(|writer| Some(fork(|| work(writer)))));
+    let (mut random, mut kills, mut next_kill) = (fastrand::Rng::with_seed(1), 0, 0);
+    let (watcher, start) = (Library::open(&path, Mode::Read).unwrap(), Instant::now());
+    loop {
+        let total: i64 = (0..WRITERS).map(done).sum();
+        if total == WRITERS * commits {
+            break;
+        }
+        assert!(start.elapsed() < Duration::from_secs(500), "stuck at {total} commits");
+        sleep(Duration::from_micros(random.u64(..3000)));
+        if total >= next_kill {
+            // Half of the time, the one that has the lease.
+            let holder =
+                watcher.info().unwrap().writer.and_then(|holder| holder.process).filter(|_| random.bool());
+            let is_holder = |child: &Option<Child>| child.as_ref().map(Child::id) == holder;
+            let victim =
+                children.iter().position(is_holder).unwrap_or_else(|| random.usize(..children.len()));
+            children[victim].take().unwrap().kill();
+            children[victim] = Some(fork(|| work(victim as i64)));
+            (kills, next_kill) = (kills + 1, total + random.i64(1..25));
+            watcher.refresh().unwrap();
+        }
+    }
+    children.into_iter().flatten().for_each(Child::kill);
+    let library = Library::open(&path, Mode::Append).unwrap();
+    let mut list = ids(&library, "list");
+    list.sort_unstable();
+    assert_eq!(
+        (list, ids(&library, "counter")),
+        (Vec::from_iter(0..WRITERS * commits), vec![WRITERS * commits])
+    );
+    assert_eq!(library.verify().unwrap().problems, []);
+    println!("{} commits and {kills} kills", WRITERS * commits);
 }
 
 #[test]

@@ -4,16 +4,14 @@ use std::io::Read;
 use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
-use boundlib::{Error, Library, Mode, OpenOptions};
+use boundlib::{Error, Library, Mode};
 use boundlib_io::sim::{Event, Fault, Operation, SimDisk};
 
 use crate::model::{Content, audit, batch, content, noise};
 use crate::open;
 
 pub fn open_patiently(disk: &SimDisk, mode: Mode) -> Library {
-    let mut options = OpenOptions::default();
-    options.timeout = Some(Duration::from_secs(300));
-    Library::on_device(disk.handle(), "sim.blib", mode, &options).unwrap()
+    Library::on_device(disk.handle(), "sim.blib", mode, &crate::patient()).unwrap()
 }
 
 pub fn ids(library: &Library, name: &str) -> Vec<i64> {

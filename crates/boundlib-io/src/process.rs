@@ -1,4 +1,4 @@
-//! Who this process is, for its records.
+//! Who this process is, for usage records and for other writers.
 
 use std::path::Path;
 

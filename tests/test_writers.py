@@ -1,0 +1,147 @@
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+import boundlib
+from support import ids
+
+# More than is read ahead to tell a long write from a short one.
+LONG = pa.record_batch({"id": np.arange(1_100_000)})
+
+
+@pytest.fixture
+def other(lib, orders, path):
+    with boundlib.open(path, "a", timeout=60) as library:
+        yield library
+
+
+def test_a_transaction_reads_the_latest_commit_and_other_reads_wait_for_a_refresh(lib, orders, other, path):
+    with boundlib.open(path, "a", refresh="auto") as following:
+        other["orders"].append([{"id": 10}])
+        assert (len(orders), len(following["orders"])) == (10, 11)
+    with lib.transaction():
+        assert len(orders) == 11
+    other["orders"].append([{"id": 11}])
+    assert lib.refresh() and len(orders) == 12
+
+
+def test_a_timeout_and_info_name_the_holder_and_ctrl_c_ends_a_wait(lib, orders, path):
+    code = """if True:
+        import boundlib, sys
+        with boundlib.open(sys.argv[1], "a").transaction():
+            print(flush=True)
+            sys.stdin.read()
+    """
+    environment = {**os.environ, "BOUNDLIB_JOB": "nightly"}
+    command = [sys.executable, "-c", code, path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment) as holder:
+        holder.stdout.readline()
+        named = f'process {holder.pid} on host "{os.uname().nodename}", job "nightly", since 2'
+        with pytest.raises(boundlib.LockedError, match=named):
+            boundlib.open(path, "a", timeout=0).remove("orders")
+        assert lib.info()["writer"]["process"] == holder.pid
+        assert named in subprocess.check_output([sys.executable, "-m", "boundlib", "info", path], text=True)
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+            lib.remove("orders")
+    assert "orders" in lib
+
+
+@pytest.mark.parametrize("is_same_handle", [False, True])
+def test_other_members_are_committed_during_a_long_write(lib, orders, other, path, is_same_handle):
+    def batches():
+        yield LONG
+        rival = lib if is_same_handle else other
+        pool.submit(rival.append, "orders", [{"id": 10}]).result()
+        pool.submit(rival.write, "small", {"id": range(100_000)}).result()
+        boundlib.copy(path, copy)
+        waiting.append(pool.submit(rival.append, "long", [{"id": -1}]))
+        yield LONG
+
+    waiting, copy = [], path.with_name("copy.blib")
+    with ThreadPoolExecutor(1) as pool:
+        lib.write("long", batches())
+        waiting[0].result()
+    lib.refresh()
+    assert (len(orders), len(lib["long"]), lib["long"][-1]) == (11, 2 * len(LONG) + 1, {"id": -1})
+    assert lib.verify()["ok"]
+    boundlib.copy(path, copy)
+    assert boundlib.open(copy)["long"].to_arrow() == lib["long"].to_arrow()
+
+
+def test_other_members_are_committed_during_an_import(lib, other, path):
+    pipe = path.with_name("piped.csv")
+    os.mkfifo(pipe)
+    with ThreadPoolExecutor(1) as pool:
+        importing = pool.submit(lib.import_file, pipe)
+        with pipe.open("w") as file:
+            other["orders"].append([{"id": 10}])
+            file.write("id\n7\n")
+        assert ids(importing.result()) == [7] and len(lib["orders"]) == 11
+
+
+def test_found_rows_are_not_changed_after_another_writers_delete(lib, orders, other):
+    rows = orders.where(pc.field("id") >= 5)
+    other["orders"].delete([0])
+    with pytest.raises(boundlib.ConflictError):
+        orders.update(rows.tolist(), {"id": -1})
+    # A later read makes other numbers good again, and not these.
+    orders.head()
+    for use in (orders.delete, orders.take, lambda rows: orders.update(rows, {"id": -1})):
+        with pytest.raises(boundlib.ConflictError):
+            use(rows[:2])
+    orders.delete(orders.where(pc.field("id") >= 5))
+    assert ids(orders) == [1, 2, 3, 4]
+
+
+def test_a_reader_that_refreshes_itself_takes_the_rows_that_it_found(orders, path):
+    table = boundlib.open(path, refresh="auto")["orders"]
+    rows = table.where(pc.field("id") == 5)
+    orders.update([5], {"id": 50})
+    assert table.take(rows)["id"].to_pylist() == [50]
+    orders.delete([0])
+    assert table.take(rows)["id"].to_pylist() == [5] and len(table) == 9
+
+
+def test_a_snapshot_of_a_shared_reader_is_there_however_it_is_refreshed(lib, orders, path):
+    reader, is_done = boundlib.open(path, refresh="auto"), threading.Event()
+
+    def churn():
+        while not is_done.is_set():
+            lib.write_blob("blob", b"x")
+            len(reader)
+
+    with ThreadPoolExecutor(1) as pool:
+        churning = pool.submit(churn)
+        try:
+            assert {len(reader.snapshot()["orders"]) for _ in range(100)} == {10}
+        finally:
+            is_done.set()
+        churning.result()
+
+
+def test_a_deleted_file_takes_no_commit(orders, path):
+    path.unlink()
+    with pytest.raises(boundlib.ReplacedError, match="deleted"):
+        orders.append([{"id": 10}])
+
+
+def test_finished_parts_survive_a_commit_that_fails(lib, path):
+    from boundlib._parts import PartsWriter
+
+    writer = PartsWriter(lib, "t", pa.schema({"id": pa.int64()}), "fail", {})
+    parts = [writer.write_part({"id": [n]}) for n in range(3)]
+    lib["t"] = {"id": [-1]}
+    with pytest.raises(boundlib.ExistsError), writer.keeping(parts):
+        writer.commit(lib, parts)
+    writer.clean_up()
+    kept = sorted(path.parent.glob("*.parts-*/*"))
+    assert [ids(boundlib.open(part)["part"]) for part in kept] == [[0], [1], [2]]
