@@ -10,8 +10,8 @@ with boundlib.open("shop.blib", "w") as lib:
     )
     lib["shops"] = {"shop": [0, 1, 2, 3], "city": ["Oslo", "Lima", "Pune", "Lima"]}
 
-    shops = lib["shops"]  # DuckDB finds a table by its variable's name, and streams all of it.
-    sales = lib["sales"].lazy()  # Through lazy(), it reads only the columns that the query uses.
+    shops = lib["shops"]  # DuckDB finds a table by its variable's name.
+    sales = lib["sales"]  # It reads only the columns and rows that the query uses.
     lib["by_city"] = duckdb.sql(
         "SELECT city, count(*) AS sales FROM sales JOIN shops USING (shop) GROUP BY city"
     )

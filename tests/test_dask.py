@@ -110,3 +110,21 @@ def test_objects_are_computed_once_and_typed_by_every_partition(lib):
         lib["t"] = dd.from_map(part, range(3), meta=pd.DataFrame({"price": []}, days[:0], dtype=object))
     assert sorted(computed) == [0, 1, 2]
     assert lib["t"].to_pandas()["price"].to_dict() == dict(zip(days, values, strict=True))
+
+
+def test_filters_and_lengths_reach_the_table(lib):
+    table = lib.write("t", {"n": np.arange(100_000), "x": np.random.default_rng(0).random(100_000)})
+    frame, expected = table.to_dask(partition_rows=40_000), table.to_pandas()
+    for choose in (
+        lambda rows: rows[(rows["n"] >= 99_990) & (rows["x"] < 0.5)],
+        lambda rows: rows[rows["n"] < 3][["x"]],
+        lambda rows: rows[(rows["n"] < 50_010) & (rows["n"] > rows["n"].mean())],
+    ):
+        found = choose(frame).compute(scheduler="synchronous")
+        assert found["x"].to_dict() == choose(expected)["x"].to_dict()
+    assert "pushed" in frame[frame["n"] < 3][["x"]].simplify().expr.tree_repr()
+    assert len(frame) == 100_000 and len(frame[frame["n"] < 3]) == 3
+    assert table.to_dask("x", "n in (5, 70000)").compute(scheduler="synchronous").index.tolist() == [
+        5,
+        70_000,
+    ]

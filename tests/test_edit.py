@@ -114,9 +114,9 @@ def test_a_null_in_a_mask_selects_nothing(orders):
     assert orders.delete(pa.array([True, None] * 5)) == 5 and ids(orders) == [1, 3, 5, 7, 9]
 
 
-def test_an_expression_is_not_a_value(orders):
+def test_an_expression_is_not_a_new_column(orders):
     with pytest.raises(boundlib.InvalidTypeError, match="total"):
-        orders.update([0], {"total": pc.field("total") + 1})
+        orders.add_columns({"new total": pc.field("total") + 1})
 
 
 def test_pandas_metadata_from_elsewhere_is_left_alone(lib):

@@ -95,7 +95,10 @@ def test_a_polars_condition_sees_whole_columns(lib):
 
 
 def test_polars_reads_only_the_columns_it_needs(columnar):
-    assert columnar.lazy().filter(pl.col("c1") <= 3).select(pl.col("c7").sum()).collect().item() == 24
+    assert (
+        columnar.lazy().filter(pl.col("c1") * pl.col("c1") <= 9).select(pl.col("c7").sum()).collect().item()
+        == 24
+    )
     assert 0.19 < share_read(columnar) < 0.23
 
 
@@ -104,11 +107,11 @@ def test_polars_reads_only_the_rows_it_needs(columnar):
     assert share_read(columnar) < 0.15
 
 
-@pytest.mark.skipif(duckdb.__version__.startswith("1."), reason="DuckDB 1 collects the whole LazyFrame")
+@pytest.mark.skipif(duckdb.__version__.startswith("1."), reason="DuckDB 1 reads every column")
 def test_duckdb_reads_only_the_columns_it_needs(columnar):
     with duckdb.connect() as sql:
-        sql.register("t", columnar.lazy())
-        assert sql.sql("SELECT sum(c7) FROM t WHERE c1 <= 3").fetchall() == [(24,)]
+        sql.register("t", columnar)
+        assert sql.sql("SELECT sum(c7) FROM t WHERE c1 * c1 <= 9").fetchall() == [(24,)]
     assert 0.19 < share_read(columnar) < 0.23
 
 

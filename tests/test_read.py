@@ -150,7 +150,7 @@ def test_where_reads_only_the_columns_it_tests(lib, path):
 
 def test_where_needs_a_condition(orders):
     with pytest.raises(boundlib.InvalidTypeError, match="pc.field"):
-        orders.where("id > 3")
+        orders.where(3)
     for expression in (pc.field("id") + 1, pc.field("note") > 1):
         with pytest.raises(boundlib.SchemaError):
             orders.where(expression)

@@ -37,6 +37,7 @@ from boundlib._errors import (
 from boundlib._native import __version__, salvage
 
 if TYPE_CHECKING:
+    from boundlib._compare import compare
     from boundlib._copy import copy
     from boundlib._library import Library, open
     from boundlib._table import Table
@@ -47,6 +48,7 @@ _LAZY = {
     "Library": "_library",
     "Table": "_table",
     "Work": "_work",
+    "compare": "_compare",
     "copy": "_copy",
     "open": "_library",
     "work": "_work",
@@ -80,6 +82,7 @@ __all__ = [
     "TransferError",
     "Work",
     "__version__",
+    "compare",
     "copy",
     "open",
     "salvage",

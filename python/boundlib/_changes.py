@@ -47,7 +47,7 @@ def _converted(values: Mapping[str, Any], target: pa.Schema) -> tuple[pa.Table, 
     for name, value in zip(_rows.names(values), values.values(), strict=True):
         if is_expression(value):
             raise InvalidTypeError(
-                f'column "{name}" is given an expression; take the rows, and pass computed values'
+                f'column "{name}" is given an expression, which only update() takes; pass computed values'
             )
         kind = _values.type_in(target, name)
         if _values.is_one_value(value, kind):

@@ -30,7 +30,7 @@ def import_file(
     reading.setdefault("python", sys.executable or None)
     if "type" in reading:
         reading["types"] = reading.pop("type")
-    names, notes = _native.import_file(library, os.fsdecode(path), name, _as_json(reading), writing, upsert)
+    names, notes = _native.import_file(library, os.fsdecode(path), name, as_json(reading), writing, upsert)
     _warn([note.removeprefix(f"{os.fsdecode(path)}: ") for note in notes])
     if not names:
         raise FormatError(f"there is no table in {os.fsdecode(path)}")
@@ -51,17 +51,17 @@ def export_file(
     # `name` already chooses the table, so the name inside a transport file has another keyword.
     options["name"] = options.pop("member", None)
     stream = Stream(reader.schema, counted())
-    _warn(_native.export_file(library, member, stream, os.fsdecode(path), _as_json(options)))
+    _warn(_native.export_file(library, member, stream, os.fsdecode(path), as_json(options)))
     return rows
 
 
 def export_all(library: _native.Library, path: Any, options: dict[str, Any]) -> dict[str, pathlib.Path]:
-    files, notes = _native.export_all(library, os.fsdecode(path), _as_json(options))
+    files, notes = _native.export_all(library, os.fsdecode(path), as_json(options))
     _warn(notes)
     return dict(files)
 
 
-def _as_json(options: dict[str, Any]) -> str:
+def as_json(options: dict[str, Any]) -> str:
     given = {keyword: value for keyword, value in options.items() if value is not None}
     # Paths and pyarrow types read well as text.
     return json.dumps(given, default=str)

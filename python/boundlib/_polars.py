@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from boundlib import _native
-from boundlib._errors import NoColumnError, SchemaError
+from boundlib._errors import SchemaError
 from boundlib._optional import require
 from boundlib._stream import Stream
 from boundlib._values import UNTYPED
@@ -57,38 +56,3 @@ def stream(query: pl.LazyFrame) -> Stream:
             yield from to_arrow(frame).to_batches()
 
     return Stream(to_arrow(pl.DataFrame(schema=query.collect_schema())).schema, batches())
-
-
-def lazy(snapshot: _native.TableSnapshot) -> pl.LazyFrame:
-    from polars.io.plugins import register_io_source
-
-    names = snapshot.schema.names
-
-    def read(
-        columns: list[str] | None, predicate: pl.Expr | None, limit: int | None, _batch_size: int | None
-    ) -> Iterator[pl.DataFrame]:
-        # A frame with no columns has no rows, so a bare count reads one.
-        wanted = names if columns is None else columns or names[:1]
-        tested = [] if predicate is None else predicate.meta.root_names()
-        needed = list(dict.fromkeys([*wanted, *tested]))
-        # The limit counts rows before the predicate.
-        scan = snapshot.scan(needed, 0, len(snapshot) if limit is None else limit)
-        for batch in scan:
-            frame = from_arrow(batch)
-            frame = frame if predicate is None else frame.filter(predicate)
-            yield frame if len(needed) == len(wanted) else frame[:, : len(wanted)]
-
-    return register_io_source(read, schema=from_arrow(snapshot.schema.empty_table()).schema)
-
-
-def mask(snapshot: _native.TableSnapshot, predicate: pl.Expr) -> pa.Array:
-    """The predicate's value for each row. It sees whole columns, as it may hold a mean or a rank."""
-    name = "boundlib mask"
-    query = lazy(snapshot).with_columns(predicate.alias(name)).select(name)
-    try:
-        return query.collect(engine="streaming")[name].to_arrow()
-    except pl.exceptions.PolarsError as error:
-        kind = NoColumnError if isinstance(error, pl.exceptions.ColumnNotFoundError) else SchemaError
-        raise kind(
-            f'can\'t evaluate {predicate} on table "{snapshot.name}": {str(error).splitlines()[0]}'
-        ) from error

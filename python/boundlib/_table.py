@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from boundlib import _changes, _display, _found, _keys, _native, _pandas, _rows, _sources, _values, _where
+from boundlib._duckdb import NoticingDuckDB
 from boundlib._errors import InvalidTypeError
 from boundlib._optional import require
 from boundlib._pandas import metadata as pandas_metadata
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import dask.dataframe as dd
     import pandas as pd
     import polars as pl
+    import pyarrow.dataset as ds
     from numpy.typing import NDArray
 
 Columns: TypeAlias = str | Iterable[str] | None
@@ -26,7 +28,7 @@ Rows: TypeAlias = Any
 """A list, a NumPy, Arrow or torch array of row numbers, a Boolean mask, a range or a slice.
 A pandas Index, or a Series that is a mask, goes by its labels."""
 Expression: TypeAlias = Any
-"""A pyarrow expression, such as `pc.field("total") < 0`, or a Polars one."""
+"""SQL text, such as `"total < 0 and state = 'NY'"`, or an expression of PyArrow or Polars."""
 
 _COUNTS = ("updated", "appended", "ignored")
 
@@ -101,16 +103,32 @@ class Table(_native.Table):
         rows = _rows.span(slice(start, stop), snapshot)
         return _where.scan(snapshot, _rows.optional_names(columns), where, rows, progress).to_reader()
 
-    def head(self, rows: int = 5) -> pa.Table:
-        """The first rows."""
+    def count(self, where: Expression = None) -> int:
+        """The number of rows that match."""
+        return _where.count(self._snapshot(), where)
+
+    def explain(self, where: Expression = None, columns: Columns = None) -> dict[str, Any]:
+        """What a read would do: the index that it uses, and the rows and pages that it reads, of how many."""
+        return _where.explain(self._snapshot(), _rows.optional_names(columns), where)
+
+    def head(self, rows: int = 5, where: Expression = None) -> pa.Table:
+        """The first rows, or the first that match."""
+        if where is not None:
+            return _where.first(
+                self._snapshot(), None, where, rows if rows >= 0 else max(0, self.count(where) + rows)
+            )
         return self._slice(slice(rows))
 
-    def tail(self, rows: int = 5) -> pa.Table:
-        """The last rows."""
+    def tail(self, rows: int = 5, where: Expression = None) -> pa.Table:
+        """The last rows, or the last that match."""
+        if where is not None:
+            snapshot = self._snapshot()
+            numbers = _where.row_numbers(snapshot, where)[slice(-rows, None) if rows else slice(0)]
+            return pa.Table.from_batches(snapshot.take(numbers.tobytes(), None))
         return self._slice(slice(-rows, None) if rows else slice(0))
 
     def where(self, condition: Expression, *, progress: Progress = None) -> NDArray[np.int64]:
-        """The numbers of the rows that match, found by a scan. A delete makes them stale."""
+        """The numbers of the rows that match. A delete makes them stale."""
         snapshot = self._snapshot()
         numbers: NDArray[np.int64] = _where.row_numbers(snapshot, condition, progress)
         _found.remember(numbers, self, snapshot)
@@ -154,21 +172,39 @@ class Table(_native.Table):
 
     def lazy(self) -> pl.LazyFrame:
         """The table as it is now, for queries that read only the columns and rows they need."""
-        from boundlib import _polars
+        from boundlib import _lazy
 
-        return _polars.lazy(self._snapshot())
+        return _lazy.lazy(self._snapshot())
 
-    def to_dask(self, columns: Columns = None, *, partition_rows: int | None = None) -> dd.DataFrame:
+    def to_dataset(self) -> ds.Dataset:
+        """The table as it is now, as a PyArrow dataset that reads only the columns and rows asked for."""
+        from boundlib._dataset import Dataset
+
+        return Dataset(self._snapshot())
+
+    def to_dask(
+        self, columns: Columns = None, where: Expression = None, *, partition_rows: int | None = None
+    ) -> dd.DataFrame:
         """The table as it is now, as a Dask frame. Workers must see the file at the same path."""
         from boundlib import dask
 
-        return dask.read(self, columns, partition_rows=partition_rows)
+        return dask.read(self, columns, where, partition_rows=partition_rows)
 
     def update(self, rows: Rows | Expression, values: Any) -> None:
         """Set some columns of these rows. `values` has a row for each; in a dict, a scalar goes to all.
 
+        An expression in a dict, such as `pc.field("total") * 2`, is computed from each row as it was.
         If a row is named twice, its last value wins.
         """
+        if isinstance(values, Mapping) and any(map(_where.is_expression, values.values())):
+            with self.library.transaction(), _found.unmoved(rows, self):
+                rows = self._matching(rows) if _needs_finding(rows) else rows
+                snapshot, numbers = self._snapshot(), _rows.numbers(rows, self)
+                values = {
+                    name: _where.computed(snapshot, value, numbers) if _where.is_expression(value) else value
+                    for name, value in values.items()
+                }
+                return self.update(np.frombuffer(numbers, np.int64), values)
         if _needs_finding(rows):
             with self.library.transaction():
                 return self.update(self._matching(rows), values)
@@ -215,6 +251,10 @@ class Table(_native.Table):
             with _found.unmoved(rows, self):
                 return self._delete(_rows.numbers(rows, self))
         with self.library.transaction():
+            if _where.is_condition(rows):
+                rows = _where.condition(self._snapshot(), rows)
+                if rows.is_whole:
+                    return self._delete_where(rows.for_core)
             rows = self._matching(rows)
             if isinstance(rows, range) and rows and rows.step == 1:
                 return self._delete_range(rows.start, rows.stop)
@@ -279,6 +319,7 @@ class Table(_native.Table):
     def __arrow_c_schema__(self) -> object:
         return self._engine_snapshot().schema.__arrow_c_schema__()
 
+    @NoticingDuckDB
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """A new scan at each call, so an engine can query the table any number of times."""
         return self._engine_snapshot().stream()
@@ -350,7 +391,7 @@ class Table(_native.Table):
 
 def _needs_finding(rows: Rows | Expression) -> bool:
     """Whether which rows these are depends on the table, so that finding them belongs to the change."""
-    return _where.is_expression(rows) or isinstance(rows, slice) or _pandas.goes_by_label(rows)
+    return _where.is_condition(rows) or isinstance(rows, slice) or _pandas.goes_by_label(rows)
 
 
 def _as_text(entries: Mapping[str, str | int | None]) -> list[tuple[str, str | None]]:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 import boundlib
-from boundlib import _parts, _rows
+from boundlib import _parts, _rows, _where
 from boundlib._library import IfExists, Path
 from boundlib._optional import require
 from boundlib._pandas import metadata
-from boundlib._table import Columns
+from boundlib._table import Columns, Expression
 
 if TYPE_CHECKING:
     import dask
@@ -26,21 +26,27 @@ else:
 from boundlib._pandas.columns import masked_dtype
 from boundlib._pandas.read import to_frame
 from boundlib._pandas.write import is_row_numbers, to_arrow
+from boundlib._where.condition import Condition
+from boundlib._where.dask import ReadBoundlib
 
 __all__ = ["read", "write"]
 
 
 def read(
-    table: boundlib.Table, columns: Columns = None, *, partition_rows: int | None = None
+    table: boundlib.Table,
+    columns: Columns = None,
+    where: Expression = None,
+    *,
+    partition_rows: int | None = None,
 ) -> dd.DataFrame:
     """The table's last commit as a Dask frame, whose partitions are ranges of rows.
 
     The snapshot stays pinned while this frame, or one derived from it, exists in this process.
-    Selecting columns from the frame reads only those. Unless the table has an index of its own,
-    the index is the row number.
+    Selecting columns from the frame reads only those, and comparing them with values skips rows. Unless
+    the table has an index of its own, the index is the row number.
     """
     partitions = _Partitions(
-        table.library._for_workers(table.name).snapshot()[table.name], _rows.optional_names(columns)
+        table.library._for_workers(table.name).snapshot()[table.name], _rows.optional_names(columns), where
     )
     ranges = _parts.row_ranges(partitions.table, partition_rows)
     divisions = None
@@ -56,7 +62,8 @@ def read(
             label="read-boundlib",
             enforce_metadata=False,
         )
-    return frame
+    filtered: dd.DataFrame = dd.dask_expr.new_collection(ReadBoundlib(*frame.expr.operands))
+    return filtered
 
 
 def write(
@@ -107,8 +114,9 @@ def _schema(sample: pd.DataFrame) -> pa.Schema | None:
 class _Partitions:
     """Reads a range of rows. Dask pushes a selection into any function that has a `columns` argument."""
 
-    def __init__(self, table: boundlib.Table, columns: list[str] | None) -> None:
+    def __init__(self, table: boundlib.Table, columns: list[str] | None, where: Expression) -> None:
         self.table = table
+        self.where = where
         self.is_numbered = not metadata.index_fields(table.schema)
         self._columns = columns
         self._token = uuid.uuid4().hex
@@ -116,14 +124,22 @@ class _Partitions:
     def __dask_tokenize__(self) -> str:
         return self._token
 
-    def __call__(self, rows: tuple[int, int], columns: list[str] | None = None) -> pd.DataFrame:
+    def __call__(
+        self, rows: tuple[int, int], columns: list[str] | None = None, pushed: Any = None
+    ) -> pd.DataFrame:
         import pandas as pd
 
         columns = self._columns if columns is None else columns
         columns = None if columns is None else metadata.with_index(self.table.schema, list(columns))
-        data = self.table.scan(columns, None, *rows).read_all()
+        snapshot, labels = self.table._snapshot(), pd.RangeIndex(*rows)
+        where = self.where if pushed is None else Condition(snapshot, pushed.tree)
+        if where is None:
+            data = self.table.scan(columns, None, *rows).read_all()
+        else:
+            data, numbers = _where.numbered(snapshot, columns, where, range(*rows), None)
+            labels = pd.Index(numbers)
         # Partitions must agree on their dtypes, whether or not they happen to hold a null.
-        frame = to_frame(data, pd.RangeIndex(*rows), {"types_mapper": _nullable_dtype})
+        frame = to_frame(data, labels, {"types_mapper": _nullable_dtype})
         for name in frame.select_dtypes("category") if rows == (0, 0) else ():
             frame[name] = dd.utils.clear_known_categories(frame[name])
         return frame

@@ -15,8 +15,11 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 import boundlib
-from boundlib import _leases, _parts
+from boundlib import _leases, _parts, _where
 from boundlib._optional import require
+from boundlib._where import spark as translation
+from boundlib._where.condition import Condition
+from boundlib._where.tree import Leaves, Meaning, Tree
 
 require("pyspark.sql.datasource", "spark")
 
@@ -30,14 +33,19 @@ if TYPE_CHECKING:
 __all__ = ["register"]
 
 _PIN_SECONDS = 86_400
+_PUSHDOWN = "spark.sql.python.filterPushdown.enabled"
 
 
 def register(spark: SparkSession) -> None:
-    """Make `format("boundlib")` known to this session."""
+    """Make `format("boundlib")` known to this session, and have it push filters down unless told not to."""
+    if spark.conf.get(_PUSHDOWN, None) is None:
+        spark.conf.set(_PUSHDOWN, "true")
+    is_pushing = str(spark.conf.get(_PUSHDOWN)).lower() == "true"
 
     # Spark pickles a local class whole, so this is how its helpers learn of this process.
     class Source(_Source):
         _keeper = _leases.keeper()
+        _takes_filters = is_pushing
 
     spark.dataSource.register(Source)
 
@@ -50,6 +58,8 @@ class _Source(datasource.DataSource):
     """
 
     _keeper: _leases.Keeper | None = None
+    # Spark fails a query whose reader takes filters, unless its setting is on.
+    _takes_filters = False
 
     def __init__(self, options: MutableMapping[str, str]) -> None:
         super().__init__(options)
@@ -77,7 +87,7 @@ class _Source(datasource.DataSource):
     def reader(self, schema: StructType) -> datasource.DataSourceReader:
         rows = self.options.get("partition_rows")
         table = self._table()
-        return _Reader(
+        return (_FilteringReader if self._takes_filters else _Reader)(
             pickle.dumps(table), _arrow_schema(schema), _parts.row_ranges(table, rows and int(rows))
         )
 
@@ -113,6 +123,7 @@ class _Reader(datasource.DataSourceReader):
         self._pickled_table = pickled_table
         self._schema = schema
         self._ranges = ranges
+        self._pushed: list[Tree] = []
 
     def partitions(self) -> Sequence[datasource.InputPartition]:
         return [datasource.InputPartition(rows) for rows in self._ranges]
@@ -120,10 +131,35 @@ class _Reader(datasource.DataSourceReader):
     def read(self, partition: datasource.InputPartition) -> Iterator[pa.RecordBatch]:
         table = pickle.loads(self._pickled_table)
         with table.library:
-            for batch in table.scan(self._schema.names, None, *partition.value):
+            snapshot = table._snapshot()
+            where = Condition(snapshot, ("and", self._pushed)) if self._pushed else None
+            for batch in _where.scan(snapshot, self._schema.names, where, range(*partition.value), None):
                 yield pa.RecordBatch.from_arrays(
                     list(map(_cast, batch.columns, self._schema)), schema=self._schema
                 )
+
+
+class _FilteringReader(_Reader):
+    def pushFilters(self, filters: list[datasource.Filter]) -> list[datasource.Filter]:  # noqa: N802
+        """Uses them to skip, and gives them all back for Spark to apply."""
+        table = pickle.loads(self._pickled_table)
+        with table.library:
+            # With a schema of the caller's, a column may be cast before Spark compares it.
+            given = dict(zip(self._schema.names, self._schema.types, strict=True))
+            fields = [
+                field
+                for field in table.schema
+                if field.name in given and given[field.name] == _as_read(field.type)
+            ]
+        leaves = Leaves(pa.schema(fields), Meaning.ENGINE)
+        self._pushed = [tree for condition in filters if (tree := translation.translate(condition, leaves))]
+        return filters
+
+
+def _as_read(kind: pa.DataType) -> pa.DataType:
+    return _arrow_schema(from_arrow_schema(pa.schema([("c", _for_spark(kind))]), prefer_timestamp_ntz=True))[
+        0
+    ].type
 
 
 class _Part(datasource.WriterCommitMessage):

@@ -16,6 +16,9 @@ pub(crate) enum Error {
     /// The arguments make no sense together: exit status 2.
     #[error("{0}")]
     Usage(String),
+    /// A comparison found differences, and has printed them.
+    #[error("they differ")]
+    Differ,
     /// Any other failure.
     #[error("{0}")]
     Failed(String),

@@ -47,6 +47,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
         Ok(()) => 0,
         // The reader has what it wanted, as in `boundlib show ... | head`.
         Err(error) if error.is_closed_pipe() => 0,
+        Err(Error::Differ) => 1,
         Err(error) => {
             output::message("error", &error.to_string());
             if matches!(error, Error::Usage(_)) { 2 } else { 1 }

@@ -1,11 +1,11 @@
-//! `--columns` and `--rows`.
+//! `--columns`, `--rows` and `--where`.
 
 use std::ops::Range;
 use std::str::FromStr;
 
-use boundlib::TableSnapshot;
 use boundlib::arrow_array::{RecordBatchIterator, RecordBatchReader};
 use boundlib::arrow_schema::{ArrowError, Schema};
+use boundlib::{Filter, Matches, TableSnapshot};
 
 use crate::output::counted;
 use crate::{Error, Result};
@@ -18,6 +18,22 @@ pub(crate) struct Selection {
     /// Only these rows, counted from 0: 10:20 leaves out 20, and -5: is the last five
     #[arg(long, value_name = "5,10:20", value_delimiter = ',', allow_hyphen_values = true)]
     pub(crate) rows: Vec<Rows>,
+    #[command(flatten)]
+    pub(crate) condition: Where,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Where {
+    /// Only the rows of which this SQL is true, such as "total < 0 and state in ('NY', 'NJ')"
+    #[arg(long = "where", value_name = "TEXT", allow_hyphen_values = true)]
+    pub(crate) text: Option<String>,
+}
+
+impl Where {
+    pub(crate) fn on(&self, table: &TableSnapshot) -> Result<Matches> {
+        let filter = self.text.as_deref().map_or(Ok(Filter::Constant(Some(true))), str::parse)?;
+        Ok(table.matching(&filter)?)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -71,7 +87,7 @@ pub(crate) fn column_names(schema: &Schema, lists: &[String]) -> Vec<String> {
 }
 
 impl Selection {
-    /// The rows chosen, or the first `default_rows`, and how many they are.
+    /// The rows chosen, with no more than `default_rows` unless `--rows` says so, and the most that they can be.
     pub(crate) fn read(
         &self,
         table: &TableSnapshot,
@@ -81,14 +97,17 @@ impl Selection {
         let mut ranges =
             self.rows.iter().map(|rows| rows.within(table.len(), member)).collect::<Result<Vec<_>>>()?;
         if ranges.is_empty() {
-            ranges.push(0..default_rows.min(table.len()));
+            ranges.push(
+                0..if self.condition.text.is_some() { table.len() } else { default_rows.min(table.len()) },
+            );
         }
         let count = ranges.iter().map(|range| range.end - range.start).sum();
         let columns = column_names(table.schema(), &self.columns);
-        let table = table.clone();
+        let (matches, mut room) =
+            (self.condition.on(table)?, if self.rows.is_empty() { default_rows } else { u64::MAX });
         let scan = move |range: Range<u64>| {
             let names: Vec<&str> = columns.iter().map(String::as_str).collect();
-            table.scan((!names.is_empty()).then_some(&names[..]), range)
+            matches.scan((!names.is_empty()).then_some(&names[..]), range)
         };
         let schema = scan(0..0)?.schema();
         let batches = ranges.into_iter().flat_map(move |range| {
@@ -98,6 +117,15 @@ impl Selection {
             };
             batches.into_iter().flatten().chain(failure)
         });
-        Ok((RecordBatchIterator::new(batches, schema), count))
+        let mut batches = batches;
+        let limited = std::iter::from_fn(move || {
+            let batch = if room == 0 { None } else { batches.next() }?;
+            Some(batch.map(|batch| {
+                let rows = room.min(batch.num_rows() as u64);
+                room -= rows;
+                batch.slice(0, rows as usize)
+            }))
+        });
+        Ok((RecordBatchIterator::new(limited, schema), count))
     }
 }

@@ -5,18 +5,23 @@
 
 #![warn(missing_docs)]
 
+mod compare;
 mod directory;
 mod error;
 mod export;
 mod export_all;
 mod import;
 mod own_files;
+mod plain;
 pub mod polars;
 mod rejects;
+mod statistics;
 mod text_types;
 
+pub use compare::{ColumnDifference, Compare, Comparison, LoneRow, Side, ValueDifference};
 pub use error::{Error, Result, atomically};
 pub use export::{export_blob, export_rows};
 pub use export_all::{Exported, ExportedMember, export_all};
 pub use import::{Import, Imported, ImportedTable};
 pub use own_files::is_own_file;
+pub use statistics::{Description, describe, frequencies};

@@ -80,7 +80,7 @@ pub fn format_size(size_bytes: u64) -> String {
 }
 
 /// Keywords arrive as JSON, so that an option added to a format is a keyword at once.
-fn from_json<T: DeserializeOwned>(py: Python<'_>, json: &str) -> PyResult<T> {
+pub fn from_json<T: DeserializeOwned>(py: Python<'_>, json: &str) -> PyResult<T> {
     let options = serde_json::from_str(json).and_then(serde_json::from_value);
     options.map_err(|error| {
         let cause = error.to_string().replace("unknown field", "unknown option");

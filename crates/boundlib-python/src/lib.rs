@@ -6,11 +6,13 @@
 
 mod arrow;
 mod blob;
+mod compare;
 mod engines;
 mod errors;
 mod files;
 mod gil;
 mod library;
+mod matches;
 mod mover;
 mod options;
 mod rows;
@@ -30,10 +32,14 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<blob::BlobReader>()?;
     module.add_class::<library::Library>()?;
     module.add_class::<transaction::Transaction>()?;
+    module.add_class::<matches::MatchScan>()?;
+    module.add_class::<matches::Matches>()?;
     module.add_class::<snapshot::Scan>()?;
     module.add_class::<snapshot::TableSnapshot>()?;
     module.add_class::<table::Table>()?;
     module.add_function(wrap_pyfunction!(files::export_all, module)?)?;
+    module.add_function(wrap_pyfunction!(compare::compare, module)?)?;
+    module.add_function(wrap_pyfunction!(matches::schema_entries, module)?)?;
     module.add_function(wrap_pyfunction!(files::export_file, module)?)?;
     module.add_function(wrap_pyfunction!(files::format_size, module)?)?;
     module.add_function(wrap_pyfunction!(files::import_file, module)?)?;

@@ -12,6 +12,7 @@ use pyo3::types::{PyCapsule, PyDict};
 use crate::arrow::{export_batch, export_schema, export_stream, import_batch};
 use crate::errors::to_py;
 use crate::gil::{Held, released};
+use crate::matches::Matches;
 use crate::options;
 use crate::rows::{Plan, RowNumbers};
 use crate::table::borrowed;
@@ -21,7 +22,7 @@ type IndexParts = (Vec<String>, bool, bool, u64);
 
 #[pyclass(frozen, mapping, module = "boundlib._native")]
 pub struct TableSnapshot {
-    inner: Held<boundlib::TableSnapshot>,
+    pub inner: Held<boundlib::TableSnapshot>,
     #[pyo3(get)]
     name: String,
 }
@@ -137,6 +138,10 @@ impl TableSnapshot {
         let scan = released(py, || self.inner.scan(columns.as_deref(), start..stop))?;
         let schema = self.pyarrow_schema(py, &scan.schema())?.unbind();
         Ok(Scan { scan: Held::new(Mutex::new(Some(scan))), schema })
+    }
+
+    fn matching(&self, filter: &Bound<'_, PyAny>) -> PyResult<Matches> {
+        Matches::new(&self.inner, filter)
     }
 
     fn stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {

@@ -175,6 +175,11 @@ impl Table {
         released(py, || self.with_rows(rows, |rows| self.inner.delete(rows)))
     }
 
+    fn _delete_where(&self, filter: &Bound<'_, PyAny>) -> PyResult<u64> {
+        let (py, filter) = (filter.py(), crate::matches::filter(filter)?);
+        released(py, || self.inner.delete_where(&filter))
+    }
+
     fn _delete_range(&self, py: Python<'_>, start: u64, stop: u64) -> PyResult<u64> {
         released(py, || self.inner.delete_range(start..stop))
     }

@@ -37,6 +37,7 @@ mod library;
 pub mod limits;
 mod member;
 mod options;
+mod predicate;
 #[doc(hidden)]
 pub mod replica;
 mod state;
@@ -61,11 +62,13 @@ pub use library::{Problem, Remnant, Salvage, Transaction, Verification};
 pub use member::MemberKind;
 pub use member::definition::LayoutKind;
 pub use options::{Compression, IfExists, Layout, Mismatch, Mode, OpenOptions, WriteOptions, parse_size};
+pub use predicate::{ColumnPath, Comparison, Filter, Literal};
 pub use state::Snapshot;
 pub use store::{Holder, PoolStats, Stamp, TierStats, Tiers};
 pub use table::{
     ColumnStorage, MetadataChange, MetadataEdits, Missing, Row, Scan, TableSnapshot, UNTYPED_KEY,
     UpdateCounts, Value,
 };
+pub use table::{Explanation, MatchScan, Matched, Matches};
 pub use table::{IfMissing, IndexInfo, IndexKind, Progress};
 pub use {arrow_array, arrow_schema};

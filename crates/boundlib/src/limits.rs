@@ -32,3 +32,12 @@ pub const GENERATIONS_MAX: usize = 999;
 
 /// Rows in a table, or bytes in a blob.
 pub const ROWS_MAX: u64 = 1 << 56;
+
+/// The UTF-8 length of a filter's SQL text.
+pub const FILTER_BYTES_MAX: usize = 4 << 20;
+
+/// Comparisons, `and`s and `or`s in a filter's SQL text. A list after `in` counts as one.
+pub const FILTER_OPERATORS_MAX: usize = 2000;
+
+/// Levels of parentheses and `not` in a filter's SQL text.
+pub const FILTER_DEPTH_MAX: usize = 32;

@@ -66,10 +66,10 @@ def _matching(
     snapshot: _native.TableSnapshot, names: list[str] | None, where: Any, progress: Progress
 ) -> tuple[pa.Table, Any]:
     """The rows that a filter keeps, and their numbers."""
-    numbers = _where.row_numbers(snapshot, where, progress)
+    table, numbers = _where.numbered(snapshot, names, where, range(len(snapshot)), progress)
     if len(numbers) and numbers[-1] - numbers[0] + 1 == len(numbers):
         numbers = range(numbers[0], numbers[-1] + 1)
-    return _take(snapshot, numbers, names, None), numbers
+    return table, numbers
 
 
 def _take(snapshot: _native.TableSnapshot, numbers: Any, names: list[str] | None, progress: Progress) -> Any:

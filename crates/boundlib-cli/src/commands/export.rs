@@ -117,11 +117,14 @@ impl Export {
         } else {
             export_rows(library, &self.member, Deferred::new().batches(batches), &self.file, &options)?
         };
-        Ok(Outcome { rows: Some(rows), size_bytes: report.done_bytes(), notes: report.notes() })
+        Ok(Outcome { rows: Some(bar.position()), size_bytes: report.done_bytes(), notes: report.notes() })
     }
 
     fn blob(&self, library: &Library, options: &ExportOptions) -> Result<Outcome> {
-        if !self.selection.columns.is_empty() || !self.selection.rows.is_empty() {
+        if !self.selection.columns.is_empty()
+            || !self.selection.rows.is_empty()
+            || self.selection.condition.text.is_some()
+        {
             return Err(Error::Usage(format!(
                 "{:?} is a blob, which has no rows or columns to choose.",
                 self.member

@@ -2,9 +2,12 @@
 
 mod calibrate;
 mod compact;
+mod compare;
 mod completions;
 mod copy;
+mod count;
 mod create;
+mod describe;
 mod doctor;
 mod export;
 mod export_all;
@@ -36,6 +39,9 @@ pub(crate) enum Command {
     Ls(ls::Ls),
     Show(show::Show),
     Get(get::Get),
+    Count(count::Count),
+    Describe(describe::Describe),
+    Compare(Box<compare::Compare>),
     Index(index::Index),
     Info(info::Info),
     Rm(rm::Rm),
@@ -63,6 +69,9 @@ impl Command {
             Self::Ls(command) => command.run(),
             Self::Show(command) => command.run(),
             Self::Get(command) => command.run(),
+            Self::Count(command) => command.run(),
+            Self::Describe(command) => command.run(),
+            Self::Compare(command) => command.run(),
             Self::Index(command) => command.run(),
             Self::Info(command) => command.run(),
             Self::Rm(command) => command.run(),

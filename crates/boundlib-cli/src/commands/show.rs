@@ -1,6 +1,6 @@
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use boundlib::MemberKind;
-use boundlib::arrow_array::{RecordBatch, RecordBatchReader};
+use boundlib::arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use boundlib_formats::{ExportOptions, Format};
 
 use super::open::LibraryArgs;
@@ -18,6 +18,7 @@ const CELL_WIDTH_MAX: usize = 40;
 #[command(after_help = "Examples:
   boundlib show sales.blib orders
   boundlib show sales.blib orders --columns id,total --rows 5,10:20,-3:
+  boundlib show sales.blib orders --where \"total < 0 and state = 'NY'\"
   boundlib show sales.blib orders --format jsonl | jq .total")]
 pub(crate) struct Show {
     #[command(flatten)]
@@ -83,8 +84,14 @@ impl Show {
         let is_table = self.printing.format().is_none();
         let (batches, rows) =
             self.selection.read(&table, member, if is_table { FIRST_ROWS } else { u64::MAX })?;
-        self.printing.print(batches)?;
-        if is_table && self.selection.rows.is_empty() && rows < table.len() {
+        let (schema, mut printed) = (batches.schema(), 0);
+        let batches =
+            batches.inspect(|batch| printed += batch.as_ref().map_or(0, |batch| batch.num_rows() as u64));
+        self.printing.print(RecordBatchIterator::new(batches, schema))?;
+        let is_limited = is_table && self.selection.rows.is_empty();
+        if is_limited && self.selection.condition.text.is_some() && printed == FIRST_ROWS {
+            output::message("note", &format!("the first {printed} that match; `--rows :` prints them all"));
+        } else if is_limited && rows < table.len() {
             output::message(
                 "note",
                 &format!("the first {rows} of {}; --rows chooses others", counted(table.len(), "row")),

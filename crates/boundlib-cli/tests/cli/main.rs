@@ -2,6 +2,7 @@
 
 mod damage;
 mod export;
+mod filters;
 mod import;
 mod members;
 mod mover;

@@ -20,7 +20,7 @@ use crate::state::{Edit, Effects, Reach, Stamping};
 use crate::store::{ExtentSet, Placement, locks};
 use crate::sync::lock;
 use crate::table::adopt::copy_pages;
-use crate::table::{categories, index, repack, under_nulls};
+use crate::table::{bounds, categories, index, repack, under_nulls};
 use crate::tree::{Cursor, Located, Relocation, Replacement, Tree};
 
 const STEP_BYTES: usize = 16 << 20;
@@ -221,6 +221,7 @@ impl Library {
                     rewriting(edit, &name, |edit| {
                         under_nulls::erase(edit, &name)?;
                         categories::drop_unused_categories(edit, &name)?;
+                        bounds::rebuild(edit, &name)?;
                         repack::erase(edit, &name)
                     })
                 })?;
@@ -232,6 +233,7 @@ impl Library {
             } else {
                 _ = unless_full(rebuilt)?
             }
+            unless_full(writer.edit(|edit| rewriting(edit, &name, |edit| bounds::tighten(edit, &name))))?;
             unless_full(writer.edit(|edit| rewriting(edit, &name, |edit| repack::refill(edit, &name))))?;
         }
 

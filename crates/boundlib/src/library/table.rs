@@ -14,6 +14,7 @@ use super::{Library, bulk};
 use crate::error::Result;
 use crate::member::TableState;
 use crate::options::Mismatch;
+use crate::predicate::Filter;
 use crate::state::{Edit, NameHash};
 use crate::table::{IndexKind, Progress, Value, alter, change, index, reader_of, retype, upsert, write};
 use crate::table::{MetadataChange, Missing, Row, Scan, TableSnapshot, UpdateCounts};
@@ -228,6 +229,23 @@ impl Table {
                 self.check_numbers()?;
             }
             change::delete(edit, name, Some(rows).filter(|rows| !rows.is_empty()).into_iter().collect())
+        })
+    }
+
+    /// Deletes the rows that match, and returns how many.
+    pub fn delete_where(&self, filter: &Filter) -> Result<u64> {
+        self.edit(|edit, name| {
+            let ranges = edit.view(name, edit.table(name)?).matching(filter)?.ranges()?;
+            change::delete(edit, name, ranges)
+        })
+    }
+
+    /// As [`Table::update`] for the rows that match, and returns how many there were.
+    pub fn update_where(&self, filter: &Filter, values: &RecordBatch) -> Result<u64> {
+        self.edit(|edit, name| {
+            let ranges = edit.view(name, edit.table(name)?).matching(filter)?.ranges()?;
+            let rows: Vec<u64> = ranges.into_iter().flatten().collect();
+            change::update(edit, name, &rows, values).map(|()| rows.len() as u64)
         })
     }
 

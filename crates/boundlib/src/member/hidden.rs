@@ -16,6 +16,8 @@ const DEPTH_MAX: u8 = 2;
 pub(crate) enum HiddenKind {
     /// The values or symbols that a column's packed pages refer to.
     Codebook = 1,
+    /// What each column holds in each zone of rows.
+    Bounds = 2,
     /// The blocks of an index.
     Index = 3,
     /// The ids of deleted rows, through which indexes find the others.
@@ -23,13 +25,15 @@ pub(crate) enum HiddenKind {
 }
 
 impl HiddenKind {
-    const ALL: &[HiddenKind] = &[HiddenKind::Codebook, HiddenKind::Index, HiddenKind::DeletedIds];
+    const ALL: &[HiddenKind] =
+        &[HiddenKind::Codebook, HiddenKind::Bounds, HiddenKind::Index, HiddenKind::DeletedIds];
 
     /// What a release must know to change a table that has one.
     pub(super) fn write_feature(self) -> u64 {
         match self {
             // A packed table needs a feature even to be read.
             HiddenKind::Codebook => 0,
+            HiddenKind::Bounds => 1,
             HiddenKind::Index | HiddenKind::DeletedIds => 2,
         }
     }

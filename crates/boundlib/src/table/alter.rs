@@ -7,7 +7,7 @@ use arrow_schema::{Field, Metadata, Schema};
 
 use super::conform::Chunk;
 use super::loader::Loader;
-use super::{TableSnapshot, index, write};
+use super::{TableSnapshot, bounds, index, write};
 use crate::error::{Error, Result};
 use crate::member::definition::LayoutKind;
 use crate::member::{Declaration, Definition, Group, TableState};
@@ -121,7 +121,9 @@ pub(super) fn extend(
         page_bytes: declaration.page_bytes,
         ..WriteOptions::default()
     };
-    let extra = write::build_beside(edit, name, reader, &options, Some(table))?;
+    let mut extra = write::build_beside(edit, name, reader, &options, Some(table))?;
+    // Its zones are not the table's.
+    bounds::forget(edit, &mut extra)?;
     if extra.rows != table.rows {
         return Err(Error::Invalid(format!(
             "table {name:?} has {} rows, and the new columns have {}. Give a value for every row.",
@@ -140,6 +142,8 @@ pub(super) fn extend(
     table.take_codebook(&extra);
     table.trees.extend(extra.trees);
     table.dictionaries.extend(extra.dictionaries);
+    let new_columns = Vec::from_iter(first..table.definition.columns.len());
+    bounds::remeasure(edit, name, table, &new_columns)?;
     edit.require_checkpoint();
     Ok(())
 }
@@ -198,6 +202,7 @@ pub(crate) fn drop_columns(edit: &mut Edit, name: &str, columns: &[&str]) -> Res
         }
     }
     edit.require_checkpoint();
+    bounds::loosen(edit, &mut table)?;
     index::follow_columns(edit, name, &old, &mut table)?;
     edit.put_table(name, table)
 }

@@ -7,6 +7,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::bounds::{self, Measurer};
 use super::conform::Chunk;
 use super::loader::Loader;
 use super::rewrite::{self, Update};
@@ -22,18 +23,21 @@ pub(super) struct Append<'a> {
     name: &'a str,
     table: &'a mut TableState,
     loader: Loader,
+    measurer: Measurer,
     first_row: u64,
 }
 
 impl<'a> Append<'a> {
     pub fn new(edit: &'a mut Edit, name: &'a str, table: &'a mut TableState) -> Self {
         let loader = Loader::new(table.definition.groups.clone());
-        Append { edit, name, first_row: table.rows, table, loader }
+        let measurer = Measurer::new(table.definition.clone());
+        Append { edit, name, first_row: table.rows, table, loader, measurer }
     }
 
     /// `chunk` has every column.
     pub fn push(&mut self, chunk: Chunk) -> Result<()> {
         self.table.rows += chunk.rows as u64;
+        self.measurer.push(self.edit, &chunk)?;
         self.loader.push(self.edit, self.table, chunk)
     }
 
@@ -44,6 +48,7 @@ impl<'a> Append<'a> {
 
     pub fn finish(self) -> Result<()> {
         let unwritten = self.loader.finish(self.edit, self.table)?;
+        self.measurer.finish(self.edit, self.name, self.table)?;
         index::appended(self.edit, self.name, self.table, self.first_row)?;
         match unwritten {
             Some(chunk) => record::log_append(self.edit, self.name, self.table, &chunk),
@@ -69,12 +74,14 @@ pub(super) fn append_pages(
         adopt::copy_tree(edit, tree, source.snapshot.pager(), pages).map_err(|error| source.locate(error))?;
     }
     table.rows += source.len();
+    bounds::adopted(edit, name, table, source)?;
     index::appended(edit, name, table, table.rows - source.len())
 }
 
 pub(super) fn update(edit: &mut Edit, name: &str, table: &mut TableState, update: Update) -> Result<()> {
     let (update, before) = (Arc::new(update), index::before(table));
     rewrite::update(edit, table, &update)?;
+    bounds::updated(edit, table, &update)?;
     index::updated(edit, name, (before, table), &update.rows, &update.columns)?;
     record::log_update(edit, name, table, &update)
 }
@@ -86,6 +93,7 @@ pub(super) fn delete(
     table: &mut TableState,
     ranges: Vec<Range<u64>>,
 ) -> Result<()> {
+    bounds::deleted(edit, table, &ranges)?;
     let (ranges, before) = (ranges.into(), index::before(table));
     rewrite::delete(edit, table, &ranges)?;
     index::deleted(edit, name, (before, table), &ranges)?;

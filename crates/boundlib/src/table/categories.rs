@@ -80,6 +80,7 @@ pub(crate) fn drop_unused_categories(edit: &mut Edit, name: &str) -> Result<()> 
             },
         )?;
         edit.free_tree(&old.trees[place.group])?;
+        super::bounds::remeasure(edit, name, &mut table, &[column])?;
         edit.require_checkpoint();
         edit.put_table(name, table)?;
     }

@@ -10,7 +10,7 @@ use arrow_schema::{Field, FieldRef, Metadata, Schema};
 
 use super::alter::reload;
 use super::conform::Chunk;
-use super::{TableSnapshot, cast, categories, evolve, extension, index, widen};
+use super::{TableSnapshot, bounds, cast, categories, evolve, extension, index, widen};
 use crate::error::{Error, Result};
 use crate::member::dictionary::Unifier;
 use crate::member::{Body, Declaration, Definition, Retired, TableState};
@@ -90,6 +90,8 @@ pub(super) fn retype(
             old.state.trees.get(number).map(|tree| edit.free_tree(tree)).transpose()?;
         }
     }
+    let cast_columns = Vec::from_iter((0..is_cast.len()).filter(|&column| is_cast[column]));
+    bounds::remeasure(edit, name, table, &cast_columns)?;
     index::follow_columns(edit, name, &old.state, table)
 }
 

@@ -28,7 +28,7 @@ const STEP_BYTES: usize = 320 << 10;
 const SHUFFLED_STEP_BYTES: usize = 1 << 20;
 
 /// A scan of no more than this is really a lookup, and uses the pool.
-const POOLED_BYTES_MAX: usize = 64 << 10;
+pub(super) const POOLED_BYTES_MAX: usize = 64 << 10;
 
 /// A table's rows, in order, in bounded memory. It keeps the snapshot that it was made from, can move
 /// between threads, and carries on in a forked child.
@@ -44,13 +44,13 @@ pub struct Scan {
 }
 
 /// The pages of each part that hold some rows.
-struct Work {
-    rows: Range<u64>,
-    lists: Vec<Vec<Located>>,
+pub(super) struct Work {
+    pub rows: Range<u64>,
+    pub lists: Vec<Vec<Located>>,
     plain_bytes: usize,
 }
 
-struct Planner {
+pub(super) struct Planner {
     /// The rows not yet planned.
     rows: Range<u64>,
     cursors: Vec<Cursor>,
@@ -59,15 +59,19 @@ struct Planner {
 }
 
 impl Planner {
-    fn new(projection: &Projection, rows: Range<u64>) -> Planner {
+    pub fn new(projection: &Projection, rows: Range<u64>) -> Planner {
         let trees = &projection.table.state.trees;
         let cursors =
             projection.parts.iter().map(|(group, _)| Cursor::new(&trees[*group], rows.clone())).collect();
         Planner { rows, cursors, last: vec![None; projection.parts.len()] }
     }
 
+    pub fn is_done(&self) -> bool {
+        self.rows.is_empty()
+    }
+
     /// Takes pages from whichever part is furthest behind, until there are enough bytes for a batch.
-    fn next(&mut self, projection: &Projection) -> Result<Work> {
+    pub fn next(&mut self, projection: &Projection) -> Result<Work> {
         let start = self.rows.start;
         let limit = self.rows.end.min(start + projection.rows_max().min(4 * PAGE_ROWS_MAX) as u64);
         let mut lists: Vec<Vec<Located>> = self

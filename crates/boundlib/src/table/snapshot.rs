@@ -89,14 +89,18 @@ impl TableSnapshot {
 
     /// Every row of some columns, in their storage types.
     pub(crate) fn scan_stored(&self, columns: Vec<usize>) -> Scan {
-        Scan::new(Projection::new(self.clone(), columns, true), 0..self.len())
+        self.scan_stored_rows(columns, 0..self.len())
+    }
+
+    pub(super) fn scan_stored_rows(&self, columns: Vec<usize>, rows: Range<u64>) -> Scan {
+        Scan::new(Projection::new(self.clone(), columns, true), rows)
     }
 
     pub(super) fn project(&self, columns: Option<&[&str]>) -> Result<Arc<Projection>> {
         Ok(Projection::new(self.here()?, self.state.definition.select(&self.name, columns)?, false))
     }
 
-    fn clamp(&self, rows: impl RangeBounds<u64>) -> Range<u64> {
+    pub(super) fn clamp(&self, rows: impl RangeBounds<u64>) -> Range<u64> {
         let start = match rows.start_bound() {
             Bound::Included(&row) => row,
             Bound::Excluded(row) => row.saturating_add(1),

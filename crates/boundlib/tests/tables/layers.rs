@@ -12,6 +12,7 @@ const LAYERS: &[&str] = &[
     "workers",
     "options",
     "types",
+    "predicate",
     "codec",
     "store",
     "tree",

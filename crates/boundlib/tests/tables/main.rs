@@ -1,6 +1,8 @@
 //! Tables through the public API.
 
 mod categories;
+mod filters;
+mod filters_model;
 mod generate;
 mod keys;
 mod keys_model;

@@ -1,0 +1,239 @@
+//! What is known of one column in a run of rows, and what that tells of a predicate there.
+
+use std::ops::Range;
+
+use arrow_array::{Array, ArrayRef};
+use arrow_buffer::i256;
+use arrow_schema::DataType;
+
+use super::key::{self, Key, NAN_KEY, NumberVisitor, Ordinal, Strings};
+use super::{Predicate, Test};
+use crate::error::Result;
+use crate::wire::{Put, Reader};
+
+const HAS_NULL: u8 = 1;
+const HAS_NAN: u8 = 2;
+const HAS_VALUE: u8 = 4;
+const HAS_LOW: u8 = 8;
+const HAS_HIGH: u8 = 16;
+const IS_BYTES: u8 = 32;
+
+/// Strings are compared this many bytes at a time, which with their length fill a word.
+const WINDOW_BYTES: usize = 7;
+
+/// Bounds of strings go on until they have this many bytes past the start that all the strings share.
+const TELLING_BYTES: usize = 3;
+
+/// They look no further than this for the end of that start.
+const SHARED_BYTES_MAX: usize = 128;
+
+/// Every claim here may be wider than the truth, and none narrower.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Summary {
+    has_null: bool,
+    has_nan: bool,
+    /// Where the other values lie, if there are any.
+    values: Option<Reach>,
+}
+
+/// Both ends are included. `None` is no limit.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Reach {
+    low: Option<Key>,
+    high: Option<Key>,
+}
+
+/// What a predicate may be of the rows of a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Verdict {
+    NoneMatch,
+    Unknown,
+    AllMatch,
+}
+
+impl Summary {
+    pub fn unknown() -> Summary {
+        Summary { has_null: true, has_nan: true, values: Some(Reach::default()) }
+    }
+
+    /// `array` is in its stored type, so a dictionary's bounds are those of its positions.
+    pub fn of(array: &ArrayRef) -> Result<Summary> {
+        let array = key::without_runs(array)?;
+        if let DataType::Union(..) = array.data_type() {
+            // Its nulls may lie in a dictionary's values, which are not here.
+            return Ok(Summary::unknown());
+        }
+        let nulls = array.logical_nulls().filter(|nulls| nulls.null_count() > 0);
+        let valid: Vec<Range<usize>> = match &nulls {
+            Some(nulls) => nulls.valid_slices().map(|(start, end)| start..end).collect(),
+            None => Some(0..array.len()).filter(|rows| !rows.is_empty()).into_iter().collect(),
+        };
+        let (mut has_nan, is_floating) = (false, array.data_type().is_floating());
+        let values = match Strings::of(&array) {
+            _ if valid.is_empty() => None,
+            Some(strings) => Some(reach_of_strings(strings, &valid)),
+            None => {
+                let extremes = Extremes { valid: &valid, has_nan: is_floating.then_some(&mut has_nan) };
+                key::visit_numbers(&array, extremes).unwrap_or(Some(Reach::default()))
+            }
+        };
+        Ok(Summary { has_null: nulls.is_some(), has_nan, values })
+    }
+
+    /// Widens this to be true of the rows of `other` too.
+    pub fn include(&mut self, other: Summary) {
+        self.has_null |= other.has_null;
+        self.has_nan |= other.has_nan;
+        self.values = match (self.values.take(), other.values) {
+            (Some(a), Some(b)) => {
+                Some(Reach { low: a.low.min(b.low), high: a.high.zip(b.high).map(|(a, b)| a.max(b)) })
+            }
+            (a, b) => a.or(b),
+        };
+    }
+
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        let (low, high) =
+            self.values.as_ref().map_or((None, None), |reach| (reach.low.as_ref(), reach.high.as_ref()));
+        let flags = [
+            (self.has_null, HAS_NULL),
+            (self.has_nan, HAS_NAN),
+            (self.values.is_some(), HAS_VALUE),
+            (low.is_some(), HAS_LOW),
+            (high.is_some(), HAS_HIGH),
+            (matches!(low.or(high), Some(Key::Bytes(_))), IS_BYTES),
+        ];
+        out.push(flags.iter().filter(|flag| flag.0).map(|flag| flag.1).sum());
+        for key in low.into_iter().chain(high) {
+            match key {
+                Key::Bytes(bytes) => out.put_bytes(bytes),
+                Key::Number(number) => {
+                    let (bytes, fill) = (number.to_le_bytes(), sign_fill(number.to_le_bytes().last()));
+                    let used = bytes.iter().rposition(|&byte| byte != fill).map_or(0, |last| last + 1);
+                    out.put_bytes(&bytes[..used + usize::from(sign_fill(bytes[..used].last()) != fill)]);
+                }
+            }
+        }
+    }
+
+    pub fn decode(reader: &mut Reader) -> Result<Summary> {
+        let flags = reader.u8()?;
+        let mut key = |flag: u8| {
+            if flags & flag == 0 {
+                return Ok(None);
+            }
+            let bytes = reader.bytes()?;
+            if flags & IS_BYTES != 0 {
+                return Ok(Some(Key::Bytes(bytes.into())));
+            }
+            let mut whole = [sign_fill(bytes.last()); size_of::<i256>()];
+            whole.get_mut(..bytes.len()).ok_or_else(|| reader.malformed())?.copy_from_slice(bytes);
+            Result::<_>::Ok(Some(Key::Number(i256::from_le_bytes(whole))))
+        };
+        let reach = Reach { low: key(HAS_LOW)?, high: key(HAS_HIGH)? };
+        let values = (flags & HAS_VALUE != 0).then_some(reach);
+        Ok(Summary { has_null: flags & HAS_NULL != 0, has_nan: flags & HAS_NAN != 0, values })
+    }
+
+    fn verdict(&self, test: &Test) -> Verdict {
+        let Test::Within { keys, passes_null } = test else { return Verdict::Unknown };
+        let uniform = |passes: bool| if passes { Verdict::AllMatch } else { Verdict::NoneMatch };
+        let values = self.values.as_ref().map(|Reach { low, high }| {
+            let below = low.as_ref().map_or(0, |low| keys.edges_up_to(low));
+            let above = high.as_ref().map_or(keys.edges.len(), |high| keys.edges_up_to(high));
+            if below == above { uniform(keys.holds_after(below)) } else { Verdict::Unknown }
+        });
+        let nan = self.has_nan.then(|| uniform(keys.holds_after(keys.edges_up_to(&Key::number(NAN_KEY)))));
+        let verdicts = [values, nan, self.has_null.then(|| uniform(*passes_null))].into_iter().flatten();
+        verdicts.reduce(|a, b| if a == b { a } else { Verdict::Unknown }).unwrap_or(Verdict::Unknown)
+    }
+}
+
+impl Predicate {
+    /// `summary` gives what is known of each of its columns.
+    pub fn verdict<'a>(&self, summary: &dyn Fn(usize) -> Option<&'a Summary>) -> Verdict {
+        match self {
+            Predicate::All(parts) => {
+                parts.iter().map(|part| part.verdict(summary)).min().unwrap_or(Verdict::AllMatch)
+            }
+            Predicate::Any(parts) => {
+                parts.iter().map(|part| part.verdict(summary)).max().unwrap_or(Verdict::NoneMatch)
+            }
+            Predicate::Test(place, test) if place.fields.is_empty() => {
+                summary(place.column).map_or(Verdict::Unknown, |summary| summary.verdict(test))
+            }
+            _ => Verdict::Unknown,
+        }
+    }
+}
+
+/// The byte that extends a two's complement number whose highest byte is this.
+fn sign_fill(highest: Option<&u8>) -> u8 {
+    if highest.is_some_and(|&byte| (byte as i8) < 0) { u8::MAX } else { 0 }
+}
+
+struct Extremes<'a> {
+    valid: &'a [Range<usize>],
+    /// For floats, where to note NaNs. They are kept apart, or one would take away the upper bound.
+    has_nan: Option<&'a mut bool>,
+}
+
+impl NumberVisitor for Extremes<'_> {
+    type Output = Option<Reach>;
+
+    fn visit<N: Copy, K: Ordinal>(self, values: &[N], key: impl Fn(N) -> K + Copy) -> Option<Reach> {
+        let keys = self.valid.iter().flat_map(|rows| &values[rows.clone()]).map(|&value| key(value));
+        let (low, mut high) =
+            keys.clone().fold((K::GREATEST, K::LEAST), |(low, high), key| (low.min(key), high.max(key)));
+        if let Some(has_nan) = self.has_nan.filter(|_| high.widen() == NAN_KEY.widen()) {
+            *has_nan = true;
+            high = keys.filter(|&key| key != high).max()?;
+        }
+        Some(Reach { low: Some(Key::Number(low.widen())), high: Some(Key::Number(high.widen())) })
+    }
+}
+
+/// Up to `WINDOW_BYTES` of a string, then how many there are, or one more if it goes on. It sorts as they do.
+#[inline(always)]
+fn window(data: &[u8], start: usize, end: usize) -> u64 {
+    let word = match data.get(start..).and_then(<[u8]>::first_chunk) {
+        Some(bytes) => u64::from_be_bytes(*bytes),
+        None => {
+            data.iter().skip(start).zip((0..8).rev()).map(|(&byte, at)| u64::from(byte) << (8 * at)).sum()
+        }
+    };
+    let length = (end - start).min(WINDOW_BYTES + 1);
+    word & !(u64::MAX >> (8 * length.min(WINDOW_BYTES))) | length as u64
+}
+
+fn reach_of_strings(strings: Strings, valid: &[Range<usize>]) -> Reach {
+    let mut shared = Vec::new();
+    loop {
+        let (mut low, mut high) = (u64::MAX, 0);
+        for rows in valid {
+            for span in rows.clone().map(|row| strings.span(row)) {
+                let word = window(strings.data, span.start + shared.len(), span.end);
+                (low, high) = (low.min(word), high.max(word));
+            }
+        }
+        let [(low, low_length), (high, high_length)] =
+            [low, high].map(|word| (word.to_be_bytes(), (word as u8 as usize).min(WINDOW_BYTES)));
+        let is_cut = usize::from(high[WINDOW_BYTES]) > WINDOW_BYTES;
+        let common = low[..low_length].iter().zip(&high[..high_length]).take_while(|(a, b)| a == b).count();
+        if common + TELLING_BYTES > WINDOW_BYTES && shared.len() < SHARED_BYTES_MAX {
+            shared.extend(&low[..common]);
+            continue;
+        }
+        let (low, mut high) =
+            ([&shared, &low[..low_length]].concat(), [&shared, &high[..high_length]].concat());
+        if is_cut {
+            // The least string above all that start so.
+            while high.pop_if(|byte| *byte == u8::MAX).is_some() {}
+            high.last_mut().into_iter().for_each(|byte| *byte += 1);
+        }
+        return Reach {
+            low: Some(Key::Bytes(low)),
+            high: (!is_cut || !high.is_empty()).then_some(Key::Bytes(high)),
+        };
+    }
+}
