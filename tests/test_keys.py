@@ -114,6 +114,53 @@ def test_indexes_come_and_go(orders):
     assert orders.get("c", by="note")["id"] == 2
 
 
+@pytest.fixture(scope="module")
+def twins(tmp_path_factory):
+    """The same rows with indexes and without, after some deletes."""
+    random, count = np.random.default_rng(5), 20_000
+    ids = random.permutation(count)
+    rows = {
+        "id": ids,
+        "name": [f"n{n:05}" for n in ids * 7 % count],
+        "shop": pa.array([f"s{n}" for n in random.integers(900, size=count)]).dictionary_encode(),
+        "day": pa.array(random.integers(60, size=count, dtype=np.int32), mask=ids % 9 == 0).cast(pa.date32()),
+        "score": np.where(ids < 3, [-0.0, np.nan] * (count // 2), random.normal(size=count)),
+        "rising": np.cumsum(random.integers(1000, size=count)),
+    }
+    with boundlib.open(tmp_path_factory.mktemp("twins") / "l.blib", "x") as lib:
+        indexed, plain = lib.write("indexed", rows, key="id"), lib.write("plain", rows)
+        for columns in ("name", ["shop", "day"], "score", "rising"):
+            indexed.create_index(columns)
+        for table in (indexed, plain):
+            table.delete(slice(5, None, 400))
+        yield indexed, plain
+
+
+@pytest.mark.parametrize(
+    ("where", "index"),
+    [
+        ("id = 77", ["id"]),
+        ("id in (5, 19999, -1) and score > -1", ["id"]),
+        ("id > 19990 or id < 4", ["id"]),
+        ("id >= 100", None),
+        ("id = 5 or name = 'n00009'", None),
+        ("name like 'n0123%'", ["name"]),
+        ("name > 'n00010' and name <= 'n00020'", ["name"]),
+        ("shop = 's17'", ["shop", "day"]),
+        ("shop in ('s1', 's2') and day < date '1970-01-20'", ["shop", "day"]),
+        ("shop = 's17' and day is null", ["shop", "day"]),
+        ("day = date '1970-01-20'", None),
+        ("score = 0 or score > 3.5", ["score"]),
+        ("rising between 5000000 and 5009000", ["rising"]),
+    ],
+)
+def test_a_filter_uses_an_index_where_that_is_cheaper(twins, where, index):
+    indexed, plain = twins
+    assert indexed.explain(where=where)["index"] == index
+    assert indexed.where(where).tolist() == plain.where(where).tolist() != []
+    assert len(indexed.scan(where=where, start=9000).read_all()) == sum(plain.where(where) >= 9000)
+
+
 def test_upsert(policies):
     changes = pd.DataFrame({"id": [40, 10], "state": ["CT", "PA"], "premium": [4.0, 1.5]})
     assert policies.upsert(changes) == {"updated": 1, "appended": 1, "ignored": 0}
@@ -153,6 +200,15 @@ def test_a_key_follows_a_cast(policies):
     policies.append([{"id": Decimal("10.5"), "state": "CT", "premium": 0.0, "new": 1}], evolve=True)
     assert policies.get_many([Decimal("10.5"), Decimal(10)])["state"].to_pylist() == ["CT", "NJ"]
     assert policies.library.verify()["ok"]
+
+
+def test_columns_that_have_no_type_yet(lib):
+    table = lib.write("t", {"id": [], "mail": []}, key="id")
+    table.create_index("mail")
+    table.upsert([{"id": "a", "mail": None}])
+    assert table.get("x", by="mail") is None
+    table.upsert([{"id": "a", "mail": "x"}])
+    assert table.get("x", by="mail") == table.get("a") == {"id": "a", "mail": "x"}
 
 
 def test_a_frames_index_as_the_key(lib):
@@ -195,7 +251,8 @@ def test_a_damaged_index_loses_nothing(tmp_path, repair):
     at = whole.rindex(b"\1policy ")
     path.write_bytes(whole[:at] + b"?" + whole[at + 1 :])
     with boundlib.open(path, "a") as lib:
-        assert not lib.verify()["ok"]
+        assert "index" in lib.verify()["problems"][0]["cause"]
+        assert lib["t"].count(where=f"k = '{max(keys)}' or k = '{min(keys)}'") == 2
         with pytest.raises(boundlib.CorruptError, match="index"):
             lib["t"].get_many(keys)
         if repair == "compact":

@@ -14,13 +14,13 @@ mod pair;
 mod set;
 mod sql;
 mod summary;
-#[expect(dead_code, reason = "indexes are yet to use it")]
 mod wanted;
 
 pub(crate) use bind::Columns;
 pub use filter::{ColumnPath, Comparison, Filter};
 pub use literal::Literal;
 pub(crate) use summary::{Summary, Verdict};
+pub(crate) use wanted::Wanted;
 
 use like::Pattern;
 use pair::Pair;

@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::index::{self, Index, IndexKind, canonical, describe, plain_type};
-use super::{Row, TableSnapshot, Value, cast};
+use super::{Row, TableSnapshot, Value, cast, widen};
 use crate::error::{Error, Result, listing};
 use crate::member::dictionary;
 use crate::types;
@@ -67,12 +67,12 @@ impl<'a> Wanted<'a> {
     }
 
     fn plain(&self, arrays: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
-        let plain = |(&column, array): (&usize, &ArrayRef)| {
+        let plain = |(position, (&column, array)): (usize, (&usize, &ArrayRef))| {
             let field = &self.table.schema().fields()[column];
             let plain = match plain_type(field.data_type()) {
                 // A column of nothing but nulls will take the type of these values.
-                DataType::Null => {
-                    types::unpacked(&types::declared(self.keys.first().unwrap_or(array).data_type()))
+                _ if widen::is_untyped(field) => {
+                    types::unpacked(&types::declared(self.keys.get(position).unwrap_or(array).data_type()))
                 }
                 plain => types::unpacked(plain),
             };
@@ -84,7 +84,7 @@ impl<'a> Wanted<'a> {
                 ))
             })
         };
-        self.columns.iter().zip(arrays).map(plain).collect()
+        self.columns.iter().zip(arrays).enumerate().map(plain).collect()
     }
 
     pub fn len(&self) -> usize {

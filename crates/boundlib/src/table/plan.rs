@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::TableSnapshot;
 use super::bounds::{Bounds, summaries_of};
+use super::{TableSnapshot, index};
 use crate::error::{Error, Result};
 use crate::predicate::{Predicate, Verdict};
 
@@ -36,6 +36,10 @@ impl Plan {
         let verdict = predicate.verdict(&|_| None);
         let mut end = rows.start;
         if verdict == Verdict::Unknown {
+            // A lookup of a few rows must not pay for reading every zone's bounds.
+            if let Some(plan) = Plan::by_index(table, predicate, &rows, index::FEW_ROWS)? {
+                return Ok(plan);
+            }
             match plan.add_zones(table, predicate, &rows, &mut end) {
                 // The rows are all there without their bounds, and `verify` tells of the damage.
                 Ok(()) | Err(Error::Corrupt(_)) => {}
@@ -43,8 +47,29 @@ impl Plan {
             }
         }
         plan.add(end..rows.end, verdict);
-        // An index that leaves fewer rows to read replaces the stretches here.
-        Ok(plan)
+        let untested_rows =
+            plan.stretches.iter().filter(|stretch| !stretch.is_certain).map(Stretch::len).sum();
+        Ok(Plan::by_index(table, predicate, &rows, untested_rows)?.unwrap_or(plan))
+    }
+
+    /// The plan that an index gives, if that is cheaper than testing `scanned_rows` rows.
+    fn by_index(
+        table: &TableSnapshot,
+        predicate: &Predicate,
+        rows: &Range<u64>,
+        scanned_rows: u64,
+    ) -> Result<Option<Plan>> {
+        let found = match index::candidates(table, predicate, scanned_rows) {
+            Ok(Some(found)) => found,
+            // As with bounds, damage only costs time.
+            Ok(None) | Err(Error::Corrupt(_)) => return Ok(None),
+            Err(other) => return Err(other),
+        };
+        let mut plan = Plan { stretches: Vec::new(), index: Some(found.index_columns) };
+        for row in found.rows.into_iter().filter(|row| rows.contains(row)) {
+            plan.add(row..row + 1, Verdict::Unknown);
+        }
+        Ok(Some(plan))
     }
 
     /// Judges the zones that overlap `rows`, and moves `end` past each.

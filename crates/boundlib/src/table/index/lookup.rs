@@ -57,6 +57,10 @@ impl Index {
             let hits = search(source, &probes, usize::MAX)?.unwrap_or_default();
             Ok(hits.into_iter().map(|(probe, found)| (rows[probe], found)).collect())
         }
+        // A column that has no type yet has no entries, and its keys may be of any.
+        if self.root.is_none() {
+            return Ok(Vec::new());
+        }
         let parts: Vec<Parts> =
             self.arranged(columns, keys).map(|(_, array)| Parts::new(array)).collect::<Result<_>>()?;
         let (source, count) = (Source::new(table, self)?, keys.first().map_or(0, |array| array.len()));

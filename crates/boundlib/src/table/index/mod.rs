@@ -11,6 +11,7 @@ mod ids;
 mod key;
 mod lookup;
 mod merge;
+mod narrow;
 mod numbers;
 mod search;
 mod slots;
@@ -25,6 +26,7 @@ use boundlib_io::BLOCK_BYTES;
 
 pub(crate) use check::faults;
 pub(super) use key::{canonical, plain_type};
+pub(super) use narrow::{FEW_ROWS, candidates};
 pub(crate) use upkeep::{appended, before, deleted, follow_columns, updated};
 
 use super::TableSnapshot;
