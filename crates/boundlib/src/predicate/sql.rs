@@ -1,6 +1,7 @@
 //! SQL text as a filter. The text is only ever parsed.
 
 use std::str::FromStr;
+use std::thread;
 
 use sqlparser::ast::{self, BinaryOperator, Expr, InTarget, UnaryOperator, Value};
 use sqlparser::dialect::Dialect;
@@ -16,6 +17,11 @@ use crate::limits::{FILTER_BYTES_MAX, FILTER_DEPTH_MAX, FILTER_OPERATORS_MAX};
 
 /// An error shows this many characters on either side of the place.
 const CONTEXT_CHARS: usize = 40;
+
+/// The parser takes up to 100 KiB of stack for each token that nests. Text of more tokens than this is read on
+/// a thread with room for the deepest, whatever stack the caller has.
+const SHALLOW_TOKENS_MAX: usize = 8;
+const STACK_BYTES: usize = 32 << 20;
 
 const NO_COMPUTING: &str = "a filter compares columns and values, and has no arithmetic or functions. For \
                             those, use an expression of PyArrow or Polars";
@@ -55,19 +61,16 @@ impl FromStr for Filter {
         let source = Source(text);
         let tokens = Tokenizer::new(&Conditions, text).tokenize_with_location();
         let tokens = source.screen(tokens.map_err(|error| source.error(error.location, &error.message))?)?;
-        // The parser counts two levels for a pair of parentheses.
-        let parser = Parser::new(&Conditions).with_recursion_limit(2 * FILTER_DEPTH_MAX + 2);
-        let mut parser = parser.with_tokens_with_locations(tokens);
-        let parsed = parser.parse_expr().map_err(|error| match error {
-            ParserError::RecursionLimitExceeded => too_deep(),
-            ParserError::ParserError(message) | ParserError::TokenizerError(message) => {
-                source.located(&message)
-            }
-        })?;
-        match parser.peek_token() {
-            TokenWithSpan { token: Token::EOF, .. } => source.condition(&parsed, 0),
-            extra => Err(source.error(extra.span.start, "expected `and`, `or` or the end")),
+        if tokens.len() <= SHALLOW_TOKENS_MAX {
+            return source.parse(tokens);
         }
+        thread::scope(|scope| {
+            let parser =
+                thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || source.parse(tokens));
+            let parser =
+                parser.map_err(|cause| Error::io("can't start a thread to read the filter", cause))?;
+            parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
     }
 }
 
@@ -84,6 +87,22 @@ enum Operand {
 struct Source<'a>(&'a str);
 
 impl Source<'_> {
+    fn parse(self, tokens: Vec<TokenWithSpan>) -> Result<Filter> {
+        // The parser counts two levels for a pair of parentheses.
+        let parser = Parser::new(&Conditions).with_recursion_limit(2 * FILTER_DEPTH_MAX + 2);
+        let mut parser = parser.with_tokens_with_locations(tokens);
+        let parsed = parser.parse_expr().map_err(|error| match error {
+            ParserError::RecursionLimitExceeded => too_deep(),
+            ParserError::ParserError(message) | ParserError::TokenizerError(message) => {
+                self.located(&message)
+            }
+        })?;
+        match parser.peek_token() {
+            TokenWithSpan { token: Token::EOF, .. } => self.condition(&parsed, 0),
+            extra => Err(self.error(extra.span.start, "expected `and`, `or` or the end")),
+        }
+    }
+
     /// Line 0 is the end of the text.
     fn error(self, at: Location, cause: &str) -> Error {
         let line = at.line.checked_sub(1).and_then(|line| self.0.lines().nth(line as usize));

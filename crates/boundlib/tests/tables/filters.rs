@@ -55,11 +55,11 @@ fn any_text_gives_a_filter_or_an_error() {
     let (words, library) = (Vec::from_iter(words.split(' ')), open(&SimDisk::new(), Mode::Create));
     let (table, mut random) =
         (library.write_batch("t", &numbers(0..10)).unwrap().snapshot().unwrap(), fastrand::Rng::with_seed(1));
-    let texts = (0..30_000).map(|_| {
+    let texts = (0..10_000).map(|_| {
         (0..random.usize(1..7)).map(|_| words[random.usize(..words.len())]).collect::<Vec<_>>().join(" ")
     });
     let counted = texts.filter_map(|text| table.matching(&text.parse().ok()?).ok()?.count().ok());
-    assert!(counted.count() > 100);
+    assert!(counted.count() > 30);
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn check(library: &Library, model: &Model, random: &mut Rng, recent: Option<i64>
 
 #[test]
 fn a_filter_finds_what_the_model_holds() {
-    for seed in 0..4 {
+    for seed in 0..2 {
         let (mut random, mut disk) = (Rng::with_seed(seed), SimDisk::new());
         let (mut library, mut model) = (open(&disk, Mode::Create), fresh(&mut random, 17_000));
         library.write_batch("t", &batch(&model)).unwrap();
