@@ -16,7 +16,18 @@ import pytest
 import boundlib
 from support import ROOT, run_python
 
-PAGES = ["cli", "filters", "text-files", "sas-files", "mainframe-files", "mover", "usage", "io", "volumes"]
+PAGES = [
+    "cli",
+    "filters",
+    "text-files",
+    "sas-files",
+    "mainframe-files",
+    "mover",
+    "usage",
+    "io",
+    "volumes",
+    "versions",
+]
 COMMAND = [sys.executable, "-m", "boundlib"]
 ACCOUNT = "01 ACCOUNT. 05 HOLDER PIC X(3). 05 BALANCE PIC S9V99 COMP-3."
 CLIENT = """01 CLIENT. 05 CLIENT-TYPE PIC 9.

@@ -46,6 +46,10 @@ class NoMemberError(Error, KeyError):
     """The library has no member of that name."""
 
 
+class NoTagError(Error, KeyError):
+    """The library has no tag of that name."""
+
+
 class NoColumnError(SchemaError, KeyError):
     """The table has no column of that name."""
 

@@ -31,6 +31,7 @@ def open(
     path: Path,
     mode: Literal["r", "a", "x", "w"] = "r",
     *,
+    at: str | None = None,
     cache: int | str | None = None,
     io: Literal["auto", "uring", "threads"] | None = None,
     access: Literal["auto", "cached", "direct"] | None = None,
@@ -51,6 +52,7 @@ def open(
         path: The library's file.
         mode: "r" to read, "a" to open or create, "x" to create, "w" to start with no members.
             The old ones stay in the file until the first commit, or a close that no exception caused.
+        at: A tag, to read the library as that has it.
         cache: The size of this process's page pool, in bytes or as text such as "1GiB".
         io: The back end. "auto" is io_uring where it is allowed, and otherwise a pool of threads.
         access: Whether reads and writes go through the kernel's cache or around it.
@@ -78,7 +80,7 @@ def open(
     }
     files = _volume_options(volumes, max_size, allocate)
     opened = _native.open(
-        os.fsdecode(path), mode, {**reading, **files, "timeout": timeout, "refresh": refresh}
+        os.fsdecode(path), mode, {**reading, **files, "timeout": timeout, "refresh": refresh, "at": at}
     )
     return Library(opened, {**reading, "volumes": files["volumes"]})
 
@@ -134,6 +136,7 @@ class Library(_native.Library):
         metadata_from: Table | pa.Schema | Iterable[Table | pa.Schema] | None = None,
         if_exists: IfExists = "replace",
         evolve: bool = False,
+        keep: int | None = None,
         progress: Progress = None,
     ) -> Table:
         """Store a table, streaming it if it is a stream. If anything fails, the library is unchanged.
@@ -154,6 +157,7 @@ class Library(_native.Library):
             if_exists: What to do if there is a member of that name already.
             evolve: Where an append, or a later piece of a stream, doesn't fit the columns: add new ones,
                 make absent ones null, and widen types to hold the values.
+            keep: How many of its replaced versions the table keeps, from now on.
             progress: True shows a bar. A function is called with the rows done, and the total or None.
         """
         options: dict[str, Any] = {
@@ -165,6 +169,7 @@ class Library(_native.Library):
             "label": label,
             "metadata_from": None if metadata_from is None else _schemas(metadata_from),
             "evolve": evolve or None,
+            "keep": keep,
         }
         if isinstance(data, Table) and not progress and all(value is None for value in options.values()):
             self._copy_member(name, data.library, data.name, if_exists)
@@ -191,6 +196,7 @@ class Library(_native.Library):
         upsert: bool = False,
         evolve: bool = False,
         key: Columns = None,
+        keep: int | None = None,
         layout: Layout | None = None,
         compression: Literal["packed", "none", "lz4", "zstd"] | None = None,
         page_size: int | str | None = None,
@@ -206,7 +212,10 @@ class Library(_native.Library):
         """
         if sum(map(bool, (append or evolve, replace, upsert))) > 1:
             raise InvalidError("give only one of append=True (or evolve=True), replace=True and upsert=True")
+        if upsert and keep is not None:
+            raise InvalidError("an upsert replaces no version; set keep with keep_generations")
         writing: dict[str, Any] = {
+            "keep": keep,
             "layout": layout,
             "compression": compression,
             "page_size": page_size,
@@ -275,6 +284,28 @@ class Library(_native.Library):
     def snapshot(self) -> Library:
         """A read-only library that stays at the last commit, and holds its space until it is closed."""
         return Library(self._at_last_commit(), self._options)
+
+    def at(self, tag: str) -> Library:
+        """A read-only library that is this one as a tag has it, even if the tag is then dropped."""
+        return Library(self._at(tag), self._options)
+
+    def restore(self, tag: str, members: str | Iterable[str] | None = None) -> None:
+        """Make the library, or only these members, what they were at a tag: in one commit, copying no data.
+
+        Restoring the whole library removes the members that the tag lacks. What is replaced is gone,
+        unless another tag has it.
+        """
+        self._restore(
+            tag, None if members is None else [members] if isinstance(members, str) else list(members)
+        )
+
+    def generation(self, name: str, number: int = -1) -> Table:
+        """A replaced version of a table, read-only: -1 is the newest, and -2 the one before."""
+        if number >= 0:
+            raise InvalidError(
+                f"generations count back from -1, the newest, so there is no generation {number}"
+            )
+        return Library(self._at_generation(name, -number), self._options)[name]
 
     def __getitem__(self, name: str) -> Table:
         return Table(self, name)

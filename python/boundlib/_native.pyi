@@ -74,6 +74,21 @@ class Library:
         """Check every checksum and the block accounting. Damage goes in `problems`, not raised."""
     def compact(self, *, erase: bool = False, compression: str | None = None) -> dict[str, Any]:
         """Restore scan order and shrink the file. `erase` wipes deleted values; `compression` converts."""
+    def tag(self, name: str) -> None:
+        """Name the whole library as it is now. The tag then costs only the pages that change."""
+    def tags(self) -> list[dict[str, Any]]:
+        """Each tag's name, and when and by whom it was made, the oldest first. `info` adds their sizes."""
+    def drop_tag(self, name: str) -> None:
+        """Remove a tag, and free what it alone held."""
+    def keep_generations(self, name: str, keep: int) -> None:
+        """Have a member keep this many of the versions that are replaced, and drop any more that it has."""
+    def generations(self, name: str) -> list[dict[str, Any]]:
+        """The replaced versions that a member has, the newest first, each as `members` would describe it."""
+    def roll_back(self, name: str) -> None:
+        """Discard a member's current version, and put its newest generation in its place."""
+    def _restore(self, tag: str, members: list[str] | None) -> None: ...
+    def _at(self, tag: str) -> Library: ...
+    def _at_generation(self, name: str, back: int) -> Library: ...
     def _kind(self, name: str) -> str | None: ...
     def _note_failure(self, cause: str) -> None: ...
     def _note_unfinished(self) -> None: ...

@@ -59,6 +59,7 @@ class PartsWriter:
         self._options = {key: value for key, value in options.items() if value is not None}
         # Only the whole table can tell whether a key repeats, so the parts go without one.
         self._key = self._options.pop("key", None)
+        self._keep = self._options.pop("keep", None)
         evolve = self._options.pop("evolve", False)
         self._directory = f"{os.path.abspath(library.path)}.parts-{uuid.uuid4().hex}"
         if if_exists == "append" and name in library and not evolve:
@@ -82,7 +83,9 @@ class PartsWriter:
         with library._bulk_transaction(self._name):
             schema = self._options["schema"]
             options = {**self._options, "schema": schema or self._schema_of(parts[0]), "key": self._key}
-            library.write(self._name, [], if_exists=self._if_exists, evolve=schema is None, **options)
+            library.write(
+                self._name, [], if_exists=self._if_exists, evolve=schema is None, keep=self._keep, **options
+            )
             for part in parts:
                 with boundlib.open(os.path.join(self._directory, part)) as source:
                     library.append(self._name, source[_MEMBER], evolve=schema is None)

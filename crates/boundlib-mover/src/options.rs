@@ -46,6 +46,8 @@ pub struct CopyOptions {
     pub resend: bool,
     /// Copy only these members of the source library into the destination library.
     pub members: Vec<String>,
+    /// Copy the source library as this tag has it, without its tags.
+    pub at: Option<String>,
     /// Copy libraries byte for byte like other files. Only safe for libraries that nobody is writing.
     pub as_files: bool,
     /// How chunks are compressed on their way.
@@ -78,6 +80,7 @@ impl Default for CopyOptions {
             replace: false,
             resend: false,
             members: Vec::new(),
+            at: None,
             as_files: false,
             compression: Compression::None,
             limit: None,

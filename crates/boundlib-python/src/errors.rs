@@ -19,6 +19,7 @@ pub fn to_py(py: Python<'_>, error: Error) -> PyErr {
         Error::Replaced(_) => "ReplacedError",
         Error::Schema(_) => "SchemaError",
         Error::NoMember(_) => "NoMemberError",
+        Error::NoTag(_) => "NoTagError",
         Error::NoColumn(_) => "NoColumnError",
         Error::NoKey(_) => "NoKeyError",
         Error::DuplicateKey(_) => "DuplicateKeyError",

@@ -190,6 +190,51 @@ impl Library {
         report(py, &released(py, compact)?)
     }
 
+    /// Name the whole library as it is now. The tag then costs only the pages that change.
+    fn tag(&self, py: Python<'_>, name: &str) -> PyResult<()> {
+        released(py, || self.inner.tag(name))
+    }
+
+    /// Each tag's name, and when and by whom it was made, the oldest first. `info` adds their sizes.
+    fn tags<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        report(py, &released(py, || self.inner.tags())?)
+    }
+
+    /// Remove a tag, and free what it alone held.
+    fn drop_tag(&self, py: Python<'_>, name: &str) -> PyResult<()> {
+        released(py, || self.inner.drop_tag(name))
+    }
+
+    /// Have a member keep this many of the versions that are replaced, and drop any more that it has.
+    fn keep_generations(&self, name: &str, keep: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (py, keep) = (keep.py(), options::keep(keep)?);
+        released(py, || self.inner.keep_generations(name, keep))
+    }
+
+    /// The replaced versions that a member has, the newest first, each as `members` would describe it.
+    fn generations<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
+        report(py, &released(py, || self.inner.generations(name))?)
+    }
+
+    /// Discard a member's current version, and put its newest generation in its place.
+    fn roll_back(&self, py: Python<'_>, name: &str) -> PyResult<()> {
+        released(py, || self.inner.roll_back(name))
+    }
+
+    fn _restore(&self, py: Python<'_>, tag: &str, members: Option<Vec<String>>) -> PyResult<()> {
+        let members: Option<Vec<&str>> =
+            members.as_ref().map(|names| names.iter().map(String::as_str).collect());
+        released(py, || self.inner.restore(tag, members.as_deref()))
+    }
+
+    fn _at(&self, py: Python<'_>, tag: &str) -> PyResult<Library> {
+        released(py, || self.inner.at(tag)).map(Library::from)
+    }
+
+    fn _at_generation(&self, py: Python<'_>, name: &str, back: usize) -> PyResult<Library> {
+        released(py, || self.inner.at_generation(name, back)).map(Library::from)
+    }
+
     fn _kind(&self, py: Python<'_>, name: &str) -> PyResult<Option<&'static str>> {
         let kind = released(py, || self.inner.kind(name))?;
         Ok(kind.map(|kind| if matches!(kind, MemberKind::Table) { "table" } else { "blob" }))

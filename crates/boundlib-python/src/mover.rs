@@ -50,6 +50,7 @@ fn copy_options(keywords: &Bound<'_, PyDict>) -> PyResult<CopyOptions> {
             "replace" => options.replace = value.is_truthy()?,
             "resend" => options.resend = value.is_truthy()?,
             "members" => options.members = value.extract().map_err(wrong)?,
+            "at" => options.at = value.extract().map_err(wrong)?,
             "as_files" => options.as_files = value.is_truthy()?,
             "compression" => options.compression = parsed(&value)?,
             "limit" => options.limit = Some(parse_size(&value)?),

@@ -33,6 +33,7 @@ pub fn open_options(keywords: &Bound<'_, PyDict>) -> PyResult<OpenOptions> {
             "spin" => options.spin = Some(seconds("spin", &value)?),
             "fast_path" => options.fast_path = Some(value.is_truthy()?),
             "single_host" => options.single_host = Some(value.is_truthy()?),
+            "at" => options.at = Some(value.extract()?),
             "timeout" => options.timeout = Some(seconds("timeout", &value)?),
             "volumes" => options.volumes.paths = value.extract()?,
             "max_size" => {
@@ -58,6 +59,7 @@ pub fn write_options(keywords: &Bound<'_, PyDict>) -> PyResult<WriteOptions> {
             "layout" => options.layout = layout(&value)?,
             "compression" => options.compression = parsed(&value)?,
             "page_size" => options.page_bytes = Some(parse_size(&value)?.try_into()?),
+            "keep" => options.keep = Some(keep(&value)?),
             "label" => options.label = Some(value.extract()?),
             "key" => options.key = value.extract()?,
             "schema" => options.schema = Some(import_schema(&value)?),
@@ -77,6 +79,10 @@ pub fn write_options(keywords: &Bound<'_, PyDict>) -> PyResult<WriteOptions> {
 
 pub fn mismatch(evolve: bool) -> boundlib::Mismatch {
     if evolve { boundlib::Mismatch::Evolve } else { boundlib::Mismatch::Refuse }
+}
+
+pub fn keep(value: &Bound<'_, PyAny>) -> PyResult<usize> {
+    value.extract().map_err(|_| refuse("keep", value, "a number of generations, 0 or more"))
 }
 
 pub fn mode(value: &Bound<'_, PyAny>) -> PyResult<Mode> {

@@ -16,12 +16,19 @@ const CELL_WIDTH_MAX: usize = 60;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   boundlib compare claims.sas7bdat new.blib:claims --key claim_id --tolerance 1e-9
-  boundlib compare old.blib:orders new.blib:orders --key region,id --json")]
+  boundlib compare old.blib:orders new.blib:orders --key region,id --json
+  boundlib compare sales.blib:orders sales.blib:orders --at 2026-11 --key id")]
 pub(crate) struct Compare {
     /// A file, or LIB:MEMBER
     left: String,
     /// A file, or LIB:MEMBER
     right: String,
+    /// Read the first LIB:MEMBER as this tag has it
+    #[arg(long, value_name = "TAG")]
+    at: Option<String>,
+    /// Read RIGHT as this tag has it
+    #[arg(long, value_name = "TAG")]
+    right_at: Option<String>,
     /// Pair rows by these columns, and not by position
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     key: Vec<String>,
@@ -44,7 +51,13 @@ impl Compare {
         (compare.key, compare.tolerance, compare.listed_max) = (self.key, self.tolerance, self.limit);
         compare.reading = self.flags.options();
         let spinner = progress::spinner("comparing");
-        let found = compare.run(&side(&self.left)?, &side(&self.right)?)?;
+        let (mut at, mut right_at) = (self.at, self.right_at);
+        let left = side(&self.left, &mut at)?;
+        let right = side(&self.right, if right_at.is_some() { &mut right_at } else { &mut at })?;
+        if let Some(tag) = at.or(right_at) {
+            return Err(Error::Usage(format!("there is no LIB:MEMBER to read at tag {tag:?}.")));
+        }
+        let found = compare.run(&left, &right)?;
         drop(spinner);
         let printed = if self.json { output::json(&found) } else { print(&found, &compare.key) };
         // A reader that stopped early must not turn a difference into success.
@@ -52,12 +65,16 @@ impl Compare {
     }
 }
 
-/// A path may itself hold colons, and so may a member's name.
-fn side(text: &str) -> Result<Side> {
+/// A path may itself hold colons, and so may a member's name. A library takes the `tag`.
+fn side(text: &str, tag: &mut Option<String>) -> Result<Side> {
     let library_ends = text.match_indices(':').map(|(at, _)| at).find(|&at| Path::new(&text[..at]).is_file());
     match library_ends.filter(|_| !Path::new(text).exists()) {
         Some(at) => {
-            Ok(Side::Table(Library::open(&text[..at], Mode::Read)?.table(&text[at + 1..])?.snapshot()?))
+            let mut options = boundlib::OpenOptions::default();
+            options.at = tag.take();
+            Ok(Side::Table(
+                Library::open_with(&text[..at], Mode::Read, &options)?.table(&text[at + 1..])?.snapshot()?,
+            ))
         }
         None if Path::new(text).extension().is_some_and(|extension| extension == "blib") => {
             Err(Error::Usage(format!("{text} is a library. Name one of its tables, as in {text}:orders.")))

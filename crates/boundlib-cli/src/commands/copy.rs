@@ -29,6 +29,9 @@ pub(crate) struct Copy {
     /// Copy only this member into the destination library; may be repeated
     #[arg(long = "member", value_name = "NAME")]
     members: Vec<String>,
+    /// Copy the source library as this tag has it, without its tags
+    #[arg(long, value_name = "TAG", conflicts_with = "as_files")]
+    at: Option<String>,
     /// Copy libraries byte for byte, like other files; nothing may be writing them
     #[arg(long, conflicts_with = "members")]
     as_files: bool,
@@ -54,7 +57,7 @@ pub(crate) struct Copy {
     /// Attempts to make in a row after a broken link, while none gets further
     #[arg(long, default_value_t = CopyOptions::default().retries, value_name = "N")]
     retries: u32,
-    /// How long the other end may stay silent
+    /// How long the other end may stay silent, or the destination busy
     #[arg(long, default_value_t = CopyOptions::default().timeout.as_secs(), value_name = "SECONDS")]
     #[arg(value_parser = clap::value_parser!(u64).range(1..))]
     timeout: u64,
@@ -95,13 +98,14 @@ impl Copy {
                 ));
             }
             let mut options = boundlib::OpenOptions::default();
-            (options.volumes, options.access) = (volumes, Some(self.access));
+            (options.volumes, options.access, options.at) = (volumes, Some(self.access), self.at);
             return super::restripe::run(&sources, &destination, &options, &self.reporting);
         }
         let mut options = CopyOptions::default();
         options.replace = self.replace;
         options.resend = self.resend;
         options.members = self.members;
+        options.at = self.at;
         options.as_files = self.as_files;
         options.compression = self.compression;
         options.limit = self.limit;

@@ -52,6 +52,9 @@ pub(crate) struct Import {
     /// Replace a member of the same name
     #[arg(long)]
     replace: bool,
+    /// Keep this many of the versions that are replaced, from now on
+    #[arg(long, value_name = "N", conflicts_with_all = ["upsert", "blob"])]
+    keep: Option<usize>,
     /// Store each file's bytes as they are, not as a table
     #[arg(long, conflicts_with_all = ["layout", "compression", "page_size", "label", "format"])]
     blob: bool,
@@ -209,6 +212,7 @@ impl Import {
         write.compression = self.compression.unwrap_or_default();
         write.page_bytes = self.page_size.map(|bytes| bytes as usize);
         write.label.clone_from(&self.label);
+        write.keep = self.keep;
         write.if_exists = self.if_exists();
         write.mismatch = if self.evolve { Mismatch::Evolve } else { Mismatch::Refuse };
         let (bar, _signals) = (progress::bytes("", 0), Deferred::new());

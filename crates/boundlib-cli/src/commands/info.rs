@@ -5,8 +5,8 @@ use boundlib::arrow_schema::Field;
 use boundlib::{Library, MemberKind};
 use serde_json::{Value, json};
 
-use super::map;
 use super::open::LibraryArgs;
+use super::{map, versions};
 use crate::output::{self, count, counted, size, type_name};
 use crate::{Error, Result};
 
@@ -51,6 +51,7 @@ impl Info {
             ("members", count(members.len() as u64)),
             ("total", blocks(info.total_blocks)),
             ("used", format!("{}, {:.1}%", blocks(info.used_blocks), info.percent_used)),
+            ("of that, for tags", blocks(info.tag_blocks)),
             ("waiting", blocks(info.waiting_blocks)),
             ("free", blocks(info.free_blocks)),
             ("highest used block", count(info.highest_used_block)),
@@ -69,18 +70,24 @@ impl Info {
         let letters: HashMap<_, _> =
             members.iter().map(|member| member.name.as_str()).zip('A'..='Z').collect();
         let mut rows = vec![["member", "blocks", "size", "of used", "map"].map(String::from).into()];
-        rows.extend(members.iter().map(|member| {
-            let share = format!("{:.1}%", member.percent_of_used.unwrap_or(0.0));
+        for member in &members {
             let letter = letters.get(member.name.as_str()).unwrap_or(&'+').to_string();
-            let size = size(member.blocks * block_bytes + member.pending_bytes);
-            vec![member.name.clone(), count(member.blocks), size, share, letter]
-        }));
+            rows.extend([member].into_iter().chain(&member.generations).map(|version| {
+                let share = format!("{:.1}%", version.percent_of_used.unwrap_or(0.0));
+                let size = size(version.blocks * block_bytes + version.pending_bytes);
+                vec![version.name.clone(), count(version.blocks), size, share, letter.clone()]
+            }));
+        }
         if !members.is_empty() {
             output::line("")?;
             output::table(
                 &rows,
                 &[false, true, true, true, false][..if map_width.is_some() { 5 } else { 4 }],
             )?;
+        }
+        if !info.tags.is_empty() {
+            output::line("")?;
+            versions::print_tags(&info.tags)?;
         }
         let Some(width) = map_width else { return Ok(()) };
         let (lines, cell_blocks) = map::draw(&library.block_map()?, &letters, width);
@@ -111,7 +118,12 @@ impl Info {
             },
             _ => None,
         });
-        facts(&entries.collect::<Vec<_>>())?;
+        let stamp = ["changed", "user", "job"].into_iter().zip(versions::cells(member.changed.as_ref()));
+        facts(&entries.chain(stamp.filter(|(_, value)| !value.is_empty())).collect::<Vec<_>>())?;
+        if !member.generations.is_empty() {
+            output::line("")?;
+            super::ls::print(member.generations.clone())?;
+        }
         if schema.is_none() {
             return Ok(());
         }

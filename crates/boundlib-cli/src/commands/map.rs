@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use boundlib::{Owner, Span};
 
-pub(super) const LEGEND: &str = "+ other members   # the library's own   ~ waiting   . free";
+pub(super) const LEGEND: &str = "+ other members   @ tags   # the library's own   ~ waiting   . free";
 const LINES_MAX: u64 = 8;
 
 /// Lines of at most `width` cells, and the blocks in a cell. Each cell shows what fills most of it.
@@ -15,6 +15,7 @@ pub(super) fn draw(spans: &[Span], letters: &HashMap<&str, char>, width: usize) 
     for span in spans {
         let symbol = match &span.owner {
             Owner::Member(name) => letters.get(&**name).copied().unwrap_or('+'),
+            Owner::Tag(_) => '@',
             Owner::Waiting => '~',
             Owner::Free => '.',
             _ => '#',

@@ -29,6 +29,7 @@ mod serve;
 mod show;
 mod tune;
 mod verify;
+mod versions;
 
 use crate::Result;
 
@@ -46,6 +47,10 @@ pub(crate) enum Command {
     Info(info::Info),
     Rm(rm::Rm),
     Rename(rename::Rename),
+    Tag(versions::Tag),
+    Restore(versions::Restore),
+    Generations(versions::Generations),
+    RollBack(versions::RollBack),
     Compact(compact::Compact),
     Verify(verify::Verify),
     Salvage(salvage::Salvage),
@@ -76,6 +81,10 @@ impl Command {
             Self::Info(command) => command.run(),
             Self::Rm(command) => command.run(),
             Self::Rename(command) => command.run(),
+            Self::Tag(command) => command.run(),
+            Self::Restore(command) => command.run(),
+            Self::Generations(command) => command.run(),
+            Self::RollBack(command) => command.run(),
             Self::Compact(command) => command.run(),
             Self::Verify(command) => command.run(),
             Self::Salvage(command) => command.run(),

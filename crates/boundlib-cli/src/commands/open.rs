@@ -12,6 +12,9 @@ pub(crate) struct LibraryArgs {
     /// The library file
     #[arg(value_name = "LIB")]
     pub(crate) path: PathBuf,
+    /// Read the library as this tag has it
+    #[arg(long, value_name = "TAG", help_heading = "Library")]
+    at: Option<String>,
     /// The I/O back end: auto, uring or threads
     #[arg(long, value_name = "BACKEND", help_heading = "Library", hide_short_help = true)]
     io: Option<Backend>,
@@ -45,6 +48,7 @@ impl LibraryArgs {
         let mut options = OpenOptions::default();
         (options.io, options.access, options.queue_depth) = (self.io, self.access, self.queue_depth);
         (options.cache_bytes, options.timeout) = (self.cache, self.timeout);
+        options.at.clone_from(&self.at);
         options
     }
 

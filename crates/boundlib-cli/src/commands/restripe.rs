@@ -24,7 +24,8 @@ pub(super) fn run(
     };
     let mut reading = OpenOptions::default();
     reading.access = options.access;
-    let (began, library) = (Instant::now(), Library::open_with(source, Mode::Read, &reading)?);
+    let (began, whole) = (Instant::now(), Library::open_with(source, Mode::Read, &reading)?);
+    let library = options.at.as_ref().map_or_else(|| Ok(whole.clone()), |tag| whole.at(tag))?;
     let spinner = progress::spinner("copying");
     library.copy_to(&destination, options)?;
     drop(spinner);

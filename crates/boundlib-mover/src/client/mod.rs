@@ -86,8 +86,8 @@ fn check<'a>(
             "both the source and the destination are remote; run the copy on one of them",
         ));
     }
-    if !options.members.is_empty() && (sources.len() > 1 || options.as_files) {
-        return Err(Error::usage("members are copied from one library at a time, and not as files"));
+    if (!options.members.is_empty() || options.at.is_some()) && (sources.len() > 1 || options.as_files) {
+        return Err(Error::usage("members and tags are copied from one library at a time, and not as files"));
     }
     if options.timeout < Duration::from_secs(1) {
         return Err(Error::usage("the timeout must be at least a second"));
@@ -149,6 +149,7 @@ impl Copy<'_> {
                 whole_libraries: false,
                 as_files: options.as_files,
                 members: options.members.clone(),
+                at: options.at.clone(),
                 compression: options.compression,
                 limit: options.limit,
                 access: options.access,

@@ -35,7 +35,7 @@ pub(crate) enum Message {
     Plan {
         steps: Vec<Step>,
         /// Whether the receiver knows `Carrier::Hole`.
-        #[serde(default)]
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         takes_holes: bool,
     },
     /// Follows a batch's chunks, and names the entries that the sender could not read unchanged.
@@ -93,9 +93,12 @@ pub(crate) struct Settings {
     pub replace: bool,
     pub resend: bool,
     /// Libraries that need anything are sent whole, as an earlier attempt found a copy to lack what it was taken to have.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub whole_libraries: bool,
     pub as_files: bool,
     pub members: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<String>,
     pub compression: Compression,
     pub limit: Option<u64>,
     #[serde(with = "access_word")]
@@ -155,7 +158,7 @@ pub(crate) struct FileEntry {
     /// Where the file lies in shared storage, if it does.
     pub shared: Option<RelativePath>,
     /// Whether it has holes, so that its blocks of zeros are to take no room.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub sparse: bool,
 }
 

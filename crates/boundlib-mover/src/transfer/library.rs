@@ -41,7 +41,7 @@ impl From<boundlib::Error> for Error {
             }
             boundlib::Error::Corrupt(_) => ErrorKind::Corrupt,
             boundlib::Error::Locked(_) => ErrorKind::Busy,
-            boundlib::Error::NoMember(_) => ErrorKind::NotFound,
+            boundlib::Error::NoMember(_) | boundlib::Error::NoTag(_) => ErrorKind::NotFound,
             _ => ErrorKind::Invalid,
         };
         Error::new(kind, error)
@@ -114,7 +114,10 @@ fn with_library<T>(
 
 /// What to offer for the library in `file`, given what the receiver holds.
 pub(super) fn describe(job: &Job<'_>, file: &File, holding: &[u8]) -> Result<(EntryKind, Option<Outgoing>)> {
-    let plan = |source: &Library| replica::plan(source, holding, &request(job));
+    let plan = |source: &Library| {
+        let tagged = job.settings.at.as_ref().map(|tag| source.at(tag)).transpose()?;
+        replica::plan(tagged.as_ref().unwrap_or(source), holding, &request(job))
+    };
     match with_library(job, file, "the source", Mode::Read, plan)? {
         Plan::Current => Ok((EntryKind::Current, None)),
         Plan::Refused(refusal) => Err(refusal.into()),

@@ -67,8 +67,12 @@ fn gather(job: &Job<'_>, walk: &mut Walk<'_>) -> Result<(Batch, Option<FoundLibr
                 return Ok((batch, Some(FoundLibrary { path, file, closes_tree })));
             }
             Found::Other(EntryKind::Failed { .. }) => {}
-            _ if job.settings.members.is_empty() => {}
-            _ => return Err(Error::invalid(format_args!("{path} is not a library, so it has no members"))),
+            _ if job.settings.members.is_empty() && job.settings.at.is_none() => {}
+            _ => {
+                return Err(Error::invalid(format_args!(
+                    "{path} is not a library, so it has no members or tags"
+                )));
+            }
         }
         batch.closes_tree = closes_tree;
         batch.push(path, Outgoing::describe(job, found));

@@ -82,7 +82,7 @@ pub(super) fn all(
     // The members go first, so that their pages lie in order.
     for name in catalog.names(from)? {
         if let Some(old) = catalog.get(from, &name)? {
-            edit.set(&name, Some(member(&mut relocation, &name, &old)?))?;
+            edit.set_keeping_rows(&name, Some(member(&mut relocation, &name, &old)?))?;
         }
     }
     let mut carrier = TagCarrier::default();

@@ -97,7 +97,7 @@ pub(super) fn rewriting(
             stored.note_rewritten(&pager, before.clone())?;
         }
         carry::follow(edit, name, &before, &stored)?;
-        edit.set(name, Some(stored))
+        edit.set_keeping_rows(name, Some(stored))
     };
     rewrite(edit).map_err(|error| error.in_member(name))
 }
@@ -126,7 +126,7 @@ fn move_all(writer: &Writer, from: u64, should_move: &dyn Fn(Extent) -> bool) ->
         }
         for name in edit.state.catalog.names(edit.pager())? {
             let moved = edit.member(&name)?.map_trees(|tree, _| move_pages(edit, tree, should_move));
-            edit.set(&name, Some(moved.map_err(|error| error.in_member(&name))?))?;
+            edit.set_keeping_rows(&name, Some(moved.map_err(|error| error.in_member(&name))?))?;
         }
         Ok(())
     })

@@ -10,11 +10,11 @@ use serde::Serialize;
 
 use super::checker::Checker;
 use crate::error::{Damage, Error, Result};
-use crate::member::{Body, HiddenKind, Member, TreeRole};
+use crate::member::{Body, HiddenKind, Member, TableState, TreeRole};
 use crate::state::Edit;
 use crate::state::{Snapshot, Stamping, State};
 use crate::store::log::LogReader;
-use crate::store::{ExtentSet, Mirrored};
+use crate::store::{ExtentSet, Mirrored, Pager};
 use crate::table::record;
 
 /// One stretch of damage.
@@ -137,6 +137,20 @@ impl CheckedMember {
             Some(table.hidden[index].kind)
         } else {
             None
+        }
+    }
+
+    /// Makes it intact if all its damage is to one copy of its codebook.
+    pub fn mend_codebook(&mut self, pager: &Pager) {
+        let mut damaged = (0..self.holes.len()).filter(|&tree| !self.holes[tree].is_empty());
+        if let Body::Table(table) = &self.member.body
+            && !self.is_intact()
+            && damaged.all(|tree| self.hidden_kind(tree) == Some(HiddenKind::Codebook))
+            && let mut table = TableState::clone(table)
+            && matches!(table.mend_codebook(pager, &mut Vec::new()), Ok(true))
+        {
+            self.member = Arc::new(self.member.with_body(Body::Table(Arc::new(table))));
+            self.holes.clear();
         }
     }
 

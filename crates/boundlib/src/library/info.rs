@@ -44,7 +44,8 @@ pub struct MemberInfo {
     pub changed: Option<Stamp>,
     /// How many replaced versions it keeps.
     pub keep: usize,
-    /// Those that it has, the newest first. Their blocks are not among its own.
+    /// Those that it has, the newest first, by the names that read them, such as `daily(-1)`.
+    /// Their blocks are not among its own.
     pub generations: Vec<MemberInfo>,
     /// Each column's form and size. Only `Library::member_info` gives this, since it reads some pages, and then
     /// only if they are undamaged.
@@ -146,11 +147,9 @@ impl MemberInfo {
             compression: declaration.map_or(Compression::None, |declaration| declaration.compression),
             changed: member.changed.clone(),
             keep: member.generations.keep,
-            generations: member
-                .generations
-                .earlier
-                .iter()
-                .map(|earlier| MemberInfo::of(name, earlier))
+            generations: (1..)
+                .zip(member.generations.earlier.iter())
+                .map(|(back, it)| MemberInfo::of(&format!("{name}(-{back})"), it))
                 .collect(),
         }
     }
@@ -234,9 +233,12 @@ impl Library {
             .fold(total_blocks, |end, span| if span.start + span.blocks == end { span.start } else { end });
         let percent = |part: u64, whole: u64| (1000.0 * part as f64 / whole as f64).round() / 10.0;
         let mut members = snapshot.members()?;
-        members
-            .iter_mut()
-            .for_each(|member| member.percent_of_used = Some(percent(member.blocks, used_blocks)));
+        let share =
+            |member: &mut MemberInfo| member.percent_of_used = Some(percent(member.blocks, used_blocks));
+        for member in &mut members {
+            share(member);
+            member.generations.iter_mut().for_each(share);
+        }
         let tags = tag_space::of(snapshot.pager(), root).map_err(|error| error.in_library(self.name()))?;
         Ok(Info {
             name: self.name().to_owned(),

@@ -63,6 +63,11 @@ impl Library {
         options: &OpenOptions,
     ) -> Result<Salvage> {
         let (from, to, settings) = (from.as_ref(), to.as_ref(), options.resolve()?);
+        if options.at.is_some() {
+            return Err(Error::Invalid(
+                "salvage takes the whole library, with its tags. Leave the tag out.".into(),
+            ));
+        }
         let device = open::open_device(from, Mode::Read, &settings)?;
         let pager = Pager::new(device, &from.display().to_string(), settings.cache_bytes);
         Library::create_from(
@@ -91,7 +96,8 @@ impl Library {
         };
         let origin = Arc::new(Origin { path: None, is_temporary: false });
         let (state, indexes) = without_indexes(recover::at_checkpoint(pager, &origin, root, pin));
-        let scan = DamageScan::of(state, u64::MAX)?;
+        let mut scan = DamageScan::of(state, u64::MAX)?;
+        scan.members.iter_mut().for_each(|member| member.mend_codebook(pager));
         let mut rescue = Rescue {
             target: self,
             names: scan.members.iter().map(|member| member.name.clone()).collect(),

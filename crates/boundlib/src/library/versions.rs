@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use super::writer::Intent;
 use super::{Library, MemberInfo, Table};
 use crate::catalog::Catalog;
 use crate::error::{Error, Result, listing};
@@ -38,7 +39,8 @@ impl Library {
     /// Names the library as it is now. That takes one checkpoint, and from then on only the pages that change.
     pub fn tag(&self, name: &str) -> Result<()> {
         check_name(name)?;
-        self.edit(|edit| {
+        // A long write that is under way comes after the tag, and need not be waited for.
+        self.edit_as(Intent::on(&[]), |edit| {
             if edit.state.tags.find(edit.pager(), name)?.is_some() {
                 let library = self.name();
                 return Err(Error::Exists(format!(
@@ -63,7 +65,9 @@ impl Library {
 
     /// Removes a tag, and frees what it alone held.
     pub fn drop_tag(&self, name: &str) -> Result<()> {
-        self.edit(|edit| edit.state.tags.get(edit.pager(), name).and_then(|_| edit.set_tag(name, None)))
+        self.edit_as(Intent::on(&[]), |edit| {
+            edit.state.tags.get(edit.pager(), name).and_then(|_| edit.set_tag(name, None))
+        })
     }
 
     /// The library as a tag has it, read-only. It stays readable even if the tag is dropped.
@@ -104,7 +108,7 @@ impl Library {
 
     /// Has a member keep this many of the versions that are replaced from now on, and drops any more that it has.
     pub fn keep_generations(&self, name: &str, keep: usize) -> Result<()> {
-        self.edit(|edit| edit.keep_generations(name, keep))
+        self.edit_as(Intent::on(&[name]), |edit| edit.keep_generations(name, keep))
     }
 
     /// A member's generations, the newest first.
@@ -124,7 +128,7 @@ impl Library {
 
     /// Discards a member's current version, and puts its newest generation in its place.
     pub fn roll_back(&self, name: &str) -> Result<()> {
-        self.edit(|edit| edit.roll_back(name))
+        self.edit_as(Intent::on(&[name]), |edit| edit.roll_back(name))
     }
 }
 

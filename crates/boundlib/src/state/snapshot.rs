@@ -211,15 +211,26 @@ impl Snapshot {
         self.look_up(name, Catalog::get)
     }
 
-    fn look_up<T>(&self, name: &str, look: impl FnOnce(&Catalog, &Pager, &str) -> Result<T>) -> Result<T> {
+    fn look_up(&self, name: &str, look: fn(&Catalog, &Pager, &str) -> Result<Found>) -> Result<Found> {
         let here = self.here()?;
-        look(&here.state().catalog, here.pager(), name)
+        let look = |name| look(&here.state().catalog, here.pager(), name);
+        look(name)
+            .and_then(|found| found.map_or_else(|| generation_named(name, &look), |found| Ok(Some(found))))
             .map_err(|error| error.in_member(name).in_library(here.pager().name()))
     }
 
     pub(crate) fn member(&self, name: &str) -> Result<Arc<Member>> {
         self.find(name)?.ok_or_else(|| no_member(self.pager(), &self.state().catalog, name))
     }
+}
+
+type Found = Option<Arc<Member>>;
+
+/// `daily(-1)` reads the newest generation of `daily`, as it would in a mainframe's job.
+fn generation_named<'a>(name: &'a str, look: impl Fn(&'a str) -> Result<Found>) -> Result<Found> {
+    let parts = name.strip_suffix(')').and_then(|name| name.rsplit_once("(-"));
+    let Some((name, Ok(back))) = parts.map(|(name, back)| (name, back.parse())) else { return Ok(None) };
+    Ok(look(name)?.and_then(|member| member.generation(name, back).ok().cloned()).map(Arc::new))
 }
 
 pub(crate) fn no_member(pager: &Pager, catalog: &Catalog, name: &str) -> Error {

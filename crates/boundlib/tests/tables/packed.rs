@@ -185,6 +185,9 @@ fn one_bad_block_of_the_codebook_loses_nothing_and_compact_mends_it() {
         let mut rotten = bytes.clone();
         rotten[at] ^= 1;
         std::fs::write(&path, rotten).unwrap();
+        let report = Library::salvage(&path, &rescued).unwrap();
+        assert_eq!((report.intact, report.lost), (vec!["t".to_owned()], vec![]));
+        assert_eq!(all(&Library::open(&rescued, Mode::Read).unwrap().table("t").unwrap()), orders(0..9000));
 
         let library = Library::open(&path, Mode::Append).unwrap();
         assert_eq!(all(&library.table("t").unwrap()), orders(0..9000));
