@@ -13,9 +13,10 @@ cd "$(dirname "$0")"
 cp ../Cargo.lock .
 RUSTC_WRAPPER=$PWD/instrument.sh cargo build --target-dir target $(printf -- '--bin %s ' "$@")
 
-mkdir -p artifacts corpus/sas
+mkdir -p artifacts corpus/sas corpus/sas_catalog
 cp -R seeds/. corpus
 [ ! -d "$samples/sas" ] || find "$samples/sas" -name '*.sas7bdat' -size -10k -exec cp -f {} corpus/sas \;
+[ ! -d "$samples/sas" ] || find "$samples/sas" -name '*.sas7bcat' -exec cp -f {} corpus/sas_catalog \;
 for target; do
     mkdir -p "corpus/$target"
     "target/debug/$target" "corpus/$target" -max_total_time="$seconds" -timeout=60 -print_final_stats=1 \

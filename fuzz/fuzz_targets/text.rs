@@ -22,6 +22,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if kind & 1 == 0 {
         reading.header = flag(0).then_some(flag(1));
         reading.quotes = flag(2).then_some(false);
+        reading.reject = flag(7).then(Default::default);
         reading.decimal = flag(3).then_some(',');
         reading.day_first = flag(4).then_some(flag(1));
         (reading.keep_spaces, reading.pad_rows) = (flag(5), flag(6));

@@ -12,8 +12,8 @@ from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias
 
 import pyarrow as pa
 
-from boundlib import _blob, _display, _files, _native, _rows, _sources, _values
-from boundlib._errors import InvalidError, InvalidTypeError
+from boundlib import _blob, _descriptions, _display, _files, _native, _rows, _sources, _values
+from boundlib._errors import Error, InvalidError, InvalidTypeError
 from boundlib._optional import is_instance
 from boundlib._stream import Progress
 from boundlib._table import Columns, Expression, Table
@@ -153,7 +153,8 @@ class Library(_native.Library):
             compression: How pages are made smaller: "packed" by default, and "none" in WORK.
             page_size: Bytes in a page, in place of the system's choice.
             label: A description of the table.
-            metadata_from: Tables or schemas whose column labels and formats are carried over by name.
+            metadata_from: Tables or schemas whose column labels and formats are carried over by name. By
+                default they come from the table that is replaced, for columns of the same name and type.
             if_exists: What to do if there is a member of that name already.
             evolve: Where an append, or a later piece of a stream, doesn't fit the columns: add new ones,
                 make absent ones null, and widen types to hold the values.
@@ -182,6 +183,10 @@ class Library(_native.Library):
             target = table.schema if schema is None and table is not None else options["schema"]
             target = _values.open_to_change(target) if evolve and target is not None else target
             stream = _sources.as_stream(data, target).reporting(progress, name)
+            if if_exists == "replace" and schema is None and metadata_from is None and name in self:
+                # A blob, or a table whose definition is damaged, is replaced all the same.
+                with contextlib.suppress(Error):
+                    stream.schema = _descriptions.carried_over(self[name].schema, stream.schema)
             with contextlib.nullcontext() if table is None else table._describing(stream.schema, evolve):
                 self._write(name, stream, {**options, "if_exists": if_exists})
         return self[name]
@@ -203,7 +208,7 @@ class Library(_native.Library):
         label: str | None = None,
         **options: Any,
     ) -> Table:
-        """Read a CSV, JSON Lines, Parquet, Arrow, HDF5, SAS or mainframe file into a table, and return it.
+        """Read a CSV, JSON, Parquet, Arrow, Excel, HDF5, SAS, Stata or mainframe file, and return its table.
 
         The table is named after the file unless `name` is given. The other keywords are the options
         of `boundlib import`, such as `encoding="latin-1"` and `types={"zip": "string"}`. Where a
@@ -239,9 +244,9 @@ class Library(_native.Library):
 
         The other keywords are the options of `boundlib export`, such as `replace=True`.
         """
-        return _files.export_file(
-            self, self[name].scan(columns, where, progress=progress), name, path, options
-        )
+        table = self[name]
+        options["rows"] = len(table) if where is None else None
+        return _files.export_file(self, table.scan(columns, where, progress=progress), name, path, options)
 
     def export_all(self, path: Path, **options: Any) -> dict[str, pathlib.Path]:
         """Write every member, as of one commit, to a file in the directory `path`. Returns the files.

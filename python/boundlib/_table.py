@@ -153,7 +153,8 @@ class Table(_native.Table):
     ) -> pd.DataFrame:
         """Read the table, or just these `rows` of it, into pandas. Every row keeps its label.
 
-        What was stored as a Series comes back as one. `options` go to `pyarrow.Table.to_pandas`.
+        What was stored as a Series comes back as one. `labels=True` gives value labels in place of codes,
+        as categories. Other `options` go to `pyarrow.Table.to_pandas`.
         """
         require("pandas", "pandas")
         from boundlib._pandas import read

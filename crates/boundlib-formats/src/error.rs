@@ -1,6 +1,9 @@
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow_schema::ArrowError;
+
+use crate::Format;
 
 /// The result of reading or writing an outside file.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -91,4 +94,16 @@ impl From<Error> for ArrowError {
     fn from(error: Error) -> Self {
         Self::ExternalError(Box::new(error))
     }
+}
+
+/// Runs a step of another library's reader, which may panic on a damaged file, and words its failure.
+pub(crate) fn reading<T>(format: Format, step: impl FnOnce() -> Result<T>) -> Result<T> {
+    let outcome = catch_unwind(AssertUnwindSafe(step));
+    outcome.unwrap_or_else(|_| Err(Error::Malformed("its parts do not agree".into()))).map_err(|error| match error {
+        Error::Malformed(_) | Error::Stream(_) => Error::Malformed(format!(
+            "not a readable {format} file: {}. It may be damaged or cut short; if it is of another kind, give --format.",
+            error.to_string().trim_end_matches('.')
+        )),
+        other => other,
+    })
 }

@@ -8,7 +8,9 @@ use std::path::Path;
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
 
+use crate::excel::Workbook;
 use crate::format::Packing;
+use crate::text::dataset_json::{self, Form};
 use crate::{Error, ExportOptions, Format, Report, Result, ValueLabels, arrays, table_name};
 
 /// About how much of a table a writer spells out at a time.
@@ -45,6 +47,18 @@ fn write_format(format: Format, export: Export<'_>) -> Result<()> {
         }
         Format::Xpt => crate::sas::write_xpt(export),
         Format::Mainframe => crate::mainframe::write(export),
+        Format::Stata => {
+            Err(Error::Unsupported("Stata files are only read. Export to .xpt, which Stata imports.".into()))
+        }
+        Format::DatasetJson => {
+            dataset_json::write(if export.options.ndjson { Form::Lines } else { Form::Nested }, export)
+        }
+        Format::Excel => {
+            let (mut workbook, name) =
+                (Workbook::default(), export.options.name.as_deref().unwrap_or("Sheet1"));
+            workbook.add_sheet(name, &export.schema, export.batches, export.options, export.report)?;
+            workbook.finish(export.output)
+        }
     }
 }
 
@@ -64,7 +78,7 @@ pub fn export(
     let write = || {
         let format = options.stated_format().or(Format::from_path(path)).ok_or_else(|| {
             Error::Invalid(
-                "the name does not tell the format. End it in .csv, .tsv, .jsonl, .parquet, .arrow or .xpt, \
+                "the name does not tell the format. End it in .csv, .tsv, .jsonl, .parquet, .arrow, .xlsx or .xpt, \
                  or give --format."
                     .into(),
             )
@@ -72,9 +86,10 @@ pub fn export(
         let name = options.name.clone().or_else(|| table_name(path, Some(format)));
         let names_version_8 = path.extension().is_some_and(|end| end == "xpt8" || end == "v8xpt");
         let xpt_version = options.xpt_version.or(names_version_8.then_some(8));
-        let options = ExportOptions { name, xpt_version, ..options.clone() };
+        let ndjson = options.ndjson || path.extension().is_some_and(|end| end == "ndjson" || end == "dsjc");
+        let options = ExportOptions { name, xpt_version, ndjson, ..options.clone() };
         write_file(path, options.replace, |file| {
-            write_stream(format, batches, file, Packing::from_path(path), &options)
+            write_stream(format, batches, file, Packing::from_path(path).or(Packing::of_dsjc(path)), &options)
         })
     };
     write().map_err(|error| error.in_file(&options.file_name(path)))
@@ -87,6 +102,29 @@ pub fn export_to(
     options: &ExportOptions,
 ) -> Result<Report> {
     write_stream(options.stated_format().unwrap_or(Format::Csv), batches, output, None, options)
+}
+
+/// Writes each named table as a sheet of one Excel workbook, with the guarantees of [`export`].
+pub fn export_workbook(
+    tables: impl IntoIterator<Item = (String, impl RecordBatchReader)>,
+    path: &Path,
+    options: &ExportOptions,
+) -> Result<Report> {
+    let (report, mut workbook) = (Report::of_export(options), Workbook::default());
+    let write = |file: &mut File| {
+        for (name, batches) in tables {
+            let (schema, mut batches) = prepared(Format::Excel, batches, options, &report)?;
+            workbook
+                .add_sheet(&name, &schema, &mut batches, options, &report)
+                .map_err(|error| error.in_file(&format!("sheet {name:?}")))?;
+        }
+        let mut output = BufWriter::new(Counted { output: file, report: &report });
+        workbook.finish(&mut output)?;
+        Ok(output.flush()?)
+    };
+    write_file(path, options.replace, |file| report.unless_stopped(write(file)))
+        .map_err(|error| error.in_file(&options.file_name(path)))?;
+    Ok(report)
 }
 
 /// Copies `bytes` to `path`, or to standard output for `-`, with the guarantees of [`export`].
@@ -114,19 +152,19 @@ pub fn export_bytes(bytes: impl io::Read, path: impl AsRef<Path>, options: &Expo
         .map_err(|error| error.in_file(&options.file_name(path)))
 }
 
-fn write_stream(
+/// The stream as a writer wants it: with labels if they were asked for, and in slices that are small when spelled out.
+fn prepared<R: RecordBatchReader>(
     format: Format,
-    batches: impl RecordBatchReader,
-    output: impl Write + Send,
-    packing: Option<Packing>,
+    batches: R,
     options: &ExportOptions,
-) -> Result<Report> {
-    let report = Report::of_export(options);
+    report: &Report,
+) -> Result<(SchemaRef, impl Iterator<Item = Result<RecordBatch>> + use<R>)> {
     let labels = options.labels.then(|| ValueLabels::new(&batches.schema())).transpose()?;
     let schema = labels.as_ref().map_or_else(|| batches.schema(), ValueLabels::schema);
     // Parquet and Arrow keep dictionaries as they are, and gain from large batches.
     let slice_bytes = if format.is_columnar() { usize::MAX } else { SLICE_BYTES };
-    let mut batches = batches.flat_map(|batch| {
+    let report = report.clone();
+    let batches = batches.flat_map(move |batch| {
         let (batch, failure) = match batch {
             Ok(_) if report.check().is_err() => (None, report.check().err().map(|error| Err(error.into()))),
             Ok(batch) => match labels.as_ref().map(|labels| labels.decode(&batch)).unwrap_or(Ok(batch)) {
@@ -138,6 +176,18 @@ fn write_stream(
         };
         batch.into_iter().flat_map(move |batch| arrays::slices(batch, slice_bytes)).map(Ok).chain(failure)
     });
+    Ok((schema, batches))
+}
+
+fn write_stream(
+    format: Format,
+    batches: impl RecordBatchReader,
+    output: impl Write + Send,
+    packing: Option<Packing>,
+    options: &ExportOptions,
+) -> Result<Report> {
+    let report = Report::of_export(options);
+    let (schema, mut batches) = prepared(format, batches, options, &report)?;
     let write = |output: &mut (dyn Write + Send)| {
         let mut buffered = BufWriter::with_capacity(1 << 18, output);
         let export =
@@ -150,6 +200,11 @@ fn write_stream(
         None => write(&mut output)?,
         Some(Packing::Gzip) => {
             let mut encoder = flate2::write::GzEncoder::new(&mut output, flate2::Compression::default());
+            write(&mut encoder)?;
+            encoder.finish()?;
+        }
+        Some(Packing::Zlib) => {
+            let mut encoder = flate2::write::ZlibEncoder::new(&mut output, flate2::Compression::default());
             write(&mut encoder)?;
             encoder.finish()?;
         }

@@ -23,6 +23,12 @@ pub enum Format {
     Arrow,
     /// The Arrow IPC stream format.
     ArrowStream,
+    /// An Excel workbook.
+    Excel,
+    /// CDISC Dataset-JSON, as one object or as lines.
+    DatasetJson,
+    /// A Stata data set.
+    Stata,
     /// A SAS data set.
     Sas7bdat,
     /// A SAS transport file.
@@ -34,13 +40,16 @@ pub enum Format {
 }
 
 /// Each format's name comes first, then the other extensions that mean it.
-const NAMES: [(Format, &[&str]); 10] = [
+const NAMES: [(Format, &[&str]); 13] = [
     (Format::Csv, &["csv", "txt", "psv"]),
     (Format::Tsv, &["tsv", "tab"]),
     (Format::JsonLines, &["jsonl", "ndjson", "json"]),
     (Format::Parquet, &["parquet", "parq", "pq"]),
     (Format::Arrow, &["arrow", "feather", "ipc"]),
     (Format::ArrowStream, &["arrows"]),
+    (Format::Excel, &["xlsx", "xlsm", "xls", "excel"]),
+    (Format::DatasetJson, &["dataset-json", "dsjc"]),
+    (Format::Stata, &["dta", "stata"]),
     (Format::Sas7bdat, &["sas7bdat"]),
     (Format::Xpt, &["xpt", "xport", "xpt8", "v8xpt"]),
     (Format::Mainframe, &["mainframe"]),
@@ -65,6 +74,8 @@ impl Format {
             // Before release 0.15 a stream began with its schema's length, padded so that the two end on a multiple
             // of 8 bytes, and then a small offset into the schema.
             [length, _, _, 0, 8..=32, 0, 0, 0, ..] if length % 8 == 4 => Some(Self::ArrowStream),
+            _ if head.starts_with(b"<stata_dta>") => Some(Self::Stata),
+            [113..=115, 1 | 2, 1, 0, ..] => Some(Self::Stata),
             _ if head.starts_with(b"HEADER RECORD*******LIB") => Some(Self::Xpt),
             _ if head.starts_with(b"\x89HDF\r\n\x1a\n") => Some(Self::Hdf5),
             _ if head.get(12..24) == Some(SAS7BDAT) => Some(Self::Sas7bdat),
@@ -83,7 +94,11 @@ impl Format {
 
     /// How the name of such a file ends.
     pub fn extension(self) -> &'static str {
-        if self == Self::Mainframe { "dat" } else { self.name() }
+        match self {
+            Self::Mainframe => "dat",
+            Self::DatasetJson => "json",
+            other => other.name(),
+        }
     }
 
     /// Whether files of this format are text.
@@ -131,6 +146,8 @@ impl fmt::Display for Format {
 pub(crate) enum Packing {
     Gzip,
     Zstd,
+    /// Only in a `.dsjc` file, since text may start as it does.
+    Zlib,
 }
 
 impl Packing {
@@ -140,6 +157,11 @@ impl Packing {
             "zst" | "zstd" => Some(Self::Zstd),
             _ => None,
         }
+    }
+
+    /// Compressed Dataset-JSON has one extension for its format and its packing.
+    pub(crate) fn of_dsjc(path: &Path) -> Option<Self> {
+        path.extension()?.eq_ignore_ascii_case("dsjc").then_some(Self::Zlib)
     }
 
     pub(crate) fn from_signature(head: &[u8]) -> Option<Self> {

@@ -45,7 +45,8 @@ impl Input {
         Ok(Self {
             file: Arc::new(file),
             size_bytes,
-            packing: Packing::from_signature(&head[..length]),
+            packing: Packing::from_signature(&head[..length])
+                .or(Packing::of_dsjc(path).filter(|_| head[0] != b'{')),
             report,
         })
     }
@@ -58,6 +59,7 @@ impl Input {
             Some(Packing::Gzip) => {
                 Box::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(1 << 17, file)))
             }
+            Some(Packing::Zlib) => Box::new(flate2::read::ZlibDecoder::new(file)),
             Some(Packing::Zstd) => Box::new(zstd::Decoder::new(file)?),
         })
     }

@@ -1,4 +1,5 @@
-//! Outside files to and from Arrow streams: CSV, JSON Lines, Parquet, Arrow IPC, pandas' HDF5, SAS and mainframe records.
+//! Outside files to and from Arrow streams: CSV, JSON Lines, Parquet, Arrow IPC, Excel, pandas' HDF5, SAS, Stata,
+//! Dataset-JSON and mainframe records.
 //!
 //! [`Source`] reads a file as one or more tables, and [`export`] writes a stream as a file. Both work in
 //! bounded memory.
@@ -10,6 +11,7 @@ mod code_page;
 mod columnar;
 mod encoding;
 mod error;
+mod excel;
 mod export;
 mod format;
 mod guessing;
@@ -27,11 +29,12 @@ mod report;
 mod sas;
 mod source;
 mod spool;
+mod stata;
 mod text;
 mod value_labels;
 
 pub use error::{Error, Result};
-pub use export::{export, export_bytes, export_to};
+pub use export::{export, export_bytes, export_to, export_workbook};
 pub use format::{Format, table_name};
 pub use options::{
     BadValues, ByteOrder, DescriptorLengths, ExportOptions, FloatFormat, ImportOptions, RecordFormat,

@@ -21,6 +21,11 @@ impl PieceLimit {
         }
     }
 
+    /// How many values of this type fit.
+    pub(crate) fn count_of<T>(self) -> usize {
+        self.bytes_max as usize / size_of::<T>()
+    }
+
     /// `piece` names what would take `bytes` of memory, such as "a page".
     pub(crate) fn check(self, piece: impl std::fmt::Display, bytes: u64) -> Result<()> {
         if bytes <= self.bytes_max {

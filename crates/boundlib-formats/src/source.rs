@@ -6,6 +6,7 @@ use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
 
 use crate::input::Input;
+use crate::text::dataset_json;
 use crate::{Error, Format, ImportOptions, Report, Result};
 
 /// What each format's reader provides. Its errors leave out the file's name, which [`Source`] adds.
@@ -159,17 +160,28 @@ fn choose_format(path: &Path, input: &Input, options: &ImportOptions) -> Result<
     if let Some(format) = options.stated_format() {
         return Ok(format);
     }
-    let head = input.head(64)?;
+    let head = input.head(4096)?;
     let first = head.iter().find(|byte| byte.is_ascii_graphic());
     let by_first_character = if first == Some(&b'{') { Format::JsonLines } else { Format::Csv };
-    Ok(Format::from_signature(&head).or(Format::from_path(path)).unwrap_or(by_first_character))
+    Ok(match Format::from_signature(&head).or(Format::from_path(path)).unwrap_or(by_first_character) {
+        Format::JsonLines if first == Some(&b'{') && dataset_json::is_announced_by(&head) => {
+            Format::DatasetJson
+        }
+        // Programs often save text for Excel under its name.
+        Format::Excel
+            if !head.starts_with(b"PK") && !head.starts_with(b"\xd0\xcf") && first != Some(&b'<') =>
+        {
+            Format::Csv
+        }
+        format => format,
+    })
 }
 
 fn open_tables(format: Format, input: Input, options: &ImportOptions) -> Result<Box<dyn Tables>> {
     let is_mainframe = format == Format::Mainframe;
-    if !options.types.is_empty() && !format.is_text() && !is_mainframe {
+    if !options.types.is_empty() && !format.is_text() && !is_mainframe && format != Format::Excel {
         return Err(Error::Invalid(format!(
-            "--type is for text and mainframe files: a {format} file has its own types."
+            "--type is for text, Excel and mainframe files: a {format} file has its own types."
         )));
     }
     if options.reject.is_some() && !matches!(format, Format::Csv | Format::Tsv) && !is_mainframe {
@@ -188,6 +200,9 @@ fn open_tables(format: Format, input: Input, options: &ImportOptions) -> Result<
         Format::Arrow | Format::ArrowStream => crate::columnar::ipc::open(input),
 
         Format::Sas7bdat | Format::Xpt => crate::sas::open(format, &input, options),
+        Format::Excel => crate::excel::open(&input, options),
+        Format::DatasetJson => dataset_json::open(input, options),
+        Format::Stata => crate::stata::open(&input, options),
         Format::Mainframe => crate::mainframe::open(&input, options),
         Format::Hdf5 => crate::hdf5::open(&input, options),
     }

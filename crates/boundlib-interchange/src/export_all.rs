@@ -35,8 +35,14 @@ pub struct ExportedMember {
 
 /// Writes each member to a file of its name in the directory `path`, which is made if need be. Tables become
 /// Parquet unless `options` say otherwise. No file appears before all are written.
+///
+/// A `path` that ends in `.xlsx` is one workbook instead, with a sheet for each table.
 pub fn export_all(library: &Library, path: &Path, options: &ExportOptions) -> Result<Exported> {
     let snapshot = library.snapshot()?;
+    if Format::from_path(path) == Some(Format::Excel) && !path.is_dir() {
+        refuse_own_file(library, path)?;
+        return export_sheets(&snapshot, path, options);
+    }
     let format = options.stated_format().unwrap_or(Format::Parquet);
     let mut exported = Exported::default();
     for name in snapshot.names()? {
@@ -60,6 +66,23 @@ pub fn export_all(library: &Library, path: &Path, options: &ExportOptions) -> Re
     written.map(|()| exported)
 }
 
+fn export_sheets(snapshot: &Snapshot, path: &Path, options: &ExportOptions) -> Result<Exported> {
+    let (mut exported, mut tables) = (Exported::default(), Vec::new());
+    for name in snapshot.names()? {
+        if snapshot.kind(&name)? != Some(MemberKind::Table) {
+            exported.notes.push(format!("{name}: a workbook holds no blobs, so this was left out"));
+            continue;
+        }
+        let table = snapshot.table(&name)?;
+        tables.push((name.clone(), table.scan(None, ..)?));
+        exported.members.push(ExportedMember { name, file: path.to_owned(), rows: Some(table.len()) });
+    }
+    let mut options = options.clone();
+    options.rows = exported.members.iter().filter_map(|member| member.rows).max();
+    exported.notes.extend(boundlib_formats::export_workbook(tables, path, &options)?.notes());
+    Ok(exported)
+}
+
 fn write_members(
     snapshot: &Snapshot,
     directory: &Path,
@@ -73,6 +96,7 @@ fn write_members(
     for member in &exported.members {
         let mut options = options.clone();
         (options.format, options.name, options.replace) = (Some(format), Some(member.name.clone()), false);
+        options.rows = member.rows;
         options.shown_as = Some(member.file.clone());
         if member.rows.is_none() {
             boundlib_formats::export_bytes(snapshot.open_blob(&member.name)?, draft(member), &options)?;

@@ -3,13 +3,14 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use boundlib_formats::{ExportOptions, Watch};
+use boundlib_formats::{ExportOptions, ValueLabels, Watch};
 use boundlib_interchange::{Import, export_rows};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use serde::de::DeserializeOwned;
 
-use crate::errors::{from_interchange, raise};
+use crate::arrow::{export_batch, export_schema, import_batch};
+use crate::errors::{from_file, from_interchange, raise};
 use crate::gil::{check_interrupt, released};
 use crate::library::Library;
 use crate::options::write_options;
@@ -71,6 +72,17 @@ pub fn export_all(
     let exported = released(py, || Ok(boundlib_interchange::export_all(&library.inner, &path, &options)))?
         .map_err(|error| from_interchange(py, error))?;
     Ok((exported.members.into_iter().map(|member| (member.name, member.file)).collect(), exported.notes))
+}
+
+/// The batch with the labels of its values in place of their codes.
+#[pyfunction]
+pub fn with_labels<'py>(batch: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    let (py, batch) = (batch.py(), import_batch(batch)?);
+    let decoded = py
+        .detach(|| ValueLabels::new(&batch.schema())?.decode(&batch))
+        .map_err(|error| from_file(py, error))?;
+    let schema = export_schema(py, &decoded.schema())?;
+    export_batch(decoded, &schema)
 }
 
 /// A number of bytes as people read it, as the command prints it.

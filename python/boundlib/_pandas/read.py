@@ -53,6 +53,8 @@ def read(
     if not len(table):
         # A scan that finds no rows brings no categories.
         table = pa.Table.from_batches(snapshot.take(b"", wanted))
+    if options.pop("labels", False):
+        table = _with_labels(table)
     frame = to_frame(table, row_labels(described, numbers, len(snapshot)) if is_numbered else None, options)
     kind = None if options.get("ignore_metadata") else described.get(NOTE, {}).get("series")
     if kind is None or names is not None or frame.shape[1] != 1:
@@ -76,6 +78,12 @@ def _take(snapshot: _native.TableSnapshot, numbers: Any, names: list[str] | None
     if isinstance(numbers, range) and numbers.step == 1:
         return _where.scan(snapshot, names, None, numbers, progress).to_table()
     return pa.Table.from_batches(snapshot.take(_rows.numbers(numbers, snapshot), names))
+
+
+def _with_labels(table: pa.Table) -> pa.Table:
+    """Value labels in place of codes, as categories."""
+    batches = table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
+    return pa.Table.from_batches([_native.with_labels(batch) for batch in batches])
 
 
 def row_labels(described: dict[str, Any], numbers: Any, count: int) -> pd.Index:

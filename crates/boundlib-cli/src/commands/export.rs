@@ -16,8 +16,8 @@ use crate::{Error, Result, progress};
 
 /// Write a member to a file, or all of them to a directory
 ///
-/// The extension chooses the format: .csv, .tsv, .jsonl, .parquet, .arrow, .arrows or .xpt, and a further .gz
-/// or .zst compresses it. A blob is written as it is. The file appears whole or not at all.
+/// The extension chooses the format: .csv, .tsv, .jsonl, .parquet, .arrow, .arrows, .xlsx or .xpt, and a
+/// further .gz or .zst compresses it. A blob is written as it is. The file appears whole or not at all.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   boundlib export sales.blib orders orders.parquet
@@ -34,7 +34,7 @@ pub(crate) struct Export {
     /// The file to write; - is standard output, as CSV unless --format says otherwise
     #[arg(required_unless_present = "all", default_value = "-", hide_default_value = true)]
     file: PathBuf,
-    /// Write every member, each to a file of its name in this directory [default format: parquet]
+    /// Write every member, each to a file of its name in this directory, or to a sheet of this .xlsx file [default format: parquet]
     #[arg(long, value_name = "DIR", conflicts_with_all = ["member", "file", "Selection", "name"])]
     all: Option<PathBuf>,
     #[command(flatten)]
@@ -96,11 +96,14 @@ impl Export {
     }
 
     fn table(&self, library: &Library, mut options: ExportOptions) -> Result<Outcome> {
-        if !options.format.is_none_or(Format::is_text) || options.records.copybook.is_some() {
+        if !options.format.is_none_or(|format| format.is_text() || format == Format::DatasetJson)
+            || options.records.copybook.is_some()
+        {
             self.refuse_terminal()?;
         }
         let table = library.table(&self.member)?.snapshot()?;
         let (batches, rows) = self.selection.read(&table, &self.member, u64::MAX)?;
+        options.rows = self.selection.condition.text.is_none().then_some(rows);
         let batches = boundlib_interchange::polars::complete_rows(&table, batches)?;
         let bar = if self.is_to_terminal() {
             indicatif::ProgressBar::hidden()

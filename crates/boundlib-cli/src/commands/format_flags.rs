@@ -8,13 +8,13 @@ use boundlib_formats::{
 };
 
 const TEXT: &str = "CSV and JSON Lines";
-const SAS: &str = "SAS";
+const SAS: &str = "SAS and Stata";
 const HDF5: &str = "HDF5";
 const MAINFRAME: &str = "Mainframe";
 
 #[derive(clap::Args)]
 pub(crate) struct ImportFlags {
-    /// csv, tsv, jsonl, parquet, arrow, hdf5, sas7bdat or xpt [default: by contents and name]
+    /// csv, tsv, jsonl, parquet, arrow, xlsx, hdf5, sas7bdat, xpt, dta or dataset-json [default: by contents and name]
     #[arg(long)]
     format: Option<Format>,
     /// The text's encoding, such as windows-1251; it overrides a SAS header [default: detected]
@@ -55,7 +55,7 @@ pub(crate) struct ImportFlags {
     /// 01/02/2024 is the second of January
     #[arg(long, conflicts_with = "day_first", help_heading = TEXT)]
     month_first: bool,
-    /// Read " as any other character
+    /// Read quotes as any other characters
     #[arg(long, help_heading = TEXT)]
     no_quotes: bool,
     /// The character that quotes a field, " or ' [default: detected]
@@ -80,8 +80,8 @@ pub(crate) struct ImportFlags {
     #[arg(long, help_heading = TEXT)]
     pad_rows: bool,
 
-    /// Only this member of a transport file, or this key of an HDF5 file
-    #[arg(long, help_heading = SAS)]
+    /// Only this member of a transport file, this sheet of a workbook, or this key of an HDF5 file
+    #[arg(long, visible_alias = "sheet")]
     member: Option<String>,
     /// Keep dates and times as SAS's own numbers
     #[arg(long, help_heading = SAS)]
@@ -148,7 +148,7 @@ pub(crate) struct ImportFlags {
 
 #[derive(clap::Args)]
 pub(crate) struct ExportFlags {
-    /// csv, tsv, jsonl, parquet, arrow, arrows or xpt [default: by the file's name]
+    /// csv, tsv, jsonl, parquet, arrow, arrows, xlsx, xpt or dataset-json [default: by the file's name]
     #[arg(long)]
     format: Option<Format>,
     /// Parquet: zstd (the default), snappy, lz4, gzip, brotli or none. Arrow: none (the default), lz4 or zstd
@@ -174,9 +174,12 @@ pub(crate) struct ExportFlags {
     #[arg(long, help_heading = TEXT)]
     spreadsheet: bool,
 
-    /// The data set's name in a transport file [default: the member's]
-    #[arg(long, help_heading = SAS)]
+    /// The name of the data set in a transport or Dataset-JSON file, or of the sheet [default: the member's]
+    #[arg(long)]
     name: Option<String>,
+    /// Write Dataset-JSON with a row on each line [default: if the file is named .ndjson]
+    #[arg(long, help_heading = SAS)]
+    ndjson: bool,
     /// The version of the transport format, 5 or 8 [default: 5]
     #[arg(long, value_name = "N", help_heading = SAS)]
     xpt_version: Option<u8>,
@@ -310,6 +313,7 @@ impl ExportFlags {
         options.delimiter = self.delimiter;
         options.decimal = self.decimal;
         options.header = Some(!self.no_header);
+        options.ndjson = self.ndjson;
         options.labels = self.labels;
         options.spreadsheet = self.spreadsheet;
         options.records = self.records.options();

@@ -17,8 +17,8 @@ use crate::{Error, Result, progress};
 
 /// Bring files into a library, which is created if need be
 ///
-/// Reads CSV, JSON Lines, Parquet, Arrow, pandas' HDF5, SAS and mainframe files, also packed with gzip or
-/// zstd. Either every file comes in, or nothing changes.
+/// Reads CSV, JSON Lines, Parquet, Arrow, Excel, pandas' HDF5, SAS, Stata, Dataset-JSON and mainframe files,
+/// also packed with gzip or zstd. Either every file comes in, or nothing changes.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   boundlib import sales.blib orders.csv customers.parquet

@@ -1,7 +1,7 @@
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use boundlib::MemberKind;
 use boundlib::arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
-use boundlib_formats::{ExportOptions, Format};
+use boundlib_formats::{ExportOptions, Format, ValueLabels};
 
 use super::open::LibraryArgs;
 use crate::output::{self, Columns, counted, shorten, type_name};
@@ -43,6 +43,9 @@ pub(super) struct Printing {
     /// The same as --format jsonl
     #[arg(long, conflicts_with = "format")]
     json: bool,
+    /// Print the labels of values that have them, instead of the codes
+    #[arg(long)]
+    labels: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -64,9 +67,16 @@ impl Printing {
     }
 
     pub(super) fn print(&self, batches: impl RecordBatchReader) -> Result {
-        let Some(format) = self.format() else { return print_table(batches) };
+        let Some(format) = self.format() else {
+            if !self.labels {
+                return print_table(batches);
+            }
+            let labels = ValueLabels::new(&batches.schema())?;
+            let decoded = batches.map(|batch| Ok(labels.decode(&batch?)?));
+            return print_table(RecordBatchIterator::new(decoded, labels.schema()));
+        };
         let mut options = ExportOptions::default();
-        options.format = Some(format);
+        (options.format, options.labels) = (Some(format), self.labels);
         output::notes(&boundlib_formats::export_to(batches, output::text_stream(), &options)?.notes());
         Ok(())
     }

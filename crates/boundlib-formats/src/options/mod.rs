@@ -94,7 +94,8 @@ pub struct ImportOptions {
     /// Mainframe: keep the blanks and low values that pad text.
     pub keep_padding: bool,
 
-    /// SAS: read only this member of a transport file. HDF5: only this key.
+    /// Read only this member of a SAS transport file, this sheet of a workbook, or this key of an HDF5 file.
+    #[serde(alias = "sheet")]
     pub member: Option<String>,
     /// SAS: the catalog, a `.sas7bcat` file, whose formats give the columns their value labels.
     pub catalog: Option<PathBuf>,
@@ -130,11 +131,15 @@ pub struct ExportOptions {
     pub replace: bool,
     /// The table's name, for formats that store one. The default is the file's name.
     pub name: Option<String>,
+    /// Dataset-JSON: write a row on each line, as for a file named `.ndjson`.
+    pub ndjson: bool,
     /// Write the labels of values that have them, instead of the codes.
     pub labels: bool,
     /// What messages call the file, if it is only a draft of that one.
     #[serde(skip)]
     pub shown_as: Option<PathBuf>,
+    /// How many rows will come, if that is known, so that too many can be refused at once.
+    pub rows: Option<u64>,
     /// Follows the export, and can stop it.
     #[serde(skip)]
     pub watch: Option<Watch>,

@@ -155,8 +155,8 @@ impl Read for AsciiSoFar {
 fn refuse_binary(head: &[u8]) -> Result<()> {
     let controls = head.iter().filter(|byte| matches!(byte, 1..=8 | 14..=25)).count();
     let what = match head {
-        [b'P', b'K', 3, 4, ..] => "a ZIP archive or an Excel workbook. Unpack it, or save the sheet as CSV",
-        [0xd0, 0xcf, 0x11, 0xe0, ..] => "an Excel workbook. Save the sheet as CSV",
+        [b'P', b'K', 3, 4, ..] => "a ZIP archive or an Excel workbook. Unpack it, or give --format xlsx",
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => "an Excel workbook. Give --format xls",
         [b'B', b'Z', b'h', _, b'1', b'A', ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
             "packed with bzip2 or xz. Unpack it, or pipe it in as -"
         }

@@ -6,6 +6,7 @@
 mod chunks;
 mod convert;
 pub(crate) mod csv;
+pub(crate) mod dataset_json;
 mod decode;
 mod evidence;
 pub(crate) mod json;

@@ -60,5 +60,5 @@ fn names_and_options_choose_the_form() {
     assert!(
         text_of("a\n日\n", "t.csv", json!({"encoding": "latin-1"})).unwrap_err().to_string().contains('日')
     );
-    assert!(text_of("a\n1\n", "t.xlsx", json!({})).unwrap_err().to_string().contains("--format"));
+    assert!(text_of("a\n1\n", "t.docx", json!({})).unwrap_err().to_string().contains("--format"));
 }

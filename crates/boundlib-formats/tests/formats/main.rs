@@ -1,5 +1,7 @@
 mod columnar;
 mod csv_files;
+mod dataset_json;
+mod excel;
 mod exports;
 mod files;
 mod json_files;

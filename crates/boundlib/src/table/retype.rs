@@ -3,10 +3,11 @@
 //! 1. Every stored value is cast by the rules of an append, so a change that would lose one fails.
 //! 2. A column keeps its id and its place in the schema. It may move to another group.
 
+use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, new_empty_array};
-use arrow_schema::{Field, FieldRef, Metadata, Schema};
+use arrow_schema::{DataType, Field, FieldRef, Metadata, Schema};
 
 use super::alter::reload;
 use super::conform::Chunk;
@@ -24,6 +25,9 @@ const PIECE_ROWS: usize = 4096;
 /// A group this small is rewritten: a new one would take as much, and a row stays in one read.
 const SMALL_GROUP_BLOCKS: u64 = 1;
 
+/// The keys of a field's metadata that say how its values are printed or parsed.
+const FORMAT_KEYS: [&str; 5] = ["format", "informat", "pattern", "sas_unit", "stata_format"];
+
 /// Each field names a column, and gives its new type.
 pub(crate) fn cast_columns(edit: &mut Edit, name: &str, fields: &[FieldRef]) -> Result<()> {
     let mut table = TableState::clone(&*edit.table(name)?);
@@ -33,13 +37,31 @@ pub(crate) fn cast_columns(edit: &mut Edit, name: &str, fields: &[FieldRef]) -> 
         let column = table.definition.column(name, given.name())?;
         let old = table.definition.schema().field(column);
         extension::check_same(old, given).map_err(|cause| refusal(name, old, given, cause))?;
-        let kept = old.metadata().iter().filter(|(key, _)| !widen::describes_type(key));
-        let metadata: Metadata = kept.chain(given.metadata()).collect();
+        let metadata = inherited_metadata(old, given);
         let field = given.as_ref().clone().with_nullable(old.is_nullable()).with_metadata(metadata);
         all[column] = Arc::new(field.with_data_type(types::declared(given.data_type())));
     }
     retype(edit, name, &mut table, all)?;
     edit.put_table(name, table)
+}
+
+/// The metadata of `new`, and what still applies of `old`'s. A date's format means nothing to a number.
+pub(super) fn inherited_metadata(old: &Field, new: &Field) -> Metadata {
+    let is_alike = kind(old.data_type()) == kind(new.data_type());
+    let applies = |key: &str| !widen::describes_type(key) && (is_alike || !FORMAT_KEYS.contains(&key));
+    old.metadata().iter().filter(|(key, _)| applies(key)).chain(new.metadata()).collect()
+}
+
+/// The same for types whose values one format can print.
+fn kind(data_type: &DataType) -> Discriminant<DataType> {
+    match data_type {
+        DataType::Dictionary(_, values) => kind(values),
+        DataType::LargeUtf8 | DataType::Utf8View => discriminant(&DataType::Utf8),
+        DataType::Date64 => discriminant(&DataType::Date32),
+        DataType::Time32(unit) => discriminant(&DataType::Time64(*unit)),
+        number if number.is_numeric() => discriminant(&DataType::Float64),
+        other => discriminant(other),
+    }
 }
 
 fn refusal(name: &str, old: &Field, new: &Field, error: Error) -> Error {

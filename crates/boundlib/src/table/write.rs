@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
-use arrow_schema::{FieldRef, Metadata, Schema, SchemaRef};
+use arrow_schema::{FieldRef, Schema, SchemaRef};
 use boundlib_io::BLOCK_BYTES;
 use foldhash::HashMap;
 
 use super::apply::Append;
 use super::conform::{Conformer, Purpose, have_same_names, used_bytes};
 use super::index;
-use super::{evolve, widen};
+use super::{evolve, retype};
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::limits::PAGE_BYTES_MAX;
@@ -199,8 +199,7 @@ fn declared_schema(incoming: &SchemaRef, options: &WriteOptions) -> Result<Schem
     let fields = given.fields().iter().map(|field| {
         let field = types::retyped(field, types::declared(field.data_type()));
         let Some(donor) = by_name.get(field.name().as_str()) else { return field };
-        let carried = donor.metadata().iter().filter(|(key, _)| !widen::describes_type(key));
-        let metadata: Metadata = carried.chain(field.metadata()).collect();
+        let metadata = retype::inherited_metadata(donor, &field);
         Arc::new(field.as_ref().clone().with_metadata(metadata))
     });
     let mut metadata = given.metadata.clone();

@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 pub(super) use self::dialect::separator;
 
+pub(crate) use self::header::name_columns;
 use self::read::File;
 use super::decode::Text;
 use super::evidence::Evidence;

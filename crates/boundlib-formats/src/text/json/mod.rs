@@ -18,7 +18,8 @@ use self::members::{Members, Refusal};
 pub(super) use self::non_finite::ENCODING;
 use self::structure::Structure;
 use self::target::Rows;
-use self::values::{Fault, Strings};
+use self::values::Fault;
+pub(super) use self::values::{Strings, text};
 
 use super::chunks::{CHUNK_BYTES, Chunk, Chunks};
 use super::decode::Text;

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 /// What is wrong with a value, and its address in the chunk, from which the line follows.
-pub(super) struct Fault {
+pub(crate) struct Fault {
     pub(super) address: usize,
     pub(super) cause: String,
 }
@@ -44,7 +44,7 @@ pub(super) struct Unescaped<'a>(#[serde(borrow)] pub(super) Cow<'a, str>);
 
 /// A string's contents, or any other value's own text.
 #[inline]
-pub(super) fn text(value: &str) -> Result<Cow<'_, str>, Fault> {
+pub(crate) fn text(value: &str) -> Result<Cow<'_, str>, Fault> {
     match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
         Some(contents) if !contents.as_bytes().contains(&b'\\') => Ok(contents.into()),
         Some(_) => parse(value).map(|Unescaped(text)| text),
@@ -78,13 +78,13 @@ pub(super) fn disguise_non_finite(text: &mut Vec<u8>) {
 
 /// Follows a text byte by byte, to tell its strings from the rest.
 #[derive(Default)]
-pub(super) struct Strings {
+pub(crate) struct Strings {
     inside: bool,
     escaped: bool,
 }
 
 impl Strings {
-    pub(super) fn is_outside(&mut self, byte: u8) -> bool {
+    pub(crate) fn is_outside(&mut self, byte: u8) -> bool {
         self.inside ^= byte == b'"' && !self.escaped;
         self.escaped = byte == b'\\' && !self.escaped;
         !self.inside

@@ -1,0 +1,4 @@
+//! CDISC Dataset-JSON.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| boundlib_fuzz::import(bytes, boundlib_formats::Format::DatasetJson));
