@@ -20,7 +20,7 @@ export PYO3_BUILD_EXTENSION_MODULE := 1
 .PHONY: test-aarch64 install-dev install-release test-crashes soak fuzz
 
 help:
-	@echo "make demo           import real flight data, then scan, take, update and append"
+	@echo "make demo           import real flight data, then look up, filter, scan and update it"
 	@echo "make test           lint, and run the Rust and Python tests on both I/O back ends"
 	@echo "make bench          measure Boundlib beside its peers (ARGS=--help for the choices)"
 	@echo "make test-packages  install from an sdist, from git and with cargo, outside the checkout"

@@ -41,4 +41,5 @@ def test_the_nightly_job_exports_its_labels(tmp_path):
 
 @pytest.mark.engines
 def test_the_flights_demo(tmp_path):
-    assert "scan all 336,776 flights" in run("flights_demo.py", tmp_path)
+    shown = run("flights_demo.py", tmp_path)
+    assert all(part in shown for part in ("scan all 336,776 flights", "by key", "filter", "MB on disk"))
