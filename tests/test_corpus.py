@@ -63,5 +63,5 @@ def test_round_trip(path, file):
             updated = updated or pa.concat_tables([gather(expected, after_update), expected[count // 2 :]])
 
     with boundlib.open(path) as lib:
-        for table in lib.tables().values():
+        for table in map(lib.get, lib):
             assert_same(table.to_arrow(), updated)

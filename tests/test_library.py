@@ -44,7 +44,7 @@ def test_members_are_like_a_dict(lib, orders):
     lib.write_blob("model", b"weights")
     assert list(lib) == ["größe 表", "model", "orders"] and len(lib) == 3
     assert "orders" in lib and "other" not in lib and 7 not in lib
-    assert list(lib.tables()) == ["größe 表", "orders"]
+    assert [each["name"] for each in lib.members() if each["kind"] == "table"] == ["größe 表", "orders"]
     with pytest.raises(boundlib.ExistsError):
         lib.rename("orders", "model")
     lib.rename("orders", "model", replace=True)

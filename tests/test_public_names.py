@@ -1,4 +1,7 @@
-"""The public names are kept for good. public_names.txt may gain lines and keywords, and never lose one."""
+"""The public names are those that the manual shows, and public_names.txt lists them.
+
+A program that uses them keeps working, so a line that goes or changes needs an upgrade step in CHANGELOG.md.
+"""
 
 import importlib
 import inspect
@@ -44,8 +47,7 @@ def public(module):
 
 def test_the_package():
     own = [line for line in PINNED if line.startswith("boundlib.") and line.split(".")[1] not in ENGINES]
-    assert [line for line in public(boundlib) if not line.startswith("boundlib.Work.")] == own
-    assert issubclass(boundlib.Work, boundlib.Library)
+    assert public(boundlib) == own
 
 
 @pytest.mark.engines

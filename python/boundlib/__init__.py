@@ -42,13 +42,12 @@ if TYPE_CHECKING:
     from boundlib._copy import copy
     from boundlib._library import Library, open
     from boundlib._table import Table
-    from boundlib._work import Work, work
+    from boundlib._work import work
 
 # Loaded on first use, so that the `boundlib` command starts without importing pyarrow.
 _LAZY = {
     "Library": "_library",
     "Table": "_table",
-    "Work": "_work",
     "compare": "_compare",
     "copy": "_copy",
     "open": "_library",
@@ -82,7 +81,6 @@ __all__ = [
     "SnapshotExpiredError",
     "Table",
     "TransferError",
-    "Work",
     "__version__",
     "compare",
     "copy",

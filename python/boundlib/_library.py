@@ -282,10 +282,6 @@ class Library(_native.Library):
         """The table of this name, or `default` if the library has no such member."""
         return self[name] if name in self else default
 
-    def tables(self) -> dict[str, Table]:
-        """The members that are tables, by name."""
-        return {name: self[name] for name in self if self._kind(name) == "table"}
-
     def snapshot(self) -> Library:
         """A read-only library that stays at the last commit, and holds its space until it is closed."""
         return Library(self._at_last_commit(), self._options)

@@ -19,10 +19,12 @@ def work(
     io: Literal["auto", "uring", "threads"] | None = None,
     access: Literal["auto", "cached", "direct"] | None = None,
     queue_depth: int | None = None,
-) -> Work:
+) -> Library:
     """Make a temporary library, which is gone when it is closed or the process ends.
 
-    The budget bounds the library, not the engine that sorts or joins its tables.
+    The budget bounds the library, not the engine that sorts or joins its tables. A forked worker reads
+    what it held at the fork. `library["name"] = work["name"]` keeps a member. `stats()` adds its sizes,
+    its traffic to and from the spill files, and any warnings.
 
     Args:
         memory: The most memory to take, in bytes or as text such as "2GiB"; 0 keeps everything on
@@ -40,13 +42,7 @@ def work(
 
 
 class Work(Library):
-    """A temporary library, from `boundlib.work`. Nothing in it is durable.
-
-    A forked worker reads what it held at the fork. `library["name"] = work["name"]` keeps a member.
-    `stats()` adds its sizes, its traffic to and from the spill files, and any warnings.
-    """
-
-    __module__ = "boundlib"
+    """A temporary library, which passes on its device's warnings."""
 
     def __init__(self, opened: _native.Library, /) -> None:
         super().__init__(opened)
