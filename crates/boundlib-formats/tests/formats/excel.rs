@@ -80,10 +80,7 @@ fn sheets_as_people_make_them() {
     book.add_worksheet().set_name("Plain").unwrap().write_row_matrix(0, 0, [[1, 2], [3, 4]]).unwrap();
     let bytes = book.save_to_buffer().unwrap();
     let tables = import_all(temporary(&bytes).path(), json!({"format": "xlsx"})).unwrap();
-    let found: Vec<_> = tables
-        .iter()
-        .map(|table| format!("{} {:?} {:?}", table.name.as_ref().unwrap(), table.names(), table.rows()))
-        .collect();
+    let found: Vec<_> = tables.iter().map(|table| table.spelled()).collect();
     assert_eq!(
         found,
         [

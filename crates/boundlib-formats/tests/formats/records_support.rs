@@ -25,6 +25,11 @@ pub struct Imported {
 }
 
 impl Imported {
+    /// Its name, its columns' and its rows.
+    pub fn spelled(&self) -> String {
+        format!("{} {:?} {:?}", self.name.as_ref().unwrap(), self.names(), self.rows())
+    }
+
     /// Each value as text, with `null` for nulls.
     pub fn column(&self, name: &str) -> Vec<String> {
         shown(

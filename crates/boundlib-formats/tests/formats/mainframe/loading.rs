@@ -77,10 +77,7 @@ fn segments_are_split_into_tables() {
         (temporary(PARTY.as_bytes()), segments(json!(["1=PERSON", "2=FIRM", "3=PERSON", "0="])));
     (options["copybook"], options["split_segments"]) = (copybook.path().to_str().into(), true.into());
     let tables = import_all(temporary(&bytes("'0  ' '142' '2ab' '307'")).path(), options).unwrap();
-    let found: Vec<_> = tables
-        .iter()
-        .map(|table| format!("{} {:?} {:?}", table.name.as_ref().unwrap(), table.names(), table.rows()))
-        .collect();
+    let found: Vec<_> = tables.iter().map(|table| table.spelled()).collect();
     assert_eq!(
         found,
         [

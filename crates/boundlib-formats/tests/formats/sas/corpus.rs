@@ -168,6 +168,16 @@ fn a_catalog_gives_the_value_labels() {
         decoded.lines().eq(std::fs::read_to_string(root.join("sas_formatted.csv")).unwrap().lines()),
         "{decoded}"
     );
+
+    let (mut random, original) = (fastrand::Rng::with_seed(5), std::fs::read(catalog).unwrap());
+    // The formats start on the last page.
+    let (index, formats) = original.split_at(0x5020);
+    let mut is_refused = || {
+        let edited = crate::records_support::mutate(&mut random, &formats[..0x330]);
+        let file = temporary(&[index, &edited, &formats[0x330..]].concat());
+        import(&data, json!({"catalog": file.path()})).is_err()
+    };
+    assert!((1..300).contains(&(0..300).filter(|_| is_refused()).count()));
 }
 
 /// The answer shows the labels of a format catalog. The data set holds their codes.
