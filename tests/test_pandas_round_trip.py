@@ -149,6 +149,28 @@ def test_every_index_as_the_labels_of_columns(lib, labels):
     assert table[:].to_pandas().shape == frame.shape
 
 
+def test_a_long_frame_and_a_late_null(lib):
+    numbers = np.arange(600_000)
+    columns = {
+        "n": numbers,
+        "big": numbers + 2**62,
+        "x": numbers / 2,
+        "at": numbers.astype("M8[s]"),
+        "s": "a",
+    }
+    frame = pd.DataFrame(columns).set_axis(pd.date_range("2026", periods=len(numbers), freq="s", name="t"))
+    frame = frame.assign(c=pd.Categorical(numbers % 3, [2, 0, 1], True), p=frame.index.to_period("D"))
+    frame.iloc[7, 2:4] = np.nan, pd.NaT
+    table = lib.write("t", frame)
+    back = table.to_pandas()
+    assert_equal(back, frame)
+    back.iat[0, 0] = 5
+    table.update([-1], {"n": None, "big": None})
+    expected = frame.astype({"n": float, "big": "Int64"})
+    expected.iloc[-1, :2] = np.nan
+    assert_equal(table.to_pandas(), expected)
+
+
 def test_what_comes_back_can_be_changed(lib):
     """Arrow's memory is read-only, and a column without nulls could be a view of it."""
     frame = lib.write("t", pd.DataFrame(VALUES)[:3]).to_pandas()

@@ -110,7 +110,7 @@ class Samples(UserList[Any]):
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
-        """PyTorch promises a list, and collate functions test for one. A real one could not be filled late."""
+        """PyTorch promises a list, and collate functions test for one. A real one can't be filled late."""
         return list
 
     def is_split(self) -> bool:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from boundlib import _native, _rows, _where
 from boundlib._errors import InvalidError
 from boundlib._pandas import columns, labels, literals, metadata
+from boundlib._pandas.gather import gather
 from boundlib._pandas.metadata import NOTE
 from boundlib._stream import Progress
 from boundlib._values import CONVERSION_ERRORS
@@ -26,6 +27,8 @@ _DTYPE_OPTIONS = {
 }
 # pandas warns of a frame with more blocks of NumPy values than this.
 _BLOCKS_MAX = 100
+# Below this, holding the numbers twice costs less than making a block for each column.
+_GATHERED_ROWS_MIN = 100_000
 
 
 def read(
@@ -41,6 +44,7 @@ def read(
     wanted = None if names is None else metadata.with_index(schema, names)
     is_numbered = not metadata.index_fields(schema, described)
     numbers: Any = range(len(snapshot))
+    ready: dict[str, Any] = {}
     if rows is not None:
         if where is not None:
             raise InvalidError("give where= or rows=, not both")
@@ -49,19 +53,37 @@ def read(
     elif where is not None and is_numbered:
         table, numbers = _matching(snapshot, wanted, where, progress)
     else:
-        table = _where.scan(snapshot, wanted, where, numbers, progress).to_table()
+        stream = _where.scan(snapshot, wanted, where, numbers, progress)
+        if (
+            where is None
+            and not options
+            and len(numbers) >= _GATHERED_ROWS_MIN
+            and _are_few(stream.schema.names)
+        ):
+            entries = metadata.entries(described)
+            plain = [name for name in stream.schema.names if not metadata.dtype_note(entries.get(name, {}))]
+            table, ready = gather(stream, len(numbers), plain)
+        else:
+            table = stream.to_table()
     if not len(table):
         # A scan that finds no rows brings no categories.
         table = pa.Table.from_batches(snapshot.take(b"", wanted))
     if options.pop("labels", False):
         table = _with_labels(table)
-    frame = to_frame(table, row_labels(described, numbers, len(snapshot)) if is_numbered else None, options)
+    frame = to_frame(
+        table, row_labels(described, numbers, len(snapshot)) if is_numbered else None, options, ready
+    )
     kind = None if options.get("ignore_metadata") else described.get(NOTE, {}).get("series")
     if kind is None or names is not None or frame.shape[1] != 1:
         return frame
     series = frame.iloc[:, 0]
     series.name = None if kind == "unnamed" and series.name == 0 else series.name
     return series
+
+
+def _are_few(names: list[str]) -> bool:
+    """Whether each of these columns can be a block of its own, found by its name."""
+    return 0 < len(set(names)) == len(names) <= _BLOCKS_MAX
 
 
 def _matching(
@@ -95,16 +117,21 @@ def row_labels(described: dict[str, Any], numbers: Any, count: int) -> pd.Index:
     return pd.Index(numbers if every == range(count) else every.start + numbers * every.step, np.int64)
 
 
-def to_frame(table: pa.Table, index: pd.Index | None, options: dict[str, Any]) -> pd.DataFrame:
-    """`index` is for a table with none among its columns. `options` are pyarrow's."""
+def to_frame(
+    table: pa.Table, index: pd.Index | None, options: dict[str, Any], ready: dict[str, Any] | None = None
+) -> pd.DataFrame:
+    """`index` is for a table with none among its columns. `options` are pyarrow's.
+
+    `ready` has the values of the columns that are converted already.
+    """
     described = {} if options.get("ignore_metadata") else metadata.of(table.schema)
     entries, note = metadata.entries(described), described.get(NOTE, {})
     schema, table = table.schema, table.replace_schema_metadata()
     if levels := metadata.index_fields(schema, described):
-        index = _index(table.select(levels), entries, note, options)
+        index = _index(table.select(levels), entries, note, options, ready or {})
         table = table.drop_columns(levels)
     names = table.column_names
-    frame = _values(table, entries, options)
+    frame = _values(table, entries, options, ready or {})
     frame.index = frame.index if index is None else index
     frame.columns = _column_labels(names, schema, described)
     frame.attrs = literals.decode(note["attrs"]) if "attrs" in note else described.get("attributes") or {}
@@ -113,7 +140,9 @@ def to_frame(table: pa.Table, index: pd.Index | None, options: dict[str, Any]) -
     return frame
 
 
-def _values(table: pa.Table, entries: dict[str, Any], options: dict[str, Any]) -> pd.DataFrame:
+def _values(
+    table: pa.Table, entries: dict[str, Any], options: dict[str, Any], ready: dict[str, Any]
+) -> pd.DataFrame:
     """The columns with their dtypes. pyarrow converts together all those that it gets right."""
     mapper, has_own_dtypes = options.get("types_mapper"), not _DTYPE_OPTIONS.isdisjoint(options)
     decoded = {}
@@ -121,7 +150,9 @@ def _values(table: pa.Table, entries: dict[str, Any], options: dict[str, Any]) -
         dtype = metadata.dtype_note(entries[name]) if name in entries else {}
         if has_own_dtypes and dtype.get("kind") in ("object", "string"):
             dtype = {}
-        if (mapper is None or mapper(column.type) is None) and columns.needs_decoding(column, dtype):
+        if name in ready:
+            decoded[position] = columns.as_series(ready[name])
+        elif (mapper is None or mapper(column.type) is None) and columns.needs_decoding(column, dtype):
             decoded[position] = columns.as_series(columns.decode(column, dtype))
     plain = table.select([position for position in range(table.num_columns) if position not in decoded])
     frame = plain.to_pandas(**options) if plain.num_columns else pd.DataFrame(index=range(len(table)))
@@ -134,8 +165,14 @@ def _values(table: pa.Table, entries: dict[str, Any], options: dict[str, Any]) -
     )
 
 
-def _index(table: pa.Table, entries: dict[str, Any], note: dict[str, Any], options: dict[str, Any]) -> Any:
-    values = _values(table, entries, {"types_mapper": options.get("types_mapper")})
+def _index(
+    table: pa.Table,
+    entries: dict[str, Any],
+    note: dict[str, Any],
+    options: dict[str, Any],
+    ready: dict[str, Any],
+) -> Any:
+    values = _values(table, entries, {"types_mapper": options.get("types_mapper")}, ready)
     levels, notes = [], [entries.get(name, {}).get(NOTE, {}) for name in table.column_names]
     for (name, series), each in zip(values.items(), notes, strict=True):
         label = literals.decode(each["label"]) if "label" in each else entries.get(name, {}).get("name")
