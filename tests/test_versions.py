@@ -157,19 +157,17 @@ def test_work_has_versions_too():
 
 
 def test_a_tag_made_during_a_long_write_keeps_what_that_replaces(lib, path):
-    def pieces(value, between=lambda: None):
-        for number in range(4):
-            if number == 3:
-                between()
-            yield pa.record_batch({"id": pa.repeat(value, 1 << 19)})
+    def long_write(other):
+        yield from [pa.record_batch({"id": pa.repeat(3, 1 << 19)})] * 3
+        other.tag("during")
+        other.drop_tag("old")
 
-    lib.write("t", pieces(1), compression="none")
+    lib["t"] = {"id": [1]}
     lib.tag("old")
-    lib.write("t", pieces(2), compression="none", keep=1)
+    lib.write("t", {"id": [2]}, keep=1)
     with boundlib.open(path, "a") as other:
-        lib.write("t", pieces(3, lambda: (other.tag("during"), other.drop_tag("old"))), compression="none")
-    lib.keep_generations("t", 0)
-    lib.write("t", pieces(4), compression="none")
+        lib.write("t", long_write(other), compression="none")
+    lib.write("t", {"id": [4]}, keep=0)
     assert lib.verify()["problems"] == []
     lib.restore("during")
     assert [pc.unique(lib[name]["id"]).to_pylist() for name in ("t", "t(-1)")] == [[2], [1]]
