@@ -2,6 +2,9 @@ import asyncio
 import contextlib
 import multiprocessing
 import pickle
+import signal
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -246,3 +249,36 @@ def test_mode_w_keeps_the_old_members_until_a_commit_or_a_clean_close(lib, path)
         assert list(new) == list(boundlib.open(path)) == ["u"]
     boundlib.open(path, "w").close()
     assert list(boundlib.open(path)) == []
+
+
+def test_mode_w_keeps_the_old_members_of_a_job_that_fails_and_closes_at_exit(lib, path):
+    code = "import atexit, boundlib, sys; atexit.register(boundlib.open(sys.argv[1], 'w').close); sys.exit(3)"
+    assert subprocess.run([sys.executable, "-c", code, path], check=False).returncode == 3
+    assert stored(lib) == [0]
+
+
+@pytest.mark.parametrize("is_users_helper", [False])
+def test_ctrl_c_as_a_block_begins_leaves_it_closed(lib, path, is_users_helper):
+    @contextlib.contextmanager
+    def helper():
+        with lib.transaction():
+            yield
+
+    def hold():
+        with other.transaction():
+            is_held.set()
+            # Too short for the wait itself to look for signals.
+            time.sleep(0.05)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    table, is_held = lib["t"], threading.Event()
+    rows = table.where("id = 0")
+    with boundlib.open(path, "a") as other, ThreadPoolExecutor(1) as pool:
+        # The exception is kept, as it is in a handler or a notebook, and with it any suspended generator.
+        with pytest.raises(KeyboardInterrupt) as interrupted:
+            pool.submit(hold)
+            is_held.wait()
+            with helper() if is_users_helper else contextlib.nullcontext():
+                table.update(rows, {"id": 7})
+        add(lib, 1)
+        assert interrupted.value and stored(lib) == [0, 1]

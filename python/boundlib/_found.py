@@ -6,11 +6,10 @@ other rows. The array that `where` returned, and slices of it, are known here fo
 
 from __future__ import annotations
 
-import contextlib
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -28,6 +27,8 @@ class _Origin(NamedTuple):
     """Kept where any call may move the library on, so that the rows can still be read."""
 
 
+_Result = TypeVar("_Result")
+
 _ORIGINS: dict[int, _Origin] = {}
 
 
@@ -40,7 +41,9 @@ def _owner(rows: Any) -> Any:
 def remember(rows: Any, table: Table, snapshot: _native.TableSnapshot) -> None:
     owner, library = _owner(rows), table.library
     kept = snapshot if library._refreshes_itself() else None
-    _ORIGINS[id(owner)] = _Origin((library.path, table.name), snapshot.commit, kept)
+    # Rows found after a transaction's own changes are those of the commit that it will make.
+    commit = snapshot.commit + library._is_uncommitted(table.name)
+    _ORIGINS[id(owner)] = _Origin((library.path, table.name), commit, kept)
     weakref.finalize(owner, _ORIGINS.pop, id(owner), None)
 
 
@@ -66,16 +69,16 @@ def snapshot_for(rows: Any, table: Table) -> _native.TableSnapshot:
     return origin.snapshot
 
 
-def unmoved(rows: Any, table: Table) -> contextlib.AbstractContextManager[None]:
-    """Around a change by these numbers, makes sure that they address the rows that were found."""
-    origin = _origin(rows, table)
-    return contextlib.nullcontext() if origin is None else _unmoved_since(origin.commit, table)
+def change_unmoved(rows: Any, table: Table, change: Callable[[], _Result]) -> _Result:
+    """Makes a change by these numbers, unless they no longer address the rows that were found.
 
-
-@contextlib.contextmanager
-def _unmoved_since(commit: int, table: Table) -> Iterator[None]:
+    This is no `contextmanager`, since Ctrl-C can leave one of those suspended with its transaction open.
+    """
+    if (origin := _origin(rows, table)) is None:
+        return change()
     with table.library.transaction():
         # The change comes first, since it may be what waits for the other writer.
-        yield
-        if table._is_renumbered_since(commit):
+        result = change()
+        if table._is_renumbered_since(origin.commit):
             raise _conflict(table)
+    return result

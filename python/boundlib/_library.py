@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import os
 import pathlib
 import sys
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -118,7 +120,7 @@ class Library(_native.Library):
     def close(self) -> None:
         """Close the library, and roll back the caller's open transaction. Closing twice is harmless."""
         error = sys.exc_info()[1]
-        if id(error) != self._handling_at_open and _stops_the_job(error):
+        if (id(error) != self._handling_at_open and _stops_the_job(error)) or _is_at_exit():
             self._note_unfinished()
         super().close()
 
@@ -187,8 +189,11 @@ class Library(_native.Library):
                 # A blob, or a table whose definition is damaged, is replaced all the same.
                 with contextlib.suppress(Error):
                     stream.schema = _descriptions.carried_over(self[name].schema, stream.schema)
-            with contextlib.nullcontext() if table is None else table._describing(stream.schema, evolve):
-                self._write(name, stream, {**options, "if_exists": if_exists})
+            write = functools.partial(self._write, name, stream, {**options, "if_exists": if_exists})
+            if table is None:
+                write()
+            else:
+                table._describing(stream.schema, evolve, write)
         return self[name]
 
     def import_file(
@@ -362,6 +367,12 @@ class Library(_native.Library):
     def _append(self, name: str, data: Any, **options: Any) -> None:
         """`append` for whatever the extension did not convert itself."""
         self.write(name, data, if_exists="append", **options)
+
+
+def _is_at_exit() -> bool:
+    """Whether the caller is an `atexit` function, which runs however the job ended."""
+    main = threading.main_thread()
+    return threading.current_thread() is main and not main.is_alive()
 
 
 def _stops_the_job(error: BaseException | None) -> bool:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -198,21 +197,14 @@ class Table(_native.Table):
         If a row is named twice, its last value wins.
         """
         if isinstance(values, Mapping) and any(map(_where.is_expression, values.values())):
-            with self.library.transaction(), _found.unmoved(rows, self):
-                rows = self._matching(rows) if _needs_finding(rows) else rows
-                snapshot, numbers = self._snapshot(), _rows.numbers(rows, self)
-                values = {
-                    name: _where.computed(snapshot, value, numbers) if _where.is_expression(value) else value
-                    for name, value in values.items()
-                }
-                return self.update(np.frombuffer(numbers, np.int64), values)
+            with self.library.transaction():
+                return _found.change_unmoved(rows, self, lambda: self._update_computed(rows, values))
         if _needs_finding(rows):
             with self.library.transaction():
                 return self.update(self._matching(rows), values)
         numbers = _rows.numbers(rows, self)
         batch = _changes.for_update(values, self.schema, len(numbers) // _rows.NUMBER_BYTES)
-        with _found.unmoved(rows, self):
-            self._update(numbers, batch)
+        _found.change_unmoved(rows, self, lambda: self._update(numbers, batch))
 
     def update_by(
         self, keys: str | Iterable[str], values: Any, missing: Literal["error", "ignore", "append"] = "error"
@@ -249,8 +241,7 @@ class Table(_native.Table):
     def delete(self, rows: Rows | Expression) -> int:
         """Remove these rows, and return how many there were. Later rows move up."""
         if not _needs_finding(rows):
-            with _found.unmoved(rows, self):
-                return self._delete(_rows.numbers(rows, self))
+            return _found.change_unmoved(rows, self, lambda: self._delete(_rows.numbers(rows, self)))
         with self.library.transaction():
             if _where.is_condition(rows):
                 rows = _where.condition(self._snapshot(), rows)
@@ -362,23 +353,30 @@ class Table(_native.Table):
         """`append` for whatever the extension did not convert itself."""
         target = _values.open_to_change(self.schema) if evolve else self.schema
         stream = _sources.as_stream(data, target).reporting(progress, self.name)
-        with self._describing(stream.schema, evolve):
-            self._append_stream(stream, evolve)
+        self._describing(stream.schema, evolve, lambda: self._append_stream(stream, evolve))
 
-    @contextlib.contextmanager
-    def _describing(self, appended: pa.Schema, evolve: bool) -> Iterator[None]:
-        """Around an append, keeps the "pandas" metadata true. Most appends leave it as it is."""
+    def _describing(self, appended: pa.Schema, evolve: bool, append: Callable[[], object]) -> None:
+        """Makes an append, and keeps the "pandas" metadata true. Most appends leave it as it is."""
 
         def changed() -> str | None:
             return pandas_metadata.after_append(self.schema, len(self), appended, evolve=evolve)
 
         if changed() is None:
-            yield
+            append()
             return
         with self.library.transaction():
             metadata = changed()
-            yield
+            append()
             self._set_pandas_metadata(metadata)
+
+    def _update_computed(self, rows: Rows | Expression, values: Mapping[str, Any]) -> None:
+        rows = self._matching(rows) if _needs_finding(rows) else rows
+        snapshot, numbers = self._snapshot(), _rows.numbers(rows, self)
+        computed = {
+            name: _where.computed(snapshot, value, numbers) if _where.is_expression(value) else value
+            for name, value in values.items()
+        }
+        self.update(np.frombuffer(numbers, np.int64), computed)
 
     def _matching(self, rows: Rows | Expression) -> Rows:
         if _pandas.goes_by_label(rows):
