@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import multiprocessing
+import os
 import pickle
 import signal
 import subprocess
@@ -10,6 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
+import numpy as np
 import pyarrow.compute as pc
 import pytest
 
@@ -257,7 +259,24 @@ def test_mode_w_keeps_the_old_members_of_a_job_that_fails_and_closes_at_exit(lib
     assert stored(lib) == [0]
 
 
-@pytest.mark.parametrize("is_users_helper", [False])
+def test_a_table_of_any_level_reads_the_innermost_and_so_does_its_engine(lib):
+    def counts(table):
+        db = duckdb.connect(config={"threads": 4})
+        db.register("t", table)
+        return {len(table), *(db.sql("select count(id) from t").fetchall()[0][0] for _ in range(10))}
+
+    with lib.transaction() as earlier:
+        pass
+    with lib.transaction() as outer:
+        with lib.transaction() as ended:
+            add(lib, 1)
+        with lib.transaction():
+            add(lib, 2)
+            assert [counts(level["t"]) for level in (lib, earlier, outer, ended)] == [{3}] * 4
+            assert [elsewhere(counts, level["t"]) for level in (earlier, outer, ended)] == [{1}, {2}, {2}]
+
+
+@pytest.mark.parametrize("is_users_helper", [True, False])
 def test_ctrl_c_as_a_block_begins_leaves_it_closed(lib, path, is_users_helper):
     @contextlib.contextmanager
     def helper():
@@ -282,3 +301,27 @@ def test_ctrl_c_as_a_block_begins_leaves_it_closed(lib, path, is_users_helper):
                 table.update(rows, {"id": 7})
         add(lib, 1)
         assert interrupted.value and stored(lib) == [0, 1]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("commits", [True, False])
+def test_a_forked_child_keeps_what_it_reads_of_a_transaction_that_has_ended(lib, commits):
+    def child():
+        assert len(lib["big"]) == len(values)
+        steps.wait()
+        steps.wait()
+        assert np.array_equal(lib["big"]["id"], values)
+
+    values, context = np.frombuffer(os.urandom(1 << 21), np.int64), multiprocessing.get_context("fork")
+    steps, process = context.Barrier(2, timeout=60), context.Process(target=child)
+    with contextlib.suppress(ZeroDivisionError), lib.transaction():
+        lib["big"] = {"id": values}
+        process.start()
+        steps.wait()
+        if not commits:
+            raise ZeroDivisionError
+    for n in range(1, 5):
+        lib["big"] = {"id": values + n}
+    steps.wait()
+    process.join()
+    assert process.exitcode == 0 and lib.verify()["ok"]

@@ -102,6 +102,12 @@ def test_found_rows_are_not_changed_after_another_writers_delete(lib, orders, ot
     assert ids(orders) == [1, 2, 3, 4]
 
 
+def test_an_append_creates_a_table_that_another_writer_has_removed(lib, orders, other):
+    other.remove("orders")
+    lib.append("orders", [{"id": 1, "total": 1.0, "note": "a"}])
+    assert ids(lib["orders"]) == [1]
+
+
 def test_a_reader_that_refreshes_itself_takes_the_rows_that_it_found(orders, path):
     table = boundlib.open(path, refresh="auto")["orders"]
     rows = table.where(pc.field("id") == 5)

@@ -4,6 +4,7 @@
 //! waits on one.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 use std::ptr;
@@ -17,6 +18,17 @@ static HOLDS: AtomicU64 = AtomicU64::new(0);
 static SLOTS: AtomicPtr<Slot> = AtomicPtr::new(ptr::null_mut());
 const VACANT: RawFd = -1;
 
+thread_local! {
+    static FORKS_OF_THREAD: Cell<u64> = const { Cell::new(0) };
+}
+
+/// A number that rises whenever the calling thread forks.
+#[inline]
+pub fn forks_of_thread() -> u64 {
+    fork_generation();
+    FORKS_OF_THREAD.get()
+}
+
 /// A number that is different in a forked child from what it was in the parent.
 #[inline]
 pub fn fork_generation() -> u64 {
@@ -29,12 +41,13 @@ pub fn fork_generation() -> u64 {
 /// Racing threads may each install the handlers, which is harmless: a `Once` could be left running.
 #[cold]
 fn watch_forks() -> u64 {
-    // SAFETY: the handlers use only atomics and `close`, which are safe in a forked child.
+    // SAFETY: the handlers that run in a child use only atomics and `close`, which are safe there.
     unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(in_child)) };
     GENERATION.fetch_max(1, SeqCst).max(1)
 }
 
 extern "C" fn before_fork() {
+    FORKS_OF_THREAD.set(FORKS_OF_THREAD.get() + 1);
     FORKS_BEGUN.fetch_add(1, SeqCst);
     while HOLDS.load(SeqCst) > 0 {
         std::thread::yield_now();

@@ -32,7 +32,7 @@ pub use device::{
 pub use error::errno;
 pub(crate) use error::{invalid_input, reworded};
 pub use file::{Permissions, create, create_set, open, open_set};
-pub use fork::fork_generation;
+pub use fork::{fork_generation, forks_of_thread};
 pub use frames::SharedBytes;
 pub use lock_table::{LockTable, MemoryLocks};
 pub use memory::{fits_easily, free_memory_bytes};

@@ -37,9 +37,6 @@ impl Askers {
     /// The table as the engine that is calling should see it.
     pub fn snapshot(&self, py: Python<'_>, table: &boundlib::Table) -> PyResult<boundlib::TableSnapshot> {
         let library = table.library();
-        if library.is_from_transaction() {
-            return released(py, || table.snapshot());
-        }
         let mut own = blocks_of_caller(py)?.into_iter().map(|(block, _)| block);
         let block = own.rfind(|block| block.library.is_same_handle(library)).map(|block| block.number);
         if block.is_some() || was_started_by_python(py)? {
@@ -47,7 +44,7 @@ impl Askers {
             return released(py, || table.snapshot());
         }
         let (mut blocks, asks) = (open_blocks(py), lock(&self.0).clone());
-        blocks.retain(|block| block.library.is_same_handle(library));
+        py.detach(|| blocks.retain(|block| library.gives_way_to(&block.library)));
         let is_changed =
             py.detach(|| blocks.iter().any(|block| block.library.has_uncommitted_changes(table.name())));
         let is_involved = |ask: &Ask| {
@@ -65,8 +62,8 @@ impl Askers {
             _ => {
                 let message = format!(
                     "table {0:?} has changes in an open transaction, and an engine's thread is reading it for a query \
-                     that may or may not be the transaction's. Give the engine tx[{0:?}], from `with lib.transaction() \
-                     as tx`; outside the transaction, give each thread's engine its own lib[{0:?}].",
+                     that may or may not be the transaction's. Give the engine tx[{0:?}], from the innermost \
+                     `with lib.transaction() as tx`; outside the transaction, give each thread's engine its own lib[{0:?}].",
                     table.name()
                 );
                 Err(raise(py, "InvalidError", message))

@@ -127,7 +127,14 @@ impl Library {
             && let Some((schema, table)) = released(py, find)?
             && let Some(batch) = small_batch(data, &schema)?
         {
-            return released(py, move || table.append_batch(&batch).map(drop));
+            let append = move || match table.append_batch(&batch) {
+                // Another writer has removed it, so it is to be created.
+                Err(boundlib::Error::NoMember(_)) => Ok(false),
+                appended => appended.map(|_| true),
+            };
+            if released(py, append)? {
+                return Ok(());
+            }
         }
         slf.call_method(intern!(py, "_append"), (name, data), keywords).map(drop)
     }

@@ -204,6 +204,9 @@ impl Transaction {
             Some(member) => self.library.get().inner.begin_bulk(&[member]),
             None => self.library.get().inner.begin(),
         })?);
+        // Ctrl-C during the wait must land here. A context manager made of a generator would else be interrupted
+        // just after its `yield`, and stay suspended with the block open around whatever the caller does next.
+        py.check_signals()?;
         let handle = boundlib::Library::clone(&transaction);
         let class = library.get_type();
         let bound = class.call_method1(intern!(py, "__new__"), (&class, Library::from(handle.clone())))?;

@@ -7,13 +7,13 @@
 
 use std::sync::{Arc, Mutex};
 
-use boundlib_io::Extent;
+use boundlib_io::{Extent, forks_of_thread};
 
 use super::bulk::Bulk;
 use crate::error::Result;
 use crate::state::{Edit, Effects, Snapshot, State};
 use crate::store::{Batch, Space};
-use crate::sync::lock;
+use crate::sync::{lock, thread_number};
 
 /// A transaction that holds more fresh pages than this stores them early.
 const FRESH_BYTES_MAX: usize = 32 << 20;
@@ -28,6 +28,8 @@ pub(super) struct Draft {
     unstored_bytes: usize,
     /// Its earlier states that someone may still be reading.
     lent: Vec<Snapshot>,
+    /// The thread that began it, and how often that had forked by then. A child has the state of its moment.
+    forks: (u64, u64),
     /// For the outermost level of a bulk write, which has neither the turn nor the lease.
     pub bulk: Option<Bulk>,
     /// Whether bulk writes of others may be going on. None can begin while this has the turn.
@@ -97,6 +99,7 @@ impl Draft {
             space_mark,
             unstored_bytes,
             lent,
+            forks: (thread_number(), forks_of_thread()),
             bulk,
             is_beside_bulk,
         }
@@ -153,7 +156,8 @@ impl Draft {
 
     /// Whether someone may still be reading one of its states.
     pub fn is_lent(&self) -> bool {
-        self.snapshot.is_shared() || self.lent.iter().any(Snapshot::is_shared)
+        let has_forked = self.forks.0 == thread_number() && self.forks.1 != forks_of_thread();
+        has_forked || self.snapshot.is_shared() || self.lent.iter().any(Snapshot::is_shared)
     }
 
     /// Gives back its blocks, or returns them, still allocated, if someone may be reading them.

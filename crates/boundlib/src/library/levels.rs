@@ -188,6 +188,12 @@ impl Scope {
             .any(|scope| std::ptr::eq(scope, other))
     }
 
+    /// This level or, once it has ended, the nearest around it that has not.
+    pub fn nearest_open(self: &Arc<Self>) -> Option<&Arc<Scope>> {
+        std::iter::successors(Some(self), |scope| scope.outer.as_ref())
+            .find(|scope| scope.view.get().is_some())
+    }
+
     fn is_inherited(&self) -> bool {
         self.levels.generation != fork_generation()
     }

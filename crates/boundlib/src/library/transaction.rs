@@ -101,7 +101,7 @@ impl Library {
     }
 
     fn begin_as(&self, intent: Intent) -> Result<Transaction> {
-        let scope = match self.scope(Binding::for_changing) {
+        let scope = match self.changing_scope() {
             Some(outer) => outer.savepoint()?,
             None => {
                 let writer = self.writer_of(&*self.handle()?)?.clone();
@@ -143,10 +143,14 @@ impl Library {
         }
     }
 
-    /// Whether this handle came from a transaction. This is for fronts.
+    /// Whether this handle, under `other`'s [`run`](Library::run), reads something else than it does by itself.
+    /// This is for fronts.
     #[doc(hidden)]
-    pub fn is_from_transaction(&self) -> bool {
-        self.binding.is_some()
+    pub fn gives_way_to(&self, other: &Library) -> bool {
+        let Some(theirs) = other.own_open_scope().filter(|_| self.is_same_handle(other)) else {
+            return false;
+        };
+        self.own_open_scope().is_none_or(|own| theirs.is_within(own) && !Arc::ptr_eq(theirs, own))
     }
 
     /// Whether both came from one call to open. This is for fronts.
@@ -157,8 +161,7 @@ impl Library {
 
     /// Whether this handle sees changes to a member that are not committed, and that other processes can't see.
     pub fn has_uncommitted_changes(&self, member: &str) -> bool {
-        let scope = self.scope(Binding::for_reading).filter(|scope| scope.has_changed(member));
-        scope.is_some() || self.running(Binding::for_reading).is_some_and(|scope| scope.has_changed(member))
+        self.reading_scope().is_some_and(|scope| scope.has_changed(member))
     }
 
     fn bound(&self, binding: Binding) -> Library {
@@ -177,15 +180,29 @@ impl Library {
 
     /// The level that a call belongs to: this handle's own, or a savepoint in it that the thread is running.
     #[inline]
-    fn scope(&self, choose: fn(&Binding) -> Option<&Arc<Scope>>) -> Option<Arc<Scope>> {
-        match (self.binding.as_ref().and_then(choose), self.running(choose)) {
+    fn scope(own: Option<&Arc<Scope>>, running: Option<Arc<Scope>>) -> Option<Arc<Scope>> {
+        match (own, running) {
             (Some(own), Some(running)) if running.is_within(own) => Some(running),
             (own, running) => own.cloned().or(running),
         }
     }
 
     pub(super) fn changing_scope(&self) -> Option<Arc<Scope>> {
-        self.scope(Binding::for_changing)
+        Library::scope(
+            self.binding.as_ref().and_then(Binding::for_changing),
+            self.running(Binding::for_changing),
+        )
+    }
+
+    /// A handle that has outlived its level reads as one of the level around it or, if none is open, as any other.
+    #[inline]
+    fn own_open_scope(&self) -> Option<&Arc<Scope>> {
+        self.binding.as_ref()?.for_reading()?.nearest_open()
+    }
+
+    #[inline]
+    fn reading_scope(&self) -> Option<Arc<Scope>> {
+        Library::scope(self.own_open_scope(), self.running(Binding::for_reading))
     }
 
     /// The state of the transaction that a read belongs to, if there is one.
@@ -195,14 +212,7 @@ impl Library {
         member: Option<&str>,
         reveals: Reveals,
     ) -> Result<Option<Snapshot>> {
-        let Some(scope) = self.scope(Binding::for_reading) else { return Ok(None) };
-        match scope.snapshot(member, reveals)? {
-            // A table that has outlived its transaction takes part in the next as any other does.
-            None => self
-                .running(Binding::for_reading)
-                .map_or(Ok(None), |running| running.snapshot(member, reveals)),
-            snapshot => Ok(snapshot),
-        }
+        self.reading_scope().map_or(Ok(None), |scope| scope.snapshot(member, reveals))
     }
 
     /// Makes one change, as a transaction of its own or as a part of the one that the call belongs to.
