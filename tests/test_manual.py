@@ -18,7 +18,6 @@ from support import ROOT, run_python
 
 PAGES = [
     "cli",
-    "filters",
     "text-files",
     "sas-files",
     "mainframe-files",

@@ -20,18 +20,26 @@ class ReadBoundlib(FromMapProjectable):  # type: ignore[misc]
     """Its function has a `table` and a `where`, and takes a tree that every row that is wanted matches."""
 
     def _simplify_up(self, parent: Any, dependents: Any) -> Any:
-        partitions, keywords = self.operand("func"), self.operand("kwargs")
-        is_unfiltered = partitions.where is None and not keywords
-        if isinstance(parent, _reductions.Len) and is_unfiltered and not self._filtered:
-            return _expr.Literal(len(partitions.table))
-        if type(parent) is _expr.Filter and is_unfiltered and parent.frame._name == self._name:
-            tree = self._tree(parent.predicate, Leaves(partitions.table.schema, Meaning.ENGINE), 0)
-            if tree is not None:
-                # The filter stays, so that pandas has the last word.
-                return parent.substitute(
-                    self, self.substitute_parameters({"kwargs": {"pushed": _Pushed(tree)}})
-                )
-        return super()._simplify_up(parent, dependents)
+        if isinstance(parent, _reductions.Len) and self._is_whole() and not self._filtered:
+            return _expr.Literal(len(self.operand("func").table))
+        simpler = self.pushed_into(parent, self)
+        simpler = super()._simplify_up(parent, dependents) if simpler is None else simpler
+        if simpler is None and type(parent) is _expr.Projection and self._is_whole():
+            return _Selection(*parent.operands)
+        return simpler
+
+    def pushed_into(self, parent: Any, child: Any) -> Any:
+        """`parent` over a source that skips, if it is a filter of `child` that is understood."""
+        if type(parent) is not _expr.Filter or not self._is_whole() or parent.frame._name != child._name:
+            return None
+        tree = self._tree(parent.predicate, Leaves(self.operand("func").table.schema, Meaning.ENGINE), 0)
+        # The filter stays, so that pandas has the last word.
+        return tree and parent.substitute(
+            self, self.substitute_parameters({"kwargs": {"pushed": _Pushed(tree)}})
+        )
+
+    def _is_whole(self) -> bool:
+        return self.operand("func").where is None and not self.operand("kwargs")
 
     def _tree(self, node: Any, leaves: Leaves, depth: int) -> Tree | None:
         """None unless all of it is understood: a part such as a mean would change with the rows read."""
@@ -41,7 +49,7 @@ class ReadBoundlib(FromMapProjectable):  # type: ignore[misc]
         if type(node) not in _COMPARISONS or not pd.api.types.is_scalar(node.right) or pd.isna(node.right):
             return None
         column = node.left
-        if type(column) is not _expr.Projection or column.frame._name != self._name or column.ndim != 1:
+        if not isinstance(column, _expr.Projection) or column.frame._name != self._name or column.ndim != 1:
             return None
         try:
             value = pa.array(pd.Series([node.right]))
@@ -49,6 +57,14 @@ class ReadBoundlib(FromMapProjectable):  # type: ignore[misc]
             return None
         name = column.columns[0]
         return leaves.compare((name,), _COMPARISONS[type(node)], value) if isinstance(name, str) else None
+
+
+class _Selection(_expr.Projection):  # type: ignore[misc]
+    """Dask moves a choice of columns between a filter and its source. This lets the source see past it."""
+
+    def _simplify_up(self, parent: Any, dependents: Any) -> Any:
+        simpler = self.frame.pushed_into(parent, self) if isinstance(self.frame, ReadBoundlib) else None
+        return super()._simplify_up(parent, dependents) if simpler is None else simpler
 
 
 class _Pushed:
