@@ -118,10 +118,11 @@ def test_maps_of_unsigned_integers_and_times_of_day(spark, path):
     assert row.asDict() == {"counts": {255: 2**64 - 1}, "opens": dt.time(9, 30)}
 
 
-def test_filters_skip_and_leave_later_queries_whole(spark, path):
-    with boundlib.open(path, "x") as lib:
-        lib["t"] = {"id": np.arange(20_000), "x": np.where(np.arange(20_000) == 3, np.nan, 0.0)}
-    frame = spark.read.format("boundlib").load(str(path), table="t")
-    assert [row.id for row in frame.where("x > 5 and id < 100").collect()] == [3]
-    assert frame.count() == 20_000
-    assert frame.where("id < 2").union(frame.where("id in (7, 19999)")).union(frame).count() == 20_004
+def test_the_where_option_filters_each_partition(sales):
+    from boundlib.spark import _Source
+
+    source = _Source(
+        {"path": sales, "table": "sales", "columns": "id", "where": "id in (3, 900)", "partition_rows": "400"}
+    )
+    reader = source.reader(source.schema())
+    assert [ids(batch) for part in reader.partitions() for batch in reader.read(part)] == [[3], [900]]

@@ -20,7 +20,7 @@ from boundlib._where.tree import Meaning
 _NO_FILE = "/dev/null/a Boundlib dataset is read through its own methods, such as scanner()"
 
 
-class Dataset(ds.FileSystemDataset):  # type: ignore[misc]
+class Dataset(ds.FileSystemDataset):
     """Filters mean what they do to PyArrow."""
 
     def __init__(self, snapshot: _native.TableSnapshot, condition: ds.Expression | None = None) -> None:
@@ -107,7 +107,7 @@ class _Scanner:
         return pa.RecordBatchReader.from_batches(reader.schema, pieces)
 
     def to_batches(self) -> Iterator[pa.RecordBatch]:
-        return iter(self.to_reader())
+        yield from self.to_reader()
 
     def to_table(self) -> pa.Table:
         return self.to_reader().read_all()

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from boundlib import _native, _polars
-from boundlib._polars import pl
 from boundlib._where import polars as translation
 from boundlib._where.tree import Meaning, relaxed
+
+if TYPE_CHECKING:
+    import polars as pl
 
 # Polars pays for each frame, so the few rows that a filter leaves are joined up to one of these.
 _FRAME_ROWS_MIN = 16_384

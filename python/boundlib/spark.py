@@ -15,11 +15,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 import boundlib
-from boundlib import _leases, _parts, _where
+from boundlib import _leases, _parts
 from boundlib._optional import require
-from boundlib._where import spark as translation
-from boundlib._where.condition import Condition
-from boundlib._where.tree import Leaves, Meaning, Tree
 
 require("pyspark.sql.datasource", "spark")
 
@@ -33,19 +30,14 @@ if TYPE_CHECKING:
 __all__ = ["register"]
 
 _PIN_SECONDS = 86_400
-_PUSHDOWN = "spark.sql.python.filterPushdown.enabled"
 
 
 def register(spark: SparkSession) -> None:
-    """Make `format("boundlib")` known to this session, and have it push filters down unless told not to."""
-    if spark.conf.get(_PUSHDOWN, None) is None:
-        spark.conf.set(_PUSHDOWN, "true")
-    is_pushing = str(spark.conf.get(_PUSHDOWN)).lower() == "true"
+    """Make `format("boundlib")` known to this session."""
 
     # Spark pickles a local class whole, so this is how its helpers learn of this process.
     class Source(_Source):
         _keeper = _leases.keeper()
-        _takes_filters = is_pushing
 
     spark.dataSource.register(Source)
 
@@ -53,13 +45,11 @@ def register(spark: SparkSession) -> None:
 class _Source(datasource.DataSource):
     """Reads and writes the member that the `table` option names.
 
-    Reading takes `columns` (separated by commas), `partition_rows` and `pin_seconds`. Writing takes
-    `layout`, `compression`, `label` and `timeout`.
+    Reading takes `columns` (separated by commas), `where`, `partition_rows` and `pin_seconds`. Writing
+    takes `layout`, `compression`, `label` and `timeout`.
     """
 
     _keeper: _leases.Keeper | None = None
-    # Spark fails a query whose reader takes filters, unless its setting is on.
-    _takes_filters = False
 
     def __init__(self, options: MutableMapping[str, str]) -> None:
         super().__init__(options)
@@ -86,10 +76,11 @@ class _Source(datasource.DataSource):
 
     def reader(self, schema: StructType) -> datasource.DataSourceReader:
         rows = self.options.get("partition_rows")
-        table = self._table()
-        return (_FilteringReader if self._takes_filters else _Reader)(
-            pickle.dumps(table), _arrow_schema(schema), _parts.row_ranges(table, rows and int(rows))
-        )
+        table, where = self._table(), self.options.get("where")
+        # A filter that can't be read fails here, and not in every task.
+        table.scan([], where, stop=0)
+        ranges = _parts.row_ranges(table, rows and int(rows))
+        return _Reader(pickle.dumps(table), _arrow_schema(schema), ranges, where)
 
     def writer(self, schema: StructType, overwrite: bool) -> datasource.DataSourceWriter:
         options: dict[str, Any] = {key: self.options.get(key) for key in ("layout", "compression", "label")}
@@ -118,12 +109,14 @@ class _Source(datasource.DataSource):
 
 
 class _Reader(datasource.DataSourceReader):
-    def __init__(self, pickled_table: bytes, schema: pa.Schema, ranges: list[tuple[int, int]]) -> None:
+    def __init__(
+        self, pickled_table: bytes, schema: pa.Schema, ranges: list[tuple[int, int]], where: str | None
+    ) -> None:
         # Kept pickled, so that only a running task has the library open.
         self._pickled_table = pickled_table
         self._schema = schema
         self._ranges = ranges
-        self._pushed: list[Tree] = []
+        self._where = where
 
     def partitions(self) -> Sequence[datasource.InputPartition]:
         return [datasource.InputPartition(rows) for rows in self._ranges]
@@ -131,35 +124,10 @@ class _Reader(datasource.DataSourceReader):
     def read(self, partition: datasource.InputPartition) -> Iterator[pa.RecordBatch]:
         table = pickle.loads(self._pickled_table)
         with table.library:
-            snapshot = table._snapshot()
-            where = Condition(snapshot, ("and", self._pushed)) if self._pushed else None
-            for batch in _where.scan(snapshot, self._schema.names, where, range(*partition.value), None):
+            for batch in table.scan(self._schema.names, self._where, *partition.value):
                 yield pa.RecordBatch.from_arrays(
                     list(map(_cast, batch.columns, self._schema)), schema=self._schema
                 )
-
-
-class _FilteringReader(_Reader):
-    def pushFilters(self, filters: list[datasource.Filter]) -> list[datasource.Filter]:  # noqa: N802
-        """Uses them to skip, and gives them all back for Spark to apply."""
-        table = pickle.loads(self._pickled_table)
-        with table.library:
-            # With a schema of the caller's, a column may be cast before Spark compares it.
-            given = dict(zip(self._schema.names, self._schema.types, strict=True))
-            fields = [
-                field
-                for field in table.schema
-                if field.name in given and given[field.name] == _as_read(field.type)
-            ]
-        leaves = Leaves(pa.schema(fields), Meaning.ENGINE)
-        self._pushed = [tree for condition in filters if (tree := translation.translate(condition, leaves))]
-        return filters
-
-
-def _as_read(kind: pa.DataType) -> pa.DataType:
-    return _arrow_schema(from_arrow_schema(pa.schema([("c", _for_spark(kind))]), prefer_timestamp_ntz=True))[
-        0
-    ].type
 
 
 class _Part(datasource.WriterCommitMessage):

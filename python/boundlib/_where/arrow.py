@@ -133,7 +133,7 @@ def _leaf(node: Any, leaves: Leaves) -> Tree | None:
     if not isinstance(node, _Call):
         return ("constant", node[0].as_py()) if node.type == pa.bool_() else None
     if node.name in _COMPARISONS:
-        return _comparison(*node.arguments, _COMPARISONS[node.name], leaves)
+        return _comparison(node.arguments[0], node.arguments[1], _COMPARISONS[node.name], leaves)
     if len(node.arguments) != 1 or not isinstance(node.arguments[0], _Field):
         return None
     path, options = node.arguments[0].path, {} if node.options is None else node.options[0]
@@ -219,7 +219,8 @@ def _computed(
 
 
 def _columns(node: Any) -> list[str]:
-    names, pending = {}, [node]
+    names: dict[str, None] = {}
+    pending = [node]
     while pending:
         node = pending.pop()
         if isinstance(node, _Field):

@@ -16,7 +16,7 @@ _COMPARISONS = {_expr.EQ: "=", _expr.LT: "<", _expr.LE: "<=", _expr.GT: ">", _ex
 _JOINTS = {_expr.And: "and", _expr.Or: "or"}
 
 
-class ReadBoundlib(FromMapProjectable):  # type: ignore[misc]
+class ReadBoundlib(FromMapProjectable):
     """Its function has a `table` and a `where`, and takes a tree that every row that is wanted matches."""
 
     def _simplify_up(self, parent: Any, dependents: Any) -> Any:
@@ -59,7 +59,7 @@ class ReadBoundlib(FromMapProjectable):  # type: ignore[misc]
         return leaves.compare((name,), _COMPARISONS[type(node)], value) if isinstance(name, str) else None
 
 
-class _Selection(_expr.Projection):  # type: ignore[misc]
+class _Selection(_expr.Projection):
     """Dask moves a choice of columns between a filter and its source. This lets the source see past it."""
 
     def _simplify_up(self, parent: Any, dependents: Any) -> Any:
