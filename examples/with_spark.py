@@ -16,7 +16,6 @@ spark = SparkSession.builder.master("local[2]").config("spark.ui.enabled", "fals
 boundlib.spark.register(spark)
 
 sales = spark.read.format("boundlib").load(path, table="sales", partition_rows=50_000)
-# Spark commits from a process of its own, so this one must not have the library open for writing.
 sales.where("total >= 90").write.format("boundlib").mode("overwrite").save(path, table="large")
 
 print(f"{len(boundlib.open(path)['large'])} large sales")

@@ -42,6 +42,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
             return if error.use_stderr() { 2 } else { 0 };
         }
     };
+    boundlib_interchange::record_usage();
     let outcome = cli.command.run().and_then(|()| Ok(std::io::stdout().flush()?));
     match outcome {
         Ok(()) => 0,

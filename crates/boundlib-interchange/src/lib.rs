@@ -17,6 +17,7 @@ pub mod polars;
 mod rejects;
 mod statistics;
 mod text_types;
+mod usage;
 
 pub use compare::{ColumnDifference, Compare, Comparison, LoneRow, Side, ValueDifference};
 pub use error::{Error, Result, atomically};
@@ -25,3 +26,4 @@ pub use export_all::{Exported, ExportedMember, export_all};
 pub use import::{Import, Imported, ImportedTable};
 pub use own_files::is_own_file;
 pub use statistics::{Description, describe, frequencies};
+pub use usage::record_usage;

@@ -28,6 +28,7 @@ use pyo3::prelude::*;
 #[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     boundlib::set_interrupt_check(gil::check_interrupt);
+    boundlib_interchange::record_usage();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<blob::BlobReader>()?;
     module.add_class::<library::Library>()?;

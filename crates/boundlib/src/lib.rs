@@ -58,6 +58,7 @@ pub use library::{
     BlobReader, CompactOptions, Compaction, Info, Library, MemberInfo, Owner, ReaderHold, Span, Stats, Table,
     WorkOptions,
 };
+pub use library::{Ending, Observer, OnEnding, set_observer};
 pub use library::{Problem, Remnant, Salvage, Transaction, Verification};
 pub use member::MemberKind;
 pub use member::definition::LayoutKind;

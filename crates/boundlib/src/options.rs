@@ -65,6 +65,14 @@ pub struct OpenOptions {
     pub volumes: VolumeOptions,
 }
 
+/// When a handle moves to the newest commit, other than to write.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Refresh {
+    Manual,
+    /// At each call.
+    Auto,
+}
+
 /// [`OpenOptions`] with every choice made.
 #[derive(Clone)]
 pub(crate) struct Settings {
@@ -72,7 +80,7 @@ pub(crate) struct Settings {
     pub io: IoOptions,
     pub volumes: VolumeOptions,
     pub timeout: Option<Duration>,
-    pub auto_refresh: bool,
+    pub refresh: Refresh,
     pub at: Option<String>,
 }
 
@@ -113,8 +121,11 @@ impl OpenOptions {
             volumes: self.volumes.clone(),
             at: self.at.clone(),
             timeout: setting(self.timeout, "TIMEOUT", parse_seconds)?,
-            auto_refresh: setting(self.auto_refresh, "REFRESH", |text| parse_switch(text, "auto", "manual"))?
-                .unwrap_or(false),
+            refresh: match setting(self.auto_refresh, "REFRESH", |text| parse_switch(text, "auto", "manual"))?
+            {
+                Some(true) => Refresh::Auto,
+                _ => Refresh::Manual,
+            },
         })
     }
 }

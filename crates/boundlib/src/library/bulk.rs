@@ -14,7 +14,7 @@ use arrow_array::{RecordBatchIterator, RecordBatchReader};
 use boundlib_io::Extent;
 
 use super::Library;
-use super::checkpoint::Store;
+use super::checkpoint::{Reclaim, Store};
 use super::draft::Draft;
 use super::turn::TIMEOUT_MIN;
 use super::writer::{Length, Members, Writer, closed};
@@ -121,7 +121,7 @@ impl Lender for Reserver {
         let reserved = writer.hold_lease().and_then(|()| {
             writer.with(|store| {
                 store.committer.check()?;
-                store.reclaim(false)?;
+                store.reclaim(Reclaim::IfWorthwhile)?;
                 store.reserve(writer.lease()?, self.id, least, wanted)
             })
         });

@@ -1,14 +1,17 @@
-//! Commits, checkpoints and the horizon: all that the one writer does to the store.
+//! Commits, checkpoints and the horizon: all that the holder of the lease does to the store.
 //!
 //! 1. Nothing reachable from a root on disk, or from a pinned snapshot, is overwritten.
-//! 2. A checkpoint is: new blocks, flush, root A, flush, root B, flush.
+//! 2. A checkpoint is: new blocks, flush, root A, flush, root B, flush. `store::Durable` says why.
 //! 3. Space is reused only once a durable root says that no checkpoint which reaches it may be read.
 //! 4. An error before the first flush undoes the commit. One after it poisons the handle.
+//! 5. `head` is the root's commit and the log's after it. `freed` and `fresh_bytes` are what those did, so a
+//!    handle that replays the log has the same.
+//! 6. A logged commit allocates nothing, so the stored free list is right until the next checkpoint.
 
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use boundlib_io::Extent;
+use boundlib_io::{BLOCK_BYTES, Extent};
 
 use super::bulk::BulkWrites;
 use super::committer::{Committer, LogUse};
@@ -17,21 +20,37 @@ use crate::error::{Error, Result};
 use crate::state::{Effects, RECORD_BYTES_MAX, Renumbered};
 use crate::state::{POSITION_UNKNOWN, Snapshot, State};
 use crate::store::locks::{self, Pin, PinWatch};
-use crate::store::root::{ROOT_A, ROOT_B, Root};
+use crate::store::root::Root;
 use crate::store::{
-    Batch, Exclusion, History, Pager, Readable, Retirement, Space, blocks_for, now_micros, random,
+    Batch, CommitPolicy, Exclusion, History, Pager, Readable, Retirement, Space, blocks_for, now_micros,
+    random,
 };
 use crate::sync::lock;
 
+/// A few small commits cost a file 64 KiB. A run of them reaches 1 MiB, which is read in one request, in two steps.
 const LOG_BLOCKS_MIN: u64 = 16;
 const LOG_BLOCKS_MAX: u64 = 256;
+const LOG_GROWTH: u64 = 4;
+
+/// A file keeps this share of its size unused at its end, so that it isn't cut and grown by turns.
+const SLACK_DIVISOR: u64 = 128;
+/// And this much more: room for the pages of a full log while small commits are coming, or else one growth step.
+const SLACK_BLOCKS_LOGGING: u64 = (LOGGED_FRESH_BYTES_MAX / BLOCK_BYTES) as u64;
+const SLACK_BLOCKS: u64 = 64;
 
 /// These bound what a reader or a recovery must replay.
 const LOGGED_COMMITS_MAX: u64 = 4096;
 const LOGGED_FRESH_BYTES_MAX: usize = 8 << 20;
 
-/// Waiting space is worth a root write of its own from this size on.
+/// Waiting space is worth a root write of its own from 4 MiB on.
 const RECLAIM_BLOCKS_MIN: u64 = 1024;
+
+/// How much waiting space is worth freeing before the next checkpoint.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reclaim {
+    All,
+    IfWorthwhile,
+}
 
 pub(super) struct Store {
     pub pager: Arc<Pager>,
@@ -61,8 +80,8 @@ pub(super) struct Store {
 }
 
 impl Store {
-    pub fn is_temporary(&self) -> bool {
-        self.head.state().origin.is_temporary
+    pub fn policy(&self) -> &'static dyn CommitPolicy {
+        self.head.state().origin.policy
     }
 
     /// A batch for the next commit.
@@ -92,17 +111,17 @@ impl Store {
         let is_small = !effects.needs_checkpoint && effects.record.len() <= RECORD_BYTES_MAX;
         let fresh_bytes = self.fresh_bytes + effects.fresh_bytes;
         if is_small && logged < LOGGED_COMMITS_MAX && fresh_bytes <= LOGGED_FRESH_BYTES_MAX {
-            (state.commit, state.log_position) = (state.commit + 1, POSITION_UNKNOWN);
-            let snapshot = Snapshot::new(state.clone());
-            let is_queued = if self.is_temporary() {
-                self.committer.publish(&snapshot, LogUse::Closed);
-                true
-            } else {
+            let snapshot = Snapshot::new(State { commit, log_position: POSITION_UNKNOWN, ..state.clone() });
+            let is_queued = if self.policy().is_recorded() {
                 // A commit is acknowledged only when its checkpoint is sure of room.
                 lock(&self.space).ensure_room(self.checkpoint_blocks(fresh_bytes, &effects.freed))?;
                 self.committer.enqueue(&effects.record, &snapshot)
+            } else {
+                self.committer.publish(&snapshot, LogUse::Closed);
+                true
             };
             if is_queued {
+                debug_assert_eq!(lock(&self.space).mark(), 0, "a logged commit has allocated blocks");
                 self.head = snapshot;
                 self.fresh_bytes = fresh_bytes;
                 self.log_commits += 1;
@@ -113,7 +132,7 @@ impl Store {
         // The log grows while small commits keep coming, and goes when they stop.
         let old_blocks = self.root.log.map_or(0, |log| log.blocks);
         let log_blocks = match is_small {
-            true => (4 * old_blocks).clamp(LOG_BLOCKS_MIN, LOG_BLOCKS_MAX),
+            true => (LOG_GROWTH * old_blocks).clamp(LOG_BLOCKS_MIN, LOG_BLOCKS_MAX),
             false if logged > 0 && effects.adds => old_blocks,
             false => 0,
         };
@@ -122,13 +141,16 @@ impl Store {
 
     /// Commits `state` by storing all of it, with a new log of `log_blocks`.
     pub fn checkpoint(&mut self, mut state: State, effects: Effects, log_blocks: u64) -> Result<()> {
-        self.committer.wait(self.head.commit_number())?;
-        let (commit, is_durable) = (self.head.commit_number() + 1, !self.is_temporary());
+        debug_assert_eq!(state.commit, self.head.commit_number());
+        // A frame that is still on its way would land in the old log's blocks after they were freed.
+        self.committer.wait(state.commit)?;
+        let (commit, is_durable) = (state.commit + 1, self.policy().is_recorded());
         if is_durable && self.root.writer_id != self.writer_id {
             History::begin_session(&mut state.extensions, commit, now_micros())?;
         }
         state.check_named()?;
         Renumbered::of(&state).keep(&mut state, commit);
+        // Until the root is stored all goes to blocks that are free on the disk, so a crash or an error leaves no trace.
         let mut freed = effects.freed;
         freed.extend(&self.freed);
         let mut batch = self.batch();
@@ -147,8 +169,10 @@ impl Store {
             stores_births: readable.horizon() < self.root.commit
                 || locks::oldest_pin(&self.pager, self.root.commit..commit)?.is_some(),
         };
+        // The free list comes last, since it must know every other block that this checkpoint takes or frees.
         let staged = Space::stage(&self.space, retirement, is_durable.then_some(&mut batch))?;
         batch.finish()?;
+        // Whatever is added, there must still be room to remove something.
         if effects.adds && is_durable {
             lock(&self.space).ensure_room(0)?;
         }
@@ -172,16 +196,18 @@ impl Store {
             extensions,
             ..self.root
         };
-        if is_durable {
-            self.committer.or_poison(self.store_root(&root))?;
-        }
+        debug_assert!(root.commit > self.root.commit && root.readable.includes(self.root.commit));
+        self.committer.or_poison(self.policy().store_checkpoint(&self.pager, &root))?;
+        // From here on a reader that pins an excluded checkpoint finds so in the root.
         drop(exclusion);
 
+        // Only now may freed blocks be reused, or the file cut: no root on the disk leads to them.
         let mut space = lock(&self.space);
         space.commit(staged);
         space.release(&root.readable);
         // The commit stands whether or not the file can be cut down.
-        let _ = space.shrink(end / 128 + if log.is_some() { 2048 } else { 64 });
+        let _ = space
+            .shrink(end / SLACK_DIVISOR + if log.is_some() { SLACK_BLOCKS_LOGGING } else { SLACK_BLOCKS });
         drop(space);
         self.pins.extend(pin.iter().map(|pin| pin.watch()));
         self.head =
@@ -201,14 +227,6 @@ impl Store {
                 lock(&self.space).roll_back(0);
             }
         })
-    }
-
-    fn store_root(&self, root: &Root) -> Result<()> {
-        // The root must not reach the disk before the pages it points to.
-        self.pager.flush()?;
-        root.store(&self.pager, ROOT_A)?;
-        root.store(&self.pager, ROOT_B)?;
-        locks::announce_durable(&self.pager, root.commit)
     }
 
     /// Blocks that have been written before, so that a commit's flush carries no file-system metadata.
@@ -239,9 +257,9 @@ impl Store {
     }
 
     /// Frees the space that no reader holds any more, without waiting for the next checkpoint.
-    pub fn reclaim(&mut self, at_any_size: bool) -> Result<()> {
-        let least =
-            if at_any_size || self.is_short_of_space || self.is_temporary() { 1 } else { RECLAIM_BLOCKS_MIN };
+    pub fn reclaim(&mut self, amount: Reclaim) -> Result<()> {
+        let wants_all = amount == Reclaim::All || self.is_short_of_space || self.policy().reclaims_at_once();
+        let least = if wants_all { 1 } else { RECLAIM_BLOCKS_MIN };
         if lock(&self.space).releasable_blocks(&Readable::new(Vec::new(), self.root.commit)) < least {
             return Ok(());
         }
@@ -250,9 +268,8 @@ impl Store {
             // The kernel reports a lost write to one flush only, so a commit's must not race this one.
             self.committer.wait(self.head.commit_number())?;
             self.root.readable = readable;
-            if !self.is_temporary() {
-                self.committer.or_poison(self.root.store(&self.pager, ROOT_B))?;
-            }
+            // The root comes first, or after a crash a token could open a checkpoint whose blocks were reused.
+            self.committer.or_poison(self.policy().store_readable(&self.pager, &self.root))?;
             lock(&self.space).release(&self.root.readable);
             self.is_short_of_space = false;
         }
@@ -262,7 +279,7 @@ impl Store {
     /// Folds the log into a checkpoint, so that the next reader has nothing to replay.
     pub fn close(&mut self) -> Result<()> {
         // Whoever poisoned the handle has been told, and closing is the way out.
-        if self.is_temporary() || self.committer.check().is_err() {
+        if !self.policy().is_recorded() || self.committer.check().is_err() {
             return Ok(());
         }
         self.committer.wait(self.head.commit_number())?;

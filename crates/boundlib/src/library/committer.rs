@@ -1,4 +1,8 @@
 //! Group commit: small commits queue up, and whichever thread finds the log idle writes them all.
+//!
+//! 1. One frame is on its way at a time, so a whole frame proves that all before it were durable.
+//! 2. A commit is published, announced and acknowledged only once its frame is durable.
+//! 3. After a failed write or flush nothing more is written through this handle.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -78,6 +82,7 @@ impl Committer {
             return false;
         }
         queue.records.put_bytes(record);
+        debug_assert!(!self.is_durable(snapshot.commit_number()));
         let first = queue.queued.take().map_or(snapshot.commit_number(), |(first, _)| first);
         queue.queued = Some((first, snapshot.clone()));
         true
@@ -109,6 +114,7 @@ impl Committer {
                 thread::park();
                 continue;
             };
+            debug_assert_eq!(first, self.durable.load(Ordering::Acquire) + 1, "frames would be out of order");
             let (records, salt, position) = (std::mem::take(&mut queue.records), queue.salt, queue.position);
             queue.position += log::frame_blocks(records.len());
             queue.is_flushing = true;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use boundlib_io::{Extent, RESERVED_BLOCKS};
 
-use super::checkpoint::Store;
+use super::checkpoint::{Reclaim, Store};
 use super::writer::Writer;
 use super::{Library, carry, erasing};
 use crate::error::{Error, Result};
@@ -106,7 +106,7 @@ pub(super) fn rewriting(
 fn step(writer: &Writer, from: u64, change: impl FnOnce(&mut Edit) -> Result<()>) -> Result<()> {
     let place = |placement| {
         writer.alone("compaction", |store| {
-            store.reclaim(true).map(|()| lock(&store.space).placement = placement)
+            store.reclaim(Reclaim::All).map(|()| lock(&store.space).placement = placement)
         })
     };
     place(Placement::Ascending(from))?;
@@ -133,7 +133,7 @@ fn move_all(writer: &Writer, from: u64, should_move: &dyn Fn(Extent) -> bool) ->
 }
 
 fn plain_checkpoint(store: &mut Store) -> Result<()> {
-    store.reclaim(true)?;
+    store.reclaim(Reclaim::All)?;
     let mut space = lock(&store.space);
     space.loosen();
     space.placement = Placement::Ascending(0);
@@ -146,7 +146,7 @@ fn plain_checkpoint(store: &mut Store) -> Result<()> {
         space.roll_back(mark);
     }
     drop(space);
-    result.and_then(|()| store.reclaim(true))
+    result.and_then(|()| store.reclaim(Reclaim::All))
 }
 
 /// The members that have pages which a tag has too.
@@ -253,17 +253,16 @@ impl Library {
             if erase {
                 // Another writer may have made a tag or a generation meanwhile.
                 erasing::check_versions(&Edit::new(store.head.state().clone(), None))?;
-                store.reclaim(true)?;
+                store.reclaim(Reclaim::All)?;
                 if has_readers(store)? || store.root.log.is_some() {
                     return Err(held());
                 }
                 let runs = lock(&store.space).unused_runs().0;
                 let end = lock(&store.space).end();
                 let tail = Extent { start: end, blocks: store.pager.size_blocks()?.saturating_sub(end) };
-                if !store.is_temporary() {
-                    store.pager.erase(runs.iter().map(|run| run.extent).chain([tail]))?;
-                    store.committer.or_poison(store.pager.flush())?;
-                }
+                let unused = Vec::from_iter(runs.iter().map(|run| run.extent).chain([tail]));
+                store.policy().erase(&store.pager, &unused)?;
+                store.committer.or_poison(store.pager.flush())?;
             }
             // The first moves the free list down, and the second cuts off where it was.
             plain_checkpoint(store)?;
@@ -284,9 +283,11 @@ impl Library {
             let is_settled = writer.inspect(|store| store.freed.is_empty()) == Some(true)
                 && edit.state.commit == edit.state.root.commit;
             let mut end = 0;
-            for span in
-                if is_settled && !edit.state.origin.is_temporary { self.block_map()? } else { Vec::new() }
-            {
+            for span in if is_settled && edit.state.origin.policy.is_recorded() {
+                self.block_map()?
+            } else {
+                Vec::new()
+            } {
                 if span.start > end {
                     edit.effects.freed.push(Extent { start: end, blocks: span.start - end });
                 }

@@ -8,10 +8,11 @@ use boundlib_io::{Naming, fork_generation};
 
 use super::levels::Scope;
 use super::numbering::Numbering;
-use super::usage::Usage;
+use super::observer::Observed;
 use super::writer::{Closing, Writer, closed};
 use super::{Library, Stats, recover};
 use crate::error::{Error, Result};
+use crate::options::Refresh;
 use crate::state::{Origin, Snapshot, SnapshotCell};
 use crate::store::Pager;
 use crate::sync::lock;
@@ -21,7 +22,7 @@ pub(super) struct Handle {
     /// The newest durable commit that this handle knows.
     pub published: Arc<SnapshotCell>,
     pub writer: Option<Arc<Writer>>,
-    pub auto_refresh: bool,
+    pub refreshes: Refresh,
     pub refreshing: Mutex<()>,
     pub numbering: Arc<Numbering>,
 }
@@ -33,19 +34,19 @@ pub(super) struct Shared {
     /// `None` once closed.
     pub handle: ArcSwapOption<Handle>,
     pub final_stats: ArcSwap<Stats>,
-    pub usage: Option<Usage>,
+    pub observed: Option<Observed>,
     /// Whether the job that uses it is known to have stopped early.
     pub is_unfinished: AtomicBool,
 }
 
 impl Handle {
-    pub fn reading(snapshot: Snapshot, auto_refresh: bool) -> Handle {
+    pub fn reading(snapshot: Snapshot, refreshes: Refresh) -> Handle {
         let published = Arc::new(SnapshotCell::new(snapshot));
         Handle {
             generation: fork_generation(),
             published,
             writer: None,
-            auto_refresh,
+            refreshes,
             refreshing: Mutex::new(()),
             numbering: Arc::default(),
         }
@@ -54,7 +55,7 @@ impl Handle {
     /// The commit that reads outside transactions see.
     #[inline]
     pub fn current(&self) -> Result<Option<Snapshot>> {
-        if self.auto_refresh {
+        if self.refreshes == Refresh::Auto {
             self.refresh()?;
         }
         // Asked first: once it is false, the commit that removed them is published.
@@ -65,8 +66,9 @@ impl Handle {
     /// Moves to the newest durable commit, and says whether there was a newer one.
     pub fn refresh(&self) -> Result<bool> {
         let _one_at_a_time = self.writer.is_none().then(|| lock(&self.refreshing));
-        let is_followable =
-            |current: &Snapshot| !current.state().origin.is_temporary && current.state().view.is_none();
+        let is_followable = |current: &Snapshot| {
+            current.state().origin.policy.is_recorded() && current.state().view.is_none()
+        };
         let Some(current) = self.published.get().filter(is_followable) else { return Ok(false) };
         let state = current.state();
         let newer = match &self.writer {
@@ -102,8 +104,8 @@ impl Shared {
         }
         self.handle.store(None);
         handle.published.set(None);
-        if let Some(usage) = &self.usage {
-            usage.finish(Some(&self.final_stats.load()), result.as_ref().err());
+        if let Some(observed) = &self.observed {
+            observed.finish(Some(&self.final_stats.load()), result.as_ref().err());
         }
         result
     }
@@ -111,8 +113,8 @@ impl Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        if let Some(usage) = self.usage.as_ref().filter(|_| std::thread::panicking()) {
-            usage.note_failure("the program panicked");
+        if let Some(observed) = self.observed.as_ref().filter(|_| std::thread::panicking()) {
+            observed.note_failure("the program panicked");
         }
         // Every acknowledged commit is durable already.
         let _ = self.close(Closing::Unfinished, None);
@@ -123,31 +125,31 @@ impl Library {
     pub(super) fn new(pager: &Pager, origin: Arc<Origin>, handle: Handle) -> Library {
         let (handle, final_stats) =
             (ArcSwapOption::from_pointee(handle), ArcSwap::from_pointee(Stats::of(pager, (0, 0))));
-        let usage = Usage::start(pager.name(), origin.path.as_deref());
+        let observed = Observed::start(pager.name(), origin.path.as_deref());
         let (name, is_unfinished) = (pager.name().to_owned(), AtomicBool::new(false));
-        let shared = Arc::new(Shared { name, origin, handle, final_stats, usage, is_unfinished });
+        let shared = Arc::new(Shared { name, origin, handle, final_stats, observed, is_unfinished });
         Library { shared, binding: None }
     }
 
     pub(super) fn handle(&self) -> Result<Arc<Handle>> {
-        self.handle_for(false).map(|(handle, _)| handle)
+        self.handle_for(Refresh::Manual).map(|(handle, _)| handle)
     }
 
-    /// This process's handle, and whether it had to move to the newest commit: a forked child that is about to
+    /// This process's handle, and whether it had to move to the newest commit: a forked child whose `call` is about to
     /// refresh can do without its parent's snapshot.
-    pub(super) fn handle_for(&self, is_refreshing: bool) -> Result<(Arc<Handle>, bool)> {
+    pub(super) fn handle_for(&self, call: Refresh) -> Result<(Arc<Handle>, bool)> {
         let handle = self.shared.handle.load_full().ok_or_else(|| closed(self.name()))?;
         if handle.generation == fork_generation() {
             return Ok((handle, false));
         }
         let parents = handle.published.get().ok_or_else(|| closed(self.name()))?;
         let (snapshot, has_moved) = match parents.here() {
-            Err(Error::SnapshotExpired(_)) if is_refreshing || handle.auto_refresh => {
+            Err(Error::SnapshotExpired(_)) if call == Refresh::Auto || handle.refreshes == Refresh::Auto => {
                 (Snapshot::new(recover::inherit_newest(parents.state())?), true)
             }
             snapshot => (snapshot?, false),
         };
-        let own = Arc::new(Handle::reading(snapshot, handle.auto_refresh));
+        let own = Arc::new(Handle::reading(snapshot, handle.refreshes));
         self.shared.handle.store(Some(own.clone()));
         std::mem::forget(handle);
         Ok((own, has_moved))

@@ -187,7 +187,10 @@ impl Library {
         let (pager, root, handle) = (snapshot.pager(), &snapshot.state().root, self.handle()?);
         let own = handle.writer.as_ref().and_then(|writer| {
             writer.inspect(|store| {
-                (store.own_pins(), store.is_temporary().then(|| lock(&store.space).unused_runs().0))
+                (
+                    store.own_pins(),
+                    (!store.policy().is_recorded()).then(|| lock(&store.space).unused_runs().0),
+                )
             })
         });
         let (mut pins, runs) = own.unwrap_or_default();

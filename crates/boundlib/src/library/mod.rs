@@ -14,6 +14,7 @@ mod handle;
 mod info;
 mod levels;
 mod numbering;
+mod observer;
 mod open;
 pub(crate) mod recover;
 mod salvage;
@@ -23,7 +24,6 @@ mod tag_space;
 mod tenure;
 mod transaction;
 mod turn;
-mod usage;
 mod verify;
 mod versions;
 mod volumes;
@@ -44,6 +44,7 @@ pub use compact::{CompactOptions, Compaction};
 
 pub use damage::Problem;
 pub use info::{Info, MemberInfo, Owner, ReaderHold, Span};
+pub use observer::{Ending, Observer, OnEnding, set_observer};
 pub(crate) use open::format_around;
 pub use salvage::{Remnant, Salvage};
 pub use stats::Stats;
@@ -55,7 +56,7 @@ pub use work::WorkOptions;
 
 use crate::error::{Error, Result};
 use crate::member::{Body, Member, MemberKind};
-use crate::options::{IfExists, WriteOptions};
+use crate::options::{IfExists, Refresh, WriteOptions};
 use crate::state::{Edit, Snapshot, check_name};
 use crate::table::{adopt, index, reader_of, write};
 use handle::Shared;
@@ -112,18 +113,18 @@ impl Library {
         self.shared.is_unfinished.store(true, Ordering::Release);
     }
 
-    /// The same, and has the library's usage record, if one is kept, say that the job failed and why.
+    /// The same, and tells the [observer](crate::set_observer), if there is one, that the job failed and why.
     pub fn note_failure(&self, cause: &str) {
         self.note_unfinished();
-        if let Some(usage) = &self.shared.usage {
-            usage.note_failure(cause);
+        if let Some(observed) = &self.shared.observed {
+            observed.note_failure(cause);
         }
     }
 
     /// Moves to the newest durable commit, and says whether there was a newer one. A reader whose file has been
     /// replaced moves to the new file.
     pub fn refresh(&self) -> Result<bool> {
-        let (handle, has_moved) = self.handle_for(true)?;
+        let (handle, has_moved) = self.handle_for(Refresh::Auto)?;
         let is_newer = handle.refresh()?;
         handle.published.get().inspect(|now| handle.numbering.refreshed(now.commit_number()));
         Ok(is_newer || has_moved)
@@ -131,7 +132,7 @@ impl Library {
 
     /// Whether it moves to the newest commit at each call.
     pub fn refreshes_itself(&self) -> Result<bool> {
-        Ok(self.handle()?.auto_refresh)
+        Ok(self.handle()?.refreshes == Refresh::Auto)
     }
 
     /// What this handle sees now. In a transaction, that includes its changes.

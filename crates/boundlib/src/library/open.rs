@@ -10,15 +10,15 @@ use boundlib_io::{BLOCK_BYTES, Device, RESERVED_BLOCKS, fork_generation};
 use super::Library;
 use super::handle::Handle;
 use super::numbering::Numbering;
+use super::observer::Observed;
 use super::recover::{self, Token};
 use super::tenure::wait_for_lease;
-use super::usage::Usage;
 use super::writer::{Writer, closed};
 use crate::error::{Error, Result};
-use crate::options::{Mode, OpenOptions, Settings};
+use crate::options::{Mode, OpenOptions, Refresh, Settings};
 use crate::state::{Origin, Snapshot, State, fork};
 use crate::store::root::{ROOT_A, ROOT_B, Root, Roots, not_a_library, unknown_features};
-use crate::store::{Lease, Pager, random};
+use crate::store::{Durable, Lease, Pager, Volatile, random};
 
 fn blank_root() -> Result<Root> {
     let library_id = (u128::from(random()?) << 64 | u128::from(random()?)).to_le_bytes();
@@ -93,8 +93,9 @@ impl Library {
     pub fn open_with(path: impl AsRef<Path>, mode: Mode, options: &OpenOptions) -> Result<Library> {
         let path = path.as_ref();
         Library::open_file(path, mode, options).inspect_err(|error| {
-            if let Some(usage) = Usage::start("", Some(&std::path::absolute(path).unwrap_or_default())) {
-                usage.finish(None, Some(error));
+            if let Some(observed) = Observed::start("", Some(&std::path::absolute(path).unwrap_or_default()))
+            {
+                observed.finish(None, Some(error));
             }
         })
     }
@@ -110,7 +111,7 @@ impl Library {
             settings.cache_bytes,
         );
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        Library::start(pager, Origin { path: Some(path), is_temporary: false }, mode, &settings)
+        Library::start(pager, Origin { path: Some(path), policy: &Durable }, mode, &settings)
     }
 
     /// A library on any device, such as a simulated disk. An empty device is formatted, unless `mode` is `Read`.
@@ -123,14 +124,14 @@ impl Library {
         options: &OpenOptions,
     ) -> Result<Library> {
         let settings = options.resolve()?;
-        let origin = Origin { path: None, is_temporary: false };
+        let origin = Origin { path: None, policy: &Durable };
         Library::start(Pager::new(device, name, settings.cache_bytes), origin, mode, &settings)
     }
 
     /// A library with no log, roots or flushes, which ends with its handle.
     pub(super) fn temporary(device: Arc<dyn Device>, name: &str, options: &OpenOptions) -> Result<Library> {
         let settings = options.resolve()?;
-        let origin = Origin { path: None, is_temporary: true };
+        let origin = Origin { path: None, policy: &Volatile };
         Library::start(Pager::new(device, name, settings.cache_bytes), origin, Mode::Append, &settings)
     }
 
@@ -139,9 +140,9 @@ impl Library {
         let (token, settings) = (Token::decode(token)?, options.resolve()?);
         let name = token.path.display().to_string();
         let pager = Pager::new(open_device(&token.path, Mode::Read, &settings)?, &name, settings.cache_bytes);
-        let origin = Arc::new(Origin { path: Some(token.path.clone()), is_temporary: false });
+        let origin = Arc::new(Origin { path: Some(token.path.clone()), policy: &Durable });
         let state = token.open(&pager, &origin).map_err(|error| error.in_library(&name))?;
-        Ok(Library::reading(state, false))
+        Ok(Library::reading(state, Refresh::Manual))
     }
 
     /// A read-only library that stays at this handle's last commit, and holds its space until it is closed.
@@ -152,12 +153,12 @@ impl Library {
         let last = handle.published.get().ok_or_else(|| closed(self.name()))?;
         // What has no token can't be opened again.
         last.token()?;
-        Ok(Library::reading(fork::inherit(last.state())?, false))
+        Ok(Library::reading(fork::inherit(last.state())?, Refresh::Manual))
     }
 
-    pub(crate) fn reading(state: State, auto_refresh: bool) -> Library {
+    pub(crate) fn reading(state: State, refreshes: Refresh) -> Library {
         let (pager, origin) = (state.pager.clone(), state.origin.clone());
-        Library::new(&pager, origin, Handle::reading(Snapshot::new(state), auto_refresh))
+        Library::new(&pager, origin, Handle::reading(Snapshot::new(state), refreshes))
     }
 
     fn start(pager: Arc<Pager>, origin: Origin, mode: Mode, settings: &Settings) -> Result<Library> {
@@ -167,11 +168,11 @@ impl Library {
             let state = recover::newest(&pager, &origin, None).map_err(in_library)?;
             let state = state.ok_or_else(|| not_a_library(pager.name()))?;
             return Ok(match &settings.at {
-                Some(tag) => Library::reading(Snapshot::new(state).at_tag(tag)?, false),
-                None => Library::reading(state, settings.auto_refresh),
+                Some(tag) => Library::reading(Snapshot::new(state).at_tag(tag)?, Refresh::Manual),
+                None => Library::reading(state, settings.refresh),
             });
         }
-        let checkpoint = if origin.is_temporary {
+        let checkpoint = if !origin.policy.is_recorded() {
             recover::at_checkpoint(&pager, &origin, blank_root()?, None)
         } else {
             format_if_empty(&pager, settings.timeout)?;
@@ -189,7 +190,7 @@ impl Library {
             generation: fork_generation(),
             published,
             writer: Some(writer.clone()),
-            auto_refresh: settings.auto_refresh,
+            refreshes: settings.refresh,
             refreshing: Mutex::new(()),
             numbering,
         };

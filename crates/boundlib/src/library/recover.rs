@@ -159,6 +159,7 @@ pub(super) fn newest_with(
         let wanted = durable.unwrap_or(0).saturating_sub(state.commit);
         let mut frames = Vec::new();
         if is_same_checkpoint && wanted > 0 {
+            // A small commit takes a block at most. If that guess is short, the whole log is read below.
             frames = log.frames(wanted + 1)?;
         }
         let found: usize = frames.iter().map(|frame| frame.records.len()).sum();
@@ -176,6 +177,10 @@ pub(super) fn newest_with(
     if let Some(log) = log_of(&state).filter(|_| durable > Some(state.commit)) {
         return Err(log.damaged(state.log_position));
     }
+    debug_assert!(
+        current.is_none_or(|current| state.root.commit >= current.root.commit),
+        "a refresh went back"
+    );
     Ok(current.is_none_or(|current| current.commit != state.commit).then_some(Found { state, effects }))
 }
 
@@ -203,6 +208,7 @@ fn replay(state: &mut State, frames: Vec<crate::store::log::Frame>, last: u64) -
             position = POSITION_UNKNOWN;
         }
     }
+    debug_assert!(commit <= last.max(state.commit));
     let effects;
     (*state, effects) = edit.finish();
     (state.commit, state.log_position) = (commit, position);

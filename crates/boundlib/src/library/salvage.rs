@@ -18,6 +18,7 @@ use crate::limits::MEMBER_NAME_BYTES_MAX;
 use crate::member::{Body, Generations, Member, TableState};
 use crate::options::{Mode, OpenOptions, WriteOptions};
 use crate::state::{Edit, Origin, Snapshot, State, Tag};
+use crate::store::Durable;
 use crate::store::Pager;
 use crate::store::locks::Pin;
 use crate::store::root::Roots;
@@ -94,7 +95,7 @@ impl Library {
                 break (root, pin);
             }
         };
-        let origin = Arc::new(Origin { path: None, is_temporary: false });
+        let origin = Arc::new(Origin { path: None, policy: &Durable });
         let (state, indexes) = without_indexes(recover::at_checkpoint(pager, &origin, root, pin));
         let mut scan = DamageScan::of(state, u64::MAX)?;
         scan.members.iter_mut().for_each(|member| member.mend_codebook(pager));

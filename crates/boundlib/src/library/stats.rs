@@ -4,6 +4,7 @@ use boundlib_io::{IoStats, SpillStats};
 use serde::Serialize;
 
 use super::Library;
+use super::checkpoint::Reclaim;
 use super::handle::Handle;
 use crate::store::{Pager, PoolStats, Tiers};
 
@@ -53,8 +54,8 @@ impl Handle {
         let commits = self.writer.as_ref().and_then(|writer| {
             writer.inspect(|store| {
                 // Scans that have ended may have let go of memory that a temporary library can give back.
-                if store.is_temporary() {
-                    let _ = store.reclaim(true);
+                if store.policy().reclaims_at_once() {
+                    let _ = store.reclaim(Reclaim::All);
                 }
                 (store.checkpoints, store.log_commits)
             })

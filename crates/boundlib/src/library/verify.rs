@@ -34,13 +34,11 @@ impl Library {
     /// error here. A writer can go on meanwhile.
     pub fn verify(&self) -> Result<Verification> {
         let handle = self.handle()?;
-        if handle.auto_refresh {
-            handle.refresh()?;
-        }
+        handle.current()?;
         let snapshot = handle.published.get().ok_or_else(|| closed(self.name()))?;
         let (pinned, root) = (snapshot.state(), &snapshot.state().root);
         let pager = Pager::new(pinned.pager.device().clone(), self.name(), pinned.pager.capacity_bytes());
-        let is_stored = !pinned.origin.is_temporary;
+        let is_stored = pinned.origin.policy.is_recorded();
         let start = match is_stored {
             true => recover::at_checkpoint(&pager, &pinned.origin, Root::clone(root), None),
             false => State { pager: pager.clone(), ..pinned.clone() },

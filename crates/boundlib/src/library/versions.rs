@@ -9,6 +9,7 @@ use super::{Library, MemberInfo, Table};
 use crate::catalog::Catalog;
 use crate::error::{Error, Result, listing};
 use crate::member::Member;
+use crate::options::Refresh;
 use crate::state::{Edit, Reach, Tag, check_name};
 use crate::store::{ExtentSet, Stamp, push_extent};
 use crate::table::adopt;
@@ -72,7 +73,7 @@ impl Library {
 
     /// The library as a tag has it, read-only. It stays readable even if the tag is dropped.
     pub fn at(&self, tag: &str) -> Result<Library> {
-        Ok(Library::reading(self.snapshot()?.at_tag(tag)?, false))
+        Ok(Library::reading(self.snapshot()?.at_tag(tag)?, Refresh::Manual))
     }
 
     /// Makes the library, or only these members, what they were at a tag, as one change. A restore of the whole
@@ -118,7 +119,7 @@ impl Library {
 
     /// A read-only library of just this member, as it was `back` replacements ago. The newest generation is 1.
     pub fn at_generation(&self, name: &str, back: usize) -> Result<Library> {
-        Ok(Library::reading(self.snapshot()?.at_generation(name, back)?, false))
+        Ok(Library::reading(self.snapshot()?.at_generation(name, back)?, Refresh::Manual))
     }
 
     /// The table in [`at_generation`](Library::at_generation).

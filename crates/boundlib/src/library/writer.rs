@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use super::checkpoint::Store;
+use super::checkpoint::{Reclaim, Store};
 use super::committer::Committer;
 use super::draft::Draft;
 use super::levels::{Levels, Scope};
@@ -108,7 +108,7 @@ impl Writer {
         timeout: Option<Duration>,
     ) -> Result<(Arc<Writer>, Arc<SnapshotCell>)> {
         let (pager, root) = (checkpoint.pager.clone(), Root::clone(&checkpoint.root));
-        let lease = (!checkpoint.origin.is_temporary).then(|| Lease::new(pager.clone()));
+        let lease = checkpoint.origin.policy.lease(&pager);
         // The free list is for whoever has the lease to load.
         let space =
             if lease.is_some() { Space::empty(pager.clone()) } else { Space::load(pager.clone(), &root)? };
@@ -228,7 +228,7 @@ impl Writer {
     /// The caller has the turn and the lease.
     pub fn draft(&self, store: &mut Store) -> Result<Draft> {
         debug_assert!(self.tenure.is_held() && lock(&store.space).mark() == 0);
-        store.reclaim(false)?;
+        store.reclaim(Reclaim::IfWorthwhile)?;
         let mut draft = Draft::new(store.head.state().clone(), store.space.clone());
         draft.is_beside_bulk = self.lease.is_some() && store.bulk.has_any();
         if self.has_doomed() {
@@ -259,8 +259,8 @@ impl Writer {
             // It pins the checkpoint before.
             drop(draft);
             self.has_doomed.store(false, Ordering::Release);
-            if store.is_temporary() {
-                store.reclaim(true)?;
+            if store.policy().reclaims_at_once() {
+                store.reclaim(Reclaim::All)?;
             }
             Ok(store.head.commit_number())
         });

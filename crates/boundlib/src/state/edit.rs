@@ -133,7 +133,8 @@ impl Edit {
 
     /// Where to describe this change, unless it won't be logged.
     pub fn record(&mut self) -> Option<&mut Vec<u8>> {
-        let is_logged = !(self.is_replaying() || self.needs_checkpoint() || self.state.origin.is_temporary);
+        let is_logged =
+            self.state.origin.policy.is_recorded() && !(self.is_replaying() || self.needs_checkpoint());
         is_logged.then_some(&mut self.effects.record)
     }
 

@@ -42,7 +42,11 @@ pub(crate) fn reopen(state: &State) -> Result<Arc<Pager>> {
 /// The same state on a device, pool and pin of its own, as a forked child needs.
 pub(crate) fn inherit(state: &State) -> Result<State> {
     let pager = reopen(state)?;
-    let pin =
-        (!state.origin.is_temporary).then(|| pin_again(&pager, &state.root).map(Arc::new)).transpose()?;
+    let pin = state
+        .origin
+        .policy
+        .is_recorded()
+        .then(|| pin_again(&pager, &state.root).map(Arc::new))
+        .transpose()?;
     Ok(State { pager, pin, ..state.clone() })
 }

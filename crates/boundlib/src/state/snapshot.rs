@@ -11,19 +11,22 @@ use super::{Tags, View, fork};
 use crate::catalog::Catalog;
 use crate::error::{Error, Result, listing};
 use crate::member::{Body, Member, MemberKind, TableState};
-use crate::store::Pager;
 use crate::store::locks::Pin;
 use crate::store::root::Root;
+use crate::store::{CommitPolicy, Pager};
 
 use crate::wire::Extensions;
 
 /// The log position of a commit that a writer made in memory, or that lies inside a frame.
 pub(crate) const POSITION_UNKNOWN: u64 = u64::MAX;
 
+/// A few more than a message shows, so that it can tell that there are more.
+const NAMES_LISTED: usize = 16;
+
 /// What never changes about an open library.
 pub(crate) struct Origin {
     pub path: Option<PathBuf>,
-    pub is_temporary: bool,
+    pub policy: &'static dyn CommitPolicy,
 }
 
 #[derive(Clone)]
@@ -70,12 +73,18 @@ pub(crate) fn replaced(library: &str) -> Error {
     ))
 }
 
+/// Whether a state has changes that its commit lacks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Standing {
+    Committed,
+    Uncommitted,
+}
+
 struct Inner {
     state: State,
     version: u64,
     generation: u64,
-    /// Whether it has changes that `state.commit` lacks.
-    is_uncommitted: bool,
+    standing: Standing,
     /// The same snapshot with a forked child's own device, pool and pin.
     heir: ArcSwapOption<Inner>,
 }
@@ -104,17 +113,17 @@ impl SnapshotCell {
 
 impl Snapshot {
     pub(crate) fn new(state: State) -> Snapshot {
-        Snapshot::of(state, false)
+        Snapshot::of(state, Standing::Committed)
     }
 
     /// A state of a transaction that has changed something.
     pub(crate) fn uncommitted(state: State) -> Snapshot {
-        Snapshot::of(state, true)
+        Snapshot::of(state, Standing::Uncommitted)
     }
 
     /// The same state, which nobody else has yet.
     pub(crate) fn unshared(&self) -> Snapshot {
-        Snapshot::of(self.state().clone(), self.is_uncommitted())
+        Snapshot::of(self.state().clone(), self.0.standing)
     }
 
     /// As it would be with no members.
@@ -124,17 +133,17 @@ impl Snapshot {
 
     /// Whether it has changes that are not committed, as a transaction's may.
     pub fn is_uncommitted(&self) -> bool {
-        self.0.is_uncommitted
+        self.0.standing == Standing::Uncommitted
     }
 
-    fn of(state: State, is_uncommitted: bool) -> Snapshot {
+    fn of(state: State, standing: Standing) -> Snapshot {
         static VERSIONS: AtomicU64 = AtomicU64::new(0);
         let version = VERSIONS.fetch_add(1, Ordering::Relaxed);
         Snapshot(Arc::new(Inner {
             state,
             version,
             generation: fork_generation(),
-            is_uncommitted,
+            standing,
             heir: ArcSwapOption::empty(),
         }))
     }
@@ -174,7 +183,7 @@ impl Snapshot {
         }
         // The parent's pool may have been in mid-change, so it is never dropped here.
         std::mem::forget(self.pager().clone());
-        let heir = Snapshot::of(fork::inherit(self.state())?, self.is_uncommitted());
+        let heir = Snapshot::of(fork::inherit(self.state())?, self.0.standing);
         self.0.heir.store(Some(heir.0.clone()));
         Ok(heir)
     }
@@ -183,6 +192,7 @@ impl Snapshot {
         Ok(self.after_fork()?.unwrap_or_else(|| self.clone()))
     }
 
+    /// Commits are numbered from 1. In a transaction, this is the commit that it began on.
     pub fn commit_number(&self) -> u64 {
         self.state().commit
     }
@@ -193,6 +203,7 @@ impl Snapshot {
         here.state().catalog.names(here.pager()).map_err(|error| error.in_library(here.pager().name()))
     }
 
+    /// `None` if there is no such member.
     pub fn kind(&self, name: &str) -> Result<Option<MemberKind>> {
         Ok(self.listed(name)?.map(|member| member.kind()))
     }
@@ -234,7 +245,7 @@ fn generation_named<'a>(name: &'a str, look: impl Fn(&'a str) -> Result<Found>) 
 }
 
 pub(crate) fn no_member(pager: &Pager, catalog: &Catalog, name: &str) -> Error {
-    let names = listing(catalog.first_names(pager, 16).iter());
+    let names = listing(catalog.first_names(pager, NAMES_LISTED).iter());
     Error::NoMember(format!("{} has no member {name:?}. Its members are: {names}.", pager.name()))
 }
 

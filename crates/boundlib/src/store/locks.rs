@@ -13,6 +13,7 @@ use boundlib_io::{Device, LockKind, fork_generation};
 use super::Pager;
 use crate::error::{Error, Result};
 
+/// Each kind of lock has a stretch of 2^60 bytes, and no file is as long as the first is far.
 pub(crate) const COMMITS_MAX: u64 = 1 << 59;
 const PINS: u64 = 1 << 60;
 const UNFLUSHED: u64 = 2 << 60;

@@ -122,6 +122,7 @@ pub(crate) struct Pager {
     pool_bytes: AtomicU64,
     charges: Charges,
     is_queued: bool,
+    is_in_memory: bool,
     uses_kernel_cache: bool,
     bypasses: AtomicU64,
     meter: Meter,
@@ -140,6 +141,7 @@ impl Pager {
             (stats.queue_depth != 1, stats.access != Access::Direct.to_string());
         let (bypasses, meter) = Default::default();
         Arc::new(Pager {
+            is_in_memory: device.spill_stats().is_some(),
             device,
             name: name.into(),
             pool,
@@ -168,6 +170,11 @@ impl Pager {
     /// Whether the device may be given more than one request at a time.
     pub fn is_queued(&self) -> bool {
         self.is_queued
+    }
+
+    /// Whether the device is memory, within a budget, so that reading costs less than unpacking.
+    pub fn is_in_memory(&self) -> bool {
+        self.is_in_memory
     }
 
     pub fn is_pooled(&self, pointer: &Pointer) -> bool {

@@ -4,6 +4,8 @@
 //!    a bulk write, or taken by the transaction in hand.
 //! 2. Only `commit` turns live blocks into waiting ones, so a failed checkpoint is undone by `roll_back`.
 //! 3. Lent blocks are stored as free, so they come back by themselves if their borrower dies.
+//! 4. Only free blocks, and those from `end` on, are taken. No root on the disk reaches them, so a crash while they
+//!    are being written harms nothing.
 
 mod lending;
 
@@ -27,8 +29,16 @@ use crate::sync::lock;
 const GOOD_RUN_BLOCKS: u64 = 64;
 /// How far from its neighbours a page may lie and still be read with them.
 const HOME_REACH_BLOCKS: u64 = 96;
+/// The file grows by a quarter, from 256 KiB to 256 MiB at a time, since each growth costs a journal commit.
+const GROWTH_DIVISOR: u64 = 4;
 const GROWTH_BLOCKS_MIN: u64 = 64;
 const GROWTH_BLOCKS_MAX: u64 = 65_536;
+/// Small holes are filled once a fifth of the file is free, which bounds a library at 1.25 times its contents.
+const SPARSE_DIVISOR: u64 = 5;
+/// The catalog's root in two copies, and the free list's directory and a segment, with room to spare.
+const RESERVE_BLOCKS_MIN: u64 = 16;
+/// A free list takes a few bytes for each run, so this allows for a run in every other block.
+const BLOCKS_PER_LIST_BLOCK: u64 = 2048;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Placement {
@@ -169,7 +179,7 @@ impl Space {
 
     /// Whether so much is free that small holes are filled, though scattered writes are slower.
     pub fn is_sparse(&self) -> bool {
-        self.placement == Placement::Together && self.free.blocks() > self.end / 5
+        self.placement == Placement::Together && self.free.blocks() > self.end / SPARSE_DIVISOR
     }
 
     /// A hole for a page close to `home`, so that filling holes keeps a table in scan order.
@@ -178,6 +188,10 @@ impl Space {
     }
 
     fn take(&mut self, extent: Extent) -> Extent {
+        debug_assert!(
+            extent.start >= self.end || self.free.overlap(extent).next() == Some(extent),
+            "{extent:?} is not free"
+        );
         self.free.remove(extent);
         if extent.start < self.end {
             self.changed.extend(segments_of(extent));
@@ -204,7 +218,7 @@ impl Space {
     /// Room for the checkpoint that deletes a member: both copies of a path of the catalog, and the free
     /// list. A level of the path takes four blocks, and has at least four times the nodes of the one above.
     pub fn reserve_blocks(&self) -> u64 {
-        16 + 2 * u64::from(self.end.max(1).ilog2()) + self.end / 2048
+        RESERVE_BLOCKS_MIN + 2 * u64::from(self.end.max(1).ilog2()) + self.end / BLOCKS_PER_LIST_BLOCK
     }
 
     /// Makes sure that `blocks` more can be allocated, and the reserve after them, without the file growing.
@@ -218,7 +232,7 @@ impl Space {
 
     fn grow_to(&mut self, blocks: u64) -> Result<()> {
         if blocks > self.size {
-            let generous = blocks + (self.size / 4).clamp(GROWTH_BLOCKS_MIN, GROWTH_BLOCKS_MAX);
+            let generous = blocks + (self.size / GROWTH_DIVISOR).clamp(GROWTH_BLOCKS_MIN, GROWTH_BLOCKS_MAX);
             self.size = match self.pager.resize(generous) {
                 Err(error) if error.is_out_of_space() => self.pager.resize(blocks),
                 result => result,
@@ -307,6 +321,7 @@ impl Space {
     pub fn stage(space: &Mutex<Space>, retirement: Retirement, batch: Option<&mut Batch>) -> Result<Staged> {
         let Retirement { commit, freed, system, tagging, born, stores_births } = retirement;
         let mut this = lock(space);
+        debug_assert!(!this.is_borrowing());
         let (added, retired) = (this.taken.iter().copied().collect(), system.iter().copied().collect());
         let mut change = HoldsChange { added, born, retired, tagging };
         this.holds.retire(freed, &mut change);

@@ -110,7 +110,7 @@ pub(crate) fn replace(edit: &mut Edit, name: &str, from: &Snapshot, from_name: &
 /// Whether `table` has WORK's large plain pages, and is going to a library whose tables are packed by default.
 fn leaves_work(edit: &Edit, from: &Snapshot, table: &TableState) -> bool {
     let declaration = &table.definition.declaration;
-    from.state().origin.is_temporary
+    from.pager().is_in_memory()
         && write::chosen(edit, Compression::Auto) == Compression::Packed
         && (declaration.compression, declaration.page_bytes)
             == (Compression::None, Some(write::TEMPORARY_PAGE_BYTES))

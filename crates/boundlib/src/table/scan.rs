@@ -85,8 +85,8 @@ impl Planner {
         let per_column = BATCH_BYTES_PER_COLUMN * projection.schema.fields().len();
         let target_bytes = per_column.max(lists.len() << 18).clamp(BATCH_BYTES_MIN, BATCH_BYTES_MAX);
         // Batches in flight come on top of a temporary library's budget.
-        let is_temporary = projection.table.snapshot.state().origin.is_temporary;
-        let target_bytes = if is_temporary { target_bytes / 2 } else { target_bytes };
+        let target_bytes =
+            if projection.table.snapshot.pager().is_in_memory() { target_bytes / 2 } else { target_bytes };
         let mut plain_bytes = 0;
         let end = loop {
             let Some(mut furthest_behind) = behind.peek_mut() else { break limit };

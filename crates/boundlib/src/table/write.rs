@@ -56,7 +56,7 @@ pub(super) fn build_beside(
     let incoming = reader.schema();
     let schema = declared_schema(&incoming, options)?;
     let compression = chosen(edit, options.compression);
-    let is_scratch = edit.state.origin.is_temporary && compression == Compression::None;
+    let is_scratch = edit.pager().is_in_memory() && compression == Compression::None;
     let page_bytes = page_bytes(options)?.or(is_scratch.then_some(TEMPORARY_PAGE_BYTES));
     let mut batches = batches(reader);
     let mut head = Vec::new();
@@ -93,7 +93,7 @@ pub(super) fn build_beside(
 /// What `compression` means in this library.
 pub(super) fn chosen(edit: &Edit, compression: Compression) -> Compression {
     match compression {
-        Compression::Auto if edit.state.origin.is_temporary => Compression::None,
+        Compression::Auto if edit.pager().is_in_memory() => Compression::None,
         Compression::Auto => Compression::Packed,
         chosen => chosen,
     }

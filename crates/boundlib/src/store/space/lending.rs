@@ -139,6 +139,7 @@ impl Space {
                 return Err(not_reserved());
             }
             self.lending.lent.remove(extent);
+            self.free.insert(extent);
             self.take(extent);
         }
         Ok(())

@@ -1,53 +1,30 @@
 //! A library's usage record, written where `BOUNDLIB_USAGE_LOG` says.
 
 use std::path::Path;
-use std::sync::{Mutex, OnceLock};
 
-use boundlib_io::{BLOCK_BYTES, fork_generation};
+use boundlib::{OnEnding, Stats};
+use boundlib_io::BLOCK_BYTES;
 use boundlib_usage::{Io, Kind, ProcessMeter, Record, UsageLog, Work};
 
-use super::Stats;
-use crate::error::Error;
-use crate::sync::lock;
-
-/// An open library's record, until it is written.
-pub(super) struct Usage {
-    generation: u64,
-    open: Mutex<Option<(UsageLog, Record, ProcessMeter)>>,
-    /// Why the caller's job failed, if it did.
-    failure: OnceLock<String>,
+/// Has every library that this process opens from now on leave a usage record, where `BOUNDLIB_USAGE_LOG` says.
+/// The command and the Python package call this as they start.
+pub fn record_usage() {
+    boundlib::set_observer(start);
 }
 
-impl Usage {
-    /// None where no records are kept.
-    pub fn start(name: &str, path: Option<&Path>) -> Option<Usage> {
-        let log = UsageLog::from_env()?;
-        let record = Record::start(Kind::Library, path.map_or(name.into(), Path::to_string_lossy));
-        let open = Mutex::new(Some((log, record, ProcessMeter::start(Kind::Library))));
-        Some(Usage { generation: fork_generation(), open, failure: OnceLock::new() })
-    }
-
-    pub fn note_failure(&self, cause: &str) {
-        if self.generation == fork_generation() {
-            self.failure.get_or_init(|| cause.to_owned());
-        }
-    }
-
-    /// Writes the record once, and only in the process that opened the library.
-    pub fn finish(&self, stats: Option<&Stats>, error: Option<&Error>) {
-        if self.generation != fork_generation() {
-            return;
-        }
-        let Some((log, mut record, meter)) = lock(&self.open).take() else { return };
-        let failures = stats.map_or(0, |stats| stats.io.errors);
-        let failures = (failures > 0).then(|| format!("{failures} reads, writes or flushes failed"));
-        if let Some(stats) = stats {
+fn start(name: &str, path: Option<&Path>) -> Option<OnEnding> {
+    let log = UsageLog::from_env()?;
+    let mut record = Record::start(Kind::Library, path.map_or(name.into(), Path::to_string_lossy));
+    let meter = ProcessMeter::start(Kind::Library);
+    Some(Box::new(move |ending| {
+        let errors = ending.stats.map_or(0, |stats| stats.io.errors);
+        let errors = (errors > 0).then(|| format!("{errors} reads, writes or flushes failed"));
+        if let Some(stats) = ending.stats {
             describe(&mut record, stats);
         }
-        let error = error.map(Error::to_string).or_else(|| self.failure.get().cloned());
-        record.finish(meter.finish(), error.or(failures));
+        record.finish(meter.finish(), ending.failure.or(errors));
         log.append(&record);
-    }
+    }))
 }
 
 fn describe(record: &mut Record, stats: &Stats) {
