@@ -6,19 +6,28 @@ use std::ops::Range;
 
 use arrow_schema::ArrowError;
 
+/// The result of any call of this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// An error of the caller's own.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
+/// Why a call failed. A change that fails has not been made, unless it poisons the handle.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// The system refused.
     #[error("{context}: {source}")]
-    Io { context: String, source: io::Error },
+    Io {
+        /// What was being done, and to what.
+        context: String,
+        /// What the system said.
+        source: io::Error,
+    },
     /// The file is not a library, or needs a newer release.
     #[error("{0}")]
     Format(String),
+    /// Stored bytes are damaged or missing.
     #[error("{0}")]
     Corrupt(Box<Damage>),
     /// Another writer, or a reader, is in the way.
@@ -30,36 +39,46 @@ pub enum Error {
     /// The library's file was deleted or replaced while it was open.
     #[error("{0}")]
     Replaced(String),
+    /// The data doesn't fit the columns.
     #[error("{0}")]
     Schema(String),
+    /// There is no member of that name.
     #[error("{0}")]
     NoMember(String),
+    /// The table has no column of that name.
     #[error("{0}")]
     NoColumn(String),
     /// The library has no tag of that name.
     #[error("{0}")]
     NoTag(String),
+    /// No row has that key.
     #[error("{0}")]
     NoKey(String),
     /// Several rows have, or would have, a value that must be one row's alone.
     #[error("{0}")]
     DuplicateKey(String),
+    /// The name is taken.
     #[error("{0}")]
     Exists(String),
+    /// A row is past the end.
     #[error("{0}")]
     OutOfRange(String),
+    /// The handle can't make changes.
     #[error("{0}")]
     ReadOnly(String),
+    /// The library was closed, or the transaction has ended.
     #[error("{0}")]
     Closed(String),
     /// An earlier flush failed, so this handle no longer knows what is on the disk.
     #[error("{0}")]
     Poisoned(String),
+    /// A token's snapshot, or a forked child's, is gone.
     #[error("{0}")]
     SnapshotExpired(String),
     /// The input is past a stated limit.
     #[error("{0}")]
     Limit(String),
+    /// A bad argument, or a call that is not allowed there.
     #[error("{0}")]
     Invalid(String),
     /// The caller's own stream, or interrupt check, failed.
@@ -71,10 +90,13 @@ pub enum Error {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Damage {
+    /// The name of the library.
     pub library: Option<String>,
+    /// The name of the member.
     pub member: Option<String>,
     /// Rows of a table, or bytes of a blob.
     pub rows: Option<Range<u64>>,
+    /// What is wrong with it.
     pub cause: String,
 }
 

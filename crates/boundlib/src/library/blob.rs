@@ -86,10 +86,12 @@ impl BlobReader {
         }
     }
 
+    /// The blob's size in bytes.
     pub fn len(&self) -> u64 {
         self.tree.rows
     }
 
+    /// Whether it has no bytes.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }

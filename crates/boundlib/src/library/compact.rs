@@ -35,10 +35,13 @@ pub struct CompactOptions {
     pub compression: Option<Compression>,
 }
 
+/// What a compaction achieved.
 #[derive(Clone, Debug, serde::Serialize)]
 #[non_exhaustive]
 pub struct Compaction {
+    /// The library's size at the start.
     pub size_before_bytes: u64,
+    /// Its size at the end.
     pub size_after_bytes: u64,
     /// Blocks that readers still hold, which come back once they close or refresh.
     pub held_blocks: u64,

@@ -25,6 +25,7 @@ pub struct Problem {
     pub tag: Option<String>,
     /// The member's generation that has it, where 1 is the newest, if its current version doesn't.
     pub generation: Option<usize>,
+    /// The member that it is in, if any.
     pub member: Option<String>,
     /// The rows of a table that are affected, if it is not all of them.
     pub rows: Option<Range<u64>>,
@@ -32,6 +33,7 @@ pub struct Problem {
     pub bytes: Option<Range<u64>>,
     /// The columns that are affected, if it is not all of them.
     pub columns: Option<Vec<String>>,
+    /// What is wrong.
     pub cause: String,
 }
 

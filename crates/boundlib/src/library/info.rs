@@ -22,9 +22,13 @@ const PINS_MAX: usize = 256;
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct MemberInfo {
+    /// Its name in the library.
     pub name: String,
+    /// Table or blob.
     pub kind: MemberKind,
+    /// `None` too if damage keeps the log's changes from being applied to it.
     pub rows: Option<u64>,
+    /// How many columns it has.
     pub columns: Option<usize>,
     /// The blocks it has in the file.
     pub blocks: u64,
@@ -36,9 +40,13 @@ pub struct MemberInfo {
     /// Its share of the library's used blocks. Only `info` gives this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub percent_of_used: Option<f64>,
+    /// Its description.
     pub label: Option<String>,
+    /// How its columns are grouped into pages.
     pub layout: Option<LayoutKind>,
+    /// The names of each group's columns.
     pub groups: Vec<Vec<String>>,
+    /// How its pages are stored.
     pub compression: Compression,
     /// When it last changed, and who did that. `None` if that was a release which doesn't say.
     pub changed: Option<Stamp>,
@@ -57,7 +65,9 @@ pub struct MemberInfo {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct ReaderHold {
+    /// The oldest checkpoint that is being read.
     pub commit: u64,
+    /// The blocks that wait for readers.
     pub blocks: u64,
 }
 
@@ -65,25 +75,43 @@ pub struct ReaderHold {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Info {
+    /// How messages name the library.
     pub name: String,
+    /// The version of the file's format.
     pub format_version: u32,
+    /// A random number in hexadecimal, given when the library was made.
     pub library_id: String,
+    /// The number of the commit that this handle sees.
     pub commit: u64,
+    /// The number of the checkpoint that it follows.
     pub checkpoint: u64,
+    /// The size of a block.
     pub block_bytes: usize,
+    /// The size of all the blocks.
     pub size_bytes: u64,
+    /// The blocks of all volumes.
     pub total_blocks: u64,
+    /// Those of members, tags and the library's own structures.
     pub used_blocks: u64,
+    /// Those that are freed, and that a reader still holds.
     pub waiting_blocks: u64,
+    /// Those that can be used.
     pub free_blocks: u64,
+    /// The used ones that are set aside for small commits.
     pub log_blocks: u64,
+    /// The used blocks as a share of all.
     pub percent_used: f64,
+    /// The last block that is in use.
     pub highest_used_block: u64,
+    /// The last block that has ever been written.
     pub highest_written_block: u64,
+    /// `None` if no reader is behind the last checkpoint.
     pub oldest_reader: Option<ReaderHold>,
     /// The other handle that has the lease, and so is writing or has just been.
     pub writer: Option<Holder>,
+    /// The files that hold the library, its own first.
     pub volumes: Vec<VolumeInfo>,
+    /// In the order of their names.
     pub members: Vec<MemberInfo>,
     /// The oldest first, each with the size of what it alone holds.
     pub tags: Vec<TagInfo>,
@@ -96,6 +124,7 @@ pub struct Info {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Owner {
+    /// The member of this name.
     Member(String),
     /// The oldest tag that has a block which no member does.
     Tag(String),
@@ -103,6 +132,7 @@ pub enum Owner {
     System,
     /// Freed, but not to be reused while an older snapshot is being read.
     Waiting,
+    /// Nobody.
     Free,
 }
 
@@ -110,8 +140,11 @@ pub enum Owner {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Span {
+    /// Its first block.
     pub start: u64,
+    /// How many blocks it has.
     pub blocks: u64,
+    /// Who has them.
     pub owner: Owner,
 }
 
@@ -162,16 +195,19 @@ impl Snapshot {
         Ok(MemberInfo { rows: info.rows.filter(|_| !self.state().catalog.is_stranded(name)), ..info })
     }
 
+    /// The same for every member, in order.
     pub fn members(&self) -> Result<Vec<MemberInfo>> {
         self.names()?.iter().map(|name| self.member_info(name)).collect()
     }
 }
 
 impl Library {
+    /// Every member's size and definition, in order.
     pub fn members(&self) -> Result<Vec<MemberInfo>> {
         self.snapshot()?.members()
     }
 
+    /// The same for one, with each column's form and size.
     pub fn member_info(&self, name: &str) -> Result<MemberInfo> {
         let snapshot = self.snapshot()?;
         let info = snapshot.member_info(name)?;
@@ -221,6 +257,7 @@ impl Library {
         Ok((spans, Some(pinned.horizon()).filter(|&oldest| oldest < root.commit)))
     }
 
+    /// The use of space in the library, and who is reading and writing it.
     pub fn info(&self) -> Result<Info> {
         let snapshot = self.snapshot()?;
         let root = &snapshot.state().root;

@@ -89,6 +89,7 @@ impl Library {
         self.shared.origin.path.as_deref()
     }
 
+    /// Whether this handle can make changes, in this process.
     pub fn is_writable(&self) -> bool {
         self.shared
             .handle
@@ -97,6 +98,7 @@ impl Library {
             .is_some_and(|handle| handle.writer.is_some() && handle.generation == fork_generation())
     }
 
+    /// Whether it, or a clone of it, has been closed.
     pub fn is_closed(&self) -> bool {
         self.shared.handle.load().is_none()
     }
@@ -163,10 +165,12 @@ impl Library {
         self.view(Some(name), Reveals::Nothing)?.kind(name)
     }
 
+    /// Whether there is a member of this name.
     pub fn contains(&self, name: &str) -> Result<bool> {
         Ok(self.kind(name)?.is_some())
     }
 
+    /// The table of this name, which must exist.
     pub fn table(&self, name: &str) -> Result<Table> {
         let table = Table::new(self.clone(), name);
         table.schema().map(|_| table)
@@ -240,10 +244,12 @@ impl Library {
         })
     }
 
+    /// A reader of a blob as it is now.
     pub fn open_blob(&self, name: &str) -> Result<BlobReader> {
         self.snapshot()?.open_blob(name)
     }
 
+    /// All of a blob's bytes.
     pub fn read_blob(&self, name: &str) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         let failed = |error: std::io::Error| {

@@ -90,6 +90,7 @@ impl Library {
         Library::open_with(path, mode, &OpenOptions::default())
     }
 
+    /// Opens a library with these options.
     pub fn open_with(path: impl AsRef<Path>, mode: Mode, options: &OpenOptions) -> Result<Library> {
         let path = path.as_ref();
         Library::open_file(path, mode, options).inspect_err(|error| {

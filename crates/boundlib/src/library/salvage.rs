@@ -25,6 +25,7 @@ use crate::store::root::Roots;
 use crate::table::{IndexInfo, TableSnapshot, adopt, index, write};
 use crate::tree::Relocation;
 
+/// What a salvage rescued, and what it could not.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Salvage {
@@ -36,9 +37,11 @@ pub struct Salvage {
     pub remnants: Vec<Remnant>,
     /// The tags that were made. One that lost members has the rest under its name and `.remnant`.
     pub tags: Vec<String>,
+    /// The damage, as `verify` would list it.
     pub lost: Vec<Problem>,
 }
 
+/// A member of the new library that holds a part of a damaged one.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Remnant {

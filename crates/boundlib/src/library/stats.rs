@@ -12,13 +12,19 @@ use crate::store::{Pager, PoolStats, Tiers};
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Stats {
+    /// Requests to the device.
     pub io: IoStats,
+    /// The page pool.
     pub pool: PoolStats,
+    /// Where single reads found their pages, and how long they took.
     pub tiers: Tiers,
     /// Pages that failed their checksum and were read again past the cache.
     pub rechecks: u64,
+    /// The commits that this handle made as checkpoints.
     pub checkpoints: u64,
+    /// Those that it made in the log.
     pub log_commits: u64,
+    /// Options that would have served it better.
     pub advice: Vec<String>,
     /// Only for a WORK library. In JSON its fields stand beside the others.
     #[serde(flatten)]

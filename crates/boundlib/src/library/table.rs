@@ -51,10 +51,12 @@ impl Table {
         Table { library, name: name.into(), found: Arc::default(), read: Arc::default() }
     }
 
+    /// Its name in the library.
     pub fn name(&self) -> &str {
         &self.name
     }
 
+    /// The library, or the transaction, that it came from.
     pub fn library(&self) -> &Library {
         &self.library
     }
@@ -89,14 +91,17 @@ impl Table {
         Ok(table)
     }
 
+    /// How many rows it has now.
     pub fn len(&self) -> Result<u64> {
         Ok(self.view(Reveals::Rows)?.len())
     }
 
+    /// Whether it has no rows.
     pub fn is_empty(&self) -> Result<bool> {
         Ok(self.len()? == 0)
     }
 
+    /// Its columns, their types and all metadata.
     pub fn schema(&self) -> Result<SchemaRef> {
         Ok(self.view(Reveals::Nothing)?.schema().clone())
     }
@@ -169,6 +174,7 @@ impl Table {
         })
     }
 
+    /// [`append`](Table::append) for one batch.
     pub fn append_batch(&self, rows: &RecordBatch) -> Result<u64> {
         self.append(reader_of(rows))
     }
@@ -223,6 +229,7 @@ impl Table {
         })
     }
 
+    /// The same for a run of rows.
     pub fn delete_range(&self, rows: Range<u64>) -> Result<u64> {
         self.edit(|edit, name| {
             if rows != (0..edit.table(name)?.rows) {
@@ -270,6 +277,7 @@ impl Table {
         self.edit(|edit, name| alter::rename_columns(edit, name, renames))
     }
 
+    /// Sets and removes entries of the table's metadata, and of its columns'.
     pub fn set_metadata(&self, change: &MetadataChange) -> Result<()> {
         self.edit(|edit, name| alter::set_metadata(edit, name, change))
     }

@@ -17,15 +17,19 @@ use crate::store::root::{ROOT_A, ROOT_B, Root};
 use crate::store::{ExtentSet, Mirrored, Pager};
 use crate::table::index;
 
+/// What `verify` checked, and what it found.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Verification {
     /// Whether there are no problems.
     pub ok: bool,
+    /// The commit that was checked.
     pub commit: u64,
+    /// How many members it has.
     pub members: u64,
     /// The size of the members' pages and nodes.
     pub checked_bytes: u64,
+    /// All that is damaged.
     pub problems: Vec<Problem>,
 }
 

@@ -18,6 +18,7 @@ const RECENT_MISSES: usize = 1 << 16;
 /// Four buckets for each power of two of nanoseconds.
 const BUCKETS: usize = 4 * 40;
 
+/// The single reads that one tier answered.
 #[derive(Clone, Debug, Default, serde::Serialize)]
 #[non_exhaustive]
 pub struct TierStats {
@@ -25,17 +26,23 @@ pub struct TierStats {
     pub hits: u64,
     /// Those of them that slept.
     pub waits: u64,
+    /// The median time, in microseconds.
     pub p50_us: Option<f64>,
+    /// The 90th percentile.
     pub p90_us: Option<f64>,
+    /// The 99th percentile.
     pub p99_us: Option<f64>,
 }
 
+/// Single reads, by where they found their page.
 #[derive(Clone, Debug, Default, serde::Serialize)]
 #[non_exhaustive]
 pub struct Tiers {
     /// One hit in 64 is timed. A wait here is for another thread's read of the same page.
     pub pool: TierStats,
+    /// The kernel's cache, without sleeping.
     pub kernel_cache: TierStats,
+    /// The disk.
     pub device: TierStats,
 }
 
@@ -43,12 +50,17 @@ pub struct Tiers {
 #[derive(Clone, Debug, Default, serde::Serialize)]
 #[non_exhaustive]
 pub struct PoolStats {
+    /// The most that it may hold.
     pub capacity_bytes: u64,
+    /// What it holds.
     pub used_bytes: u64,
+    /// Pages that it had.
     pub hits: u64,
+    /// Pages that had to be read.
     pub misses: u64,
     /// Misses on pages that the pool had held not long before.
     pub repeated_misses: u64,
+    /// Hits as a share of both, if there were any.
     pub hit_rate: Option<f64>,
 }
 
