@@ -25,7 +25,7 @@ use crate::state::{Edit, Effects, Snapshot};
 use crate::store::{Lease, Lender, Space, blocks_for, push_extent};
 use crate::sync::{lock, thread_number};
 
-/// A write of less than this holds the lease for about one term, and isn't worth a reservation.
+/// A write of less than this holds the lease for less than a term, and isn't worth a reservation.
 const BULK_BYTES_MIN: usize = 8 << 20;
 
 /// What a batch costs beyond its buffers, so that a stream of empty ones counts as long too.

@@ -26,8 +26,12 @@ use crate::store::root::{Root, Roots, unknown_features};
 use crate::store::{Holder, Lease, Space, Stall, locks};
 use crate::sync::lock;
 
-/// How long a busy holder keeps others waiting. A hand-over takes about a twentieth of this.
-const TERM: Duration = Duration::from_millis(10);
+/// How long a busy holder keeps others waiting. A hand-over takes 2 to 3 ms, most of it for a flush, reads past the
+/// cache and replay, so this keeps it to about a twentieth of the time.
+const TERM: Duration = Duration::from_millis(50);
+
+/// How often the next in line replays the holder's commits. Its reads slow the holder's writes.
+const CATCH_UP_PERIOD: Duration = Duration::from_millis(12);
 
 /// How often a holder looks for waiters, and a waiter that isn't next looks at the queue.
 const TICK: Duration = Duration::from_millis(2);
@@ -35,8 +39,8 @@ const TICK: Duration = Duration::from_millis(2);
 /// While someone waits, a holder that starts nothing for this long is idle. It is about one small commit.
 const IDLE: Duration = Duration::from_micros(250);
 
-/// How often the next in line tries for the lease, during its first few terms of waiting.
-const EAGER_POLL: Duration = Duration::from_micros(50);
+/// How often the next in line tries for the lease, during its first two terms of waiting.
+const EAGER_POLL: Duration = Duration::from_micros(200);
 
 /// An idle holder that nobody asks lets go after this long. The first release doesn't ask, and a process that
 /// is then stopped can't answer.
@@ -106,11 +110,11 @@ pub(super) fn wait_for_lease(
                 holder => return Err(locked(library, holder, began.elapsed())),
             }
         }
-        if is_next && prepared.elapsed() >= TICK {
+        if is_next && prepared.elapsed() >= CATCH_UP_PERIOD {
             while_next();
             prepared = Instant::now();
         }
-        let is_eager = is_next && next_since.get_or_insert_with(Instant::now).elapsed() < 3 * TERM;
+        let is_eager = is_next && next_since.get_or_insert_with(Instant::now).elapsed() < 2 * TERM;
         thread::sleep(if is_eager { EAGER_POLL } else { TICK });
     }
 }
