@@ -226,7 +226,7 @@ impl Snapshot {
         let here = self.here()?;
         let look = |name| look(&here.state().catalog, here.pager(), name);
         look(name)
-            .and_then(|found| found.map_or_else(|| generation_named(name, &look), |found| Ok(Some(found))))
+            .and_then(|found| found.map_or_else(|| generation_named(name, look), |found| Ok(Some(found))))
             .map_err(|error| error.in_member(name).in_library(here.pager().name()))
     }
 
