@@ -18,6 +18,7 @@ from support import ROOT, run_python
 
 PAGES = [
     "cli",
+    "keys",
     "text-files",
     "sas-files",
     "mainframe-files",

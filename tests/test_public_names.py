@@ -11,9 +11,12 @@ from pathlib import Path
 import pytest
 
 import boundlib
+from support import ROOT
 
 PINNED = Path(__file__).with_name("public_names.txt").read_text().splitlines()
 ENGINES = ("dask", "spark", "torch")
+# The reference is made from the names, and the others are about the code.
+NOT_THE_MANUAL = ("api", "architecture", "benchmarks")
 PROTOCOLS = re.compile(r"__(arrow_c_\w+|(get|set|del)items?|contains|iter|len|enter|exit)__")
 
 
@@ -64,3 +67,11 @@ def test_the_keys_of_reports(lib, orders):
         if not line.startswith("boundlib."):
             call, keys = line.rsplit(": ", 1)
             assert set(keys.split()) <= eval(call, {"lib": lib, "orders": orders}).keys(), call
+
+
+def test_the_manual_shows_every_public_name():
+    pages = [page for page in (ROOT / "docs").glob("*.md") if page.stem not in NOT_THE_MANUAL]
+    code = " ".join(re.findall(r"```.*?```|`[^`\n]+`", "\n".join(map(Path.read_text, pages)), re.DOTALL))
+    names = [re.match(r"[\w.]+", line)[0].split(".")[-1] for line in PINNED if line.startswith("boundlib.")]
+    spelled = [name for name in names if not PROTOCOLS.fullmatch(name)]
+    assert [name for name in spelled if not re.search(rf"[.`]{name}\b", code)] == []
