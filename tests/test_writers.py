@@ -102,6 +102,21 @@ def test_found_rows_are_not_changed_after_another_writers_delete(lib, orders, ot
     assert ids(orders) == [1, 2, 3, 4]
 
 
+def test_found_rows_are_not_used_by_a_handle_that_opens_after_a_delete(lib, orders, path):
+    stale = orders.where("id = 5")
+    with lib.transaction():
+        orders.delete([0])
+        good = orders.where("id = 5")
+    lib.close()
+    with boundlib.open(path, "a") as writer, boundlib.open(path) as reader:
+        for use in (writer["orders"].delete, reader["orders"].take):
+            with pytest.raises(boundlib.ConflictError):
+                use(stale)
+        assert reader["orders"].take(good)["id"].to_pylist() == [5]
+        writer["orders"].delete(good)
+        assert ids(writer["orders"]) == [1, 2, 3, 4, 6, 7, 8, 9]
+
+
 def test_an_append_creates_a_table_that_another_writer_has_removed(lib, orders, other):
     other.remove("orders")
     lib.append("orders", [{"id": 1, "total": 1.0, "note": "a"}])

@@ -123,6 +123,10 @@ impl Drop for Shared {
 
 impl Library {
     pub(super) fn new(pager: &Pager, origin: Arc<Origin>, handle: Handle) -> Library {
+        // Row numbers may come from a handle that was open before this one.
+        if let Some(opened) = handle.published.get().filter(|opened| opened.state().view.is_none()) {
+            handle.numbering.follow(0, opened.state());
+        }
         let (handle, final_stats) =
             (ArcSwapOption::from_pointee(handle), ArcSwap::from_pointee(Stats::of(pager, (0, 0))));
         let observed = Observed::start(pager.name(), origin.path.as_deref());
