@@ -47,7 +47,8 @@ def test_partitions_are_ranges_of_one_pinned_snapshot(client, lib, sales):
 
 
 def test_a_selection_is_pushed_down(lib, monkeypatch):
-    table = lib.write("t", {f"c{n}": np.arange(100_000) for n in range(10)}, layout="columns")
+    columns = {f"c{n}": np.arange(100_000) for n in range(10)}
+    table = lib.write("t", columns, layout="columns", compression="none")
     pinned = lib.snapshot()
     monkeypatch.setattr(boundlib.Library, "snapshot", lambda _: pinned)
     assert table.to_dask()["c3"].max().compute(scheduler="synchronous") == 99_999

@@ -1,3 +1,4 @@
+import gc
 import json
 import multiprocessing
 import os
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 import boundlib
@@ -188,12 +190,25 @@ def test_options_come_from_the_environment_and_are_checked(tmp_path, monkeypatch
             boundlib.work(memory)
 
 
+@pytest.mark.parametrize(
+    "where", [pl.col("n") > 5, pc.field("n") > 5, "n > 5"], ids=["polars", "arrow", "sql"]
+)
+def test_a_filter_holds_no_space_once_it_is_done(where, tmp_path):
+    gc.disable()
+    try:
+        with boundlib.work(0, tmp_path) as work:
+            assert work.write("t", {"n": range(1000)}).count(where=where) == 994
+        assert spill_files(tmp_path) == []
+    finally:
+        gc.enable()
+
+
 def test_libraries_and_work_leave_usage_records_only_when_asked(tmp_path, monkeypatch):
     log = tmp_path / "usage.jsonl"
     monkeypatch.setenv("BOUNDLIB_USAGE_LOG", str(log))
     with boundlib.work("4MiB", tmp_path) as work, boundlib.open(tmp_path / "a.blib", "a") as lib:
         work["step"] = numbers(10)
-        lib["kept"] = work["step"]
+        lib.write("kept", work["step"], compression="none")
     lib.close()
     monkeypatch.setenv("BOUNDLIB_USAGE_LOG", str(tmp_path / "missing" / "usage.jsonl"))
     boundlib.work().close()

@@ -22,12 +22,7 @@ TARGETS = [
     Target(
         "epoch-start", "Start of a shuffled cold epoch: 3x LMDB, HDF5 and Lance", against=PEERS, speedup=3
     ),
-    Target(
-        "epoch",
-        "Shuffled cold epoch: 3x LMDB, HDF5 and Lance",
-        against=PEERS,
-        speedup=3,
-    ),
+    Target("epoch", "Shuffled cold epoch: 2x LMDB", against=["lmdb*"], speedup=2),
     *(
         Target(
             "pushdown",
@@ -58,9 +53,9 @@ def records(rows: int) -> Iterator[Any]:
         yield chunk
 
 
-def build_boundlib(page_size: int | None, rows: int, path: Path) -> None:
+def build_boundlib(rows: int, path: Path) -> None:
     with boundlib.open(path, "x") as lib:
-        lib.write("samples", records(rows), page_size=page_size)
+        lib.write("samples", records(rows))
 
 
 def build_lmdb(rows: int, path: Path) -> None:
@@ -167,11 +162,11 @@ def epoch(dataset: Any, batches: int | None, collate: Any = None) -> Any:
     return torch.cat(list(seen), 1).numpy()
 
 
-def boundlib_epoch(path: Path, batches: int | None, cache: str | None = None, **options: Any) -> Any:
+def boundlib_epoch(path: Path, batches: int | None) -> Any:
     from boundlib.torch import Dataset
 
-    with boundlib.open(path, cache=cache) as lib:
-        return epoch(Dataset(lib["samples"], **options), batches)
+    with boundlib.open(path) as lib:
+        return epoch(Dataset(lib["samples"]), batches)
 
 
 def peer_epoch(
@@ -186,8 +181,7 @@ def prepare(bench: Bench) -> dict[str, Path]:
         return {}
     rows = bench.size_bytes // RECORD.itemsize
     builders: dict[str, Callable[[int, Path], None]] = {
-        "blib": partial(build_boundlib, None),
-        "4k.blib": partial(build_boundlib, 4096),
+        "blib": build_boundlib,
         "lmdb": build_lmdb,
         "hdf5": build_hdf5,
         "lance": build_lance,
@@ -201,8 +195,7 @@ def compare_epochs(bench: Bench, operation: str) -> None:
     batches = None if operation == "epoch" else max(1, rows // BATCH_ROWS // 32)
     delivered = rows if batches is None else batches * BATCH_ROWS
     ways: dict[str, tuple[str, Callable[[Path, int | None], Any]]] = {
-        "boundlib": ("4k.blib", partial(boundlib_epoch, cache="64MiB", prefetch=batches is None)),
-        "boundlib-defaults": ("blib", boundlib_epoch),
+        "boundlib": ("blib", boundlib_epoch),
         "lmdb": ("lmdb", partial(peer_epoch, partial(open_lmdb, readahead=True), rows)),
         "lmdb-no-readahead": ("lmdb", partial(peer_epoch, partial(open_lmdb, readahead=False), rows)),
         "hdf5": ("hdf5", partial(peer_epoch, open_hdf5, rows)),

@@ -34,7 +34,7 @@ def _compare(bench: Bench, table: str) -> None:
         def verify() -> bool:
             with boundlib.open(path) as library:
                 report = library.verify()
-            return bool(report["ok"] and report["checked_bytes"] > 0.9 * bench.size_bytes)
+            return bool(report["ok"] and report["checked_bytes"] > 0.9 * path.stat().st_size)
 
         def warm() -> None:
             with path.open("rb", buffering=0) as file:

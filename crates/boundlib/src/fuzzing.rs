@@ -494,7 +494,7 @@ mod tests {
         let member = library.snapshot().unwrap().member("all").unwrap();
         let (mut leaf, mut records) = (vec![b'C', 0, 1], Vec::new());
         leaf.put_bytes(b"all");
-        leaf.put_bytes(&Member { write_features: 1, ..Member::clone(&member) }.encode());
+        leaf.put_bytes(&Member { write_features: 1 << 62, ..Member::clone(&member) }.encode());
         records.put_bytes(&SAMPLE.records[0]);
         let disk = forged(&[(Target::Catalog, &leaf), (Target::Log, &records)]).unwrap();
         for _ in 0..2 {

@@ -252,8 +252,10 @@ impl fmt::Display for Compression {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum IfExists {
+    /// Puts the new member in its place.
     #[default]
     Replace,
+    /// Fails with `Error::Exists`.
     Fail,
     /// Adds the rows to the table, which keeps its schema, layout and compression.
     Append,
@@ -271,7 +273,9 @@ pub enum IfExists {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct WriteOptions {
+    /// How its columns are grouped into pages.
     pub layout: Layout,
+    /// How its pages are made smaller.
     pub compression: Compression,
     /// The size of a page before compression, rounded up to whole blocks. By default it follows the rows.
     pub page_bytes: Option<usize>,
@@ -284,6 +288,7 @@ pub struct WriteOptions {
     pub schema: Option<SchemaRef>,
     /// Columns take the metadata that they lack from the first column of their name in these.
     pub metadata_from: Vec<SchemaRef>,
+    /// What to do if the name is taken.
     pub if_exists: IfExists,
     /// How many replaced versions the member keeps from now on. By default, as many as it did.
     pub keep: Option<usize>,

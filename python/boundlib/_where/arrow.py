@@ -47,18 +47,17 @@ def translate(expression: pc.Expression, snapshot: _native.TableSnapshot, meanin
     root = _parse(expression)
     if root is None or (isinstance(root, _Call) and root.depth > DEPTH_MAX):
         return _left_to_engine(expression, root, snapshot)
-    leaves = Leaves(snapshot.schema, meaning)
+    return _walk(root, expression, Leaves(snapshot.schema, meaning), snapshot)
 
-    def walk(node: Any) -> Tree:
-        if isinstance(node, _Call) and node.name in _JOINTS:
-            return (_JOINTS[node.name], [walk(argument) for argument in node.arguments])
-        if isinstance(node, _Call) and node.name == "invert":
-            return ("not", walk(node.arguments[0]))
-        return _leaf(node, leaves) or _left_to_engine(
-            expression if node is root else _build(node), node, snapshot
-        )
 
-    return walk(root)
+# Not a closure: one that calls itself is a cycle, which would hold the snapshot until the next collection.
+def _walk(node: Any, source: pc.Expression | None, leaves: Leaves, snapshot: _native.TableSnapshot) -> Tree:
+    """`source` is the expression that `node` was parsed from, if it is the whole of one."""
+    if isinstance(node, _Call) and node.name in _JOINTS:
+        return (_JOINTS[node.name], [_walk(argument, None, leaves, snapshot) for argument in node.arguments])
+    if isinstance(node, _Call) and node.name == "invert":
+        return ("not", _walk(node.arguments[0], None, leaves, snapshot))
+    return _leaf(node, leaves) or _left_to_engine(_build(node) if source is None else source, node, snapshot)
 
 
 def computed(expression: pc.Expression, snapshot: _native.TableSnapshot) -> Computed:

@@ -55,24 +55,26 @@ class _Node(NamedTuple):
 
 def translate(expression: pl.Expr, snapshot: _native.TableSnapshot, meaning: Meaning) -> Tree:
     """With the engine's meaning, parts that are left to Polars can't be evaluated here."""
-    leaves = _Leaves(snapshot.schema, meaning)
+    return _walk(_root(expression), 0, _Leaves(snapshot.schema, meaning), snapshot, meaning)
 
-    def walk(node: _Node, depth: int) -> Tree:
-        if depth < DEPTH_MAX and node.name in _JOINTS:
-            parts, pending = [], [node]
-            while pending:
-                part = pending.pop()
-                if _JOINTS.get(part.name) == _JOINTS[node.name]:
-                    pending.extend(part.children()[::-1])
-                else:
-                    parts.append(walk(part, depth + 1))
-            return (_JOINTS[node.name], parts)
-        if depth < DEPTH_MAX and node.name in ("Not", "Alias"):
-            inner = walk(node.children()[0], depth + 1)
-            return ("not", inner) if node.name == "Not" else inner
-        return leaves.test(node) or ("engine", meaning is Meaning.COLUMNS and _condition(node, snapshot))
 
-    return walk(_root(expression), 0)
+# Not a closure: one that calls itself is a cycle, which would hold the snapshot until the next collection.
+def _walk(
+    node: _Node, depth: int, leaves: _Leaves, snapshot: _native.TableSnapshot, meaning: Meaning
+) -> Tree:
+    if depth < DEPTH_MAX and node.name in _JOINTS:
+        parts, pending = [], [node]
+        while pending:
+            part = pending.pop()
+            if _JOINTS.get(part.name) == _JOINTS[node.name]:
+                pending.extend(part.children()[::-1])
+            else:
+                parts.append(_walk(part, depth + 1, leaves, snapshot, meaning))
+        return (_JOINTS[node.name], parts)
+    if depth < DEPTH_MAX and node.name in ("Not", "Alias"):
+        inner = _walk(node.children()[0], depth + 1, leaves, snapshot, meaning)
+        return ("not", inner) if node.name == "Not" else inner
+    return leaves.test(node) or ("engine", meaning is Meaning.COLUMNS and _condition(node, snapshot))
 
 
 def computed(expression: pl.Expr, snapshot: _native.TableSnapshot) -> Computed:

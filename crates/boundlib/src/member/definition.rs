@@ -25,8 +25,11 @@ const LAYOUTS: [LayoutKind; 3] = [LayoutKind::Rows, LayoutKind::Columns, LayoutK
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum LayoutKind {
+    /// One group, and others for large values.
     Rows,
+    /// A group for each column.
     Columns,
+    /// The groups that were named.
     Groups,
 }
 

@@ -41,11 +41,14 @@ const PACKED: u64 = 1;
 const STAMP: u64 = 5;
 const KNOWN_READ_FEATURES: u64 = PACKED | retired::READ_FEATURE;
 
+/// What a member holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum MemberKind {
+    /// Rows of Arrow columns.
     Table,
+    /// Plain bytes.
     Blob,
 }
 

@@ -23,7 +23,9 @@ pub type MetadataEdits = Vec<(String, Option<String>)>;
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct MetadataChange {
+    /// Edits to the schema's own metadata.
     pub table: MetadataEdits,
+    /// Each column's name, with the edits to its metadata.
     pub columns: Vec<(String, MetadataEdits)>,
     /// Edits to every field, at any depth, that has the key already.
     pub wherever_set: MetadataEdits,

@@ -15,13 +15,19 @@ use crate::tree::{self, Located};
 /// A value that can be had without building an Arrow array.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value<'a> {
+    /// A null of any type.
     Null,
+    /// A boolean.
     Bool(bool),
     /// A signed integer, or the count behind a date, time, timestamp or duration.
     Int(i64),
+    /// An unsigned integer.
     UInt(u64),
+    /// A float of any width.
     Float(f64),
+    /// A string.
     Str(&'a str),
+    /// A binary value, of fixed size or not.
     Bytes(&'a [u8]),
     /// Anything else, which [`Row::array`] gives.
     Other,
@@ -75,6 +81,7 @@ impl Row {
         Ok(Row { table, number, first_page, later_pages, texts: OnceBox::new() })
     }
 
+    /// The table's schema.
     pub fn schema(&self) -> &SchemaRef {
         self.table.schema()
     }

@@ -37,18 +37,22 @@ impl Edit {
 }
 
 impl TableSnapshot {
+    /// The table's name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
+    /// The number of rows.
     pub fn len(&self) -> u64 {
         self.state.rows
     }
 
+    /// Whether it has no rows.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
+    /// The table's schema.
     pub fn schema(&self) -> &SchemaRef {
         self.state.definition.schema()
     }

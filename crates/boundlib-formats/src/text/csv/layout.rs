@@ -117,7 +117,7 @@ fn skip_title(head: &[u8], above: &[Row], header: Option<&Row>, dialect: Dialect
              --skip-lines if it is a title, or --delimiter if the separator is not {:?}.",
             dialect.delimiter as char
         ))),
-        Some(header) if header::holds_a_table(above) => Err(Error::Invalid(format!(
+        Some(header) if header::holds_a_table(above) => Err(Error::Malformed(format!(
             "it holds two tables, from line {first} ({title}) and from line {header}. Split the file, or give \
              --skip-lines {} for the second alone.",
             header - 1
