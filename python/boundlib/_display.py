@@ -83,7 +83,7 @@ def _table(table: Table) -> _Summary:
     snapshot = table._snapshot()
     schema = snapshot.schema
     # Images and the like are not read just to be cut off.
-    small = table.info()["size_bytes"] <= _VALUE_BYTES_SHOWN * max(1, len(snapshot))
+    small = table.library._summary(table.name)["size_bytes"] <= _VALUE_BYTES_SHOWN * max(1, len(snapshot))
     first = pa.Table.from_batches(snapshot.scan(None, 0, _ROWS_SHOWN if small else 0), schema)
     rows = tuple(
         (field.name, str(field.type), label(field) or "", ", ".join(map(_value, column)))

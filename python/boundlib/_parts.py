@@ -28,7 +28,9 @@ def row_ranges(table: boundlib.Table, partition_rows: int | None) -> list[tuple[
     """Consecutive ranges that cover the table, of about 128 MiB each by default; at least one."""
     rows = len(table)
     if partition_rows is None:
-        partition_rows = max(1, rows * _PARTITION_BYTES // max(1, table.info()["size_bytes"]))
+        partition_rows = max(
+            1, rows * _PARTITION_BYTES // max(1, table.library._summary(table.name)["size_bytes"])
+        )
     if partition_rows < 1:
         raise boundlib.InvalidError(f"partition_rows must be 1 or more, not {partition_rows}")
     return [(start, min(start + partition_rows, rows)) for start in range(0, max(rows, 1), partition_rows)]
@@ -65,7 +67,7 @@ class PartsWriter:
         if if_exists == "append" and name in library and not evolve:
             # Parts shaped like the table can join it page by page.
             table = library[name]
-            info = table.info()
+            info = table.library._summary(table.name)
             layout = info["layout"] if info["layout"] in ("rows", "columns") else info["groups"]
             self._options = {"schema": table.schema, "layout": layout, "compression": info["compression"]}
         self._options.setdefault("schema", None if evolve else schema)

@@ -242,6 +242,11 @@ impl Library {
         released(py, || self.inner.at_generation(name, back)).map(Library::from)
     }
 
+    /// As `info`, without reading any page.
+    fn _summary<'py>(&self, py: Python<'py>, member: &str) -> PyResult<Bound<'py, PyAny>> {
+        report(py, &released(py, || self.inner.snapshot()?.member_info(member))?)
+    }
+
     fn _kind(&self, py: Python<'_>, name: &str) -> PyResult<Option<&'static str>> {
         let kind = released(py, || self.inner.kind(name))?;
         Ok(kind.map(|kind| if matches!(kind, MemberKind::Table) { "table" } else { "blob" }))

@@ -114,7 +114,7 @@ impl Library {
 
     /// A member's generations, the newest first.
     pub fn generations(&self, name: &str) -> Result<Vec<MemberInfo>> {
-        Ok(self.member_info(name)?.generations)
+        Ok(self.snapshot()?.member_info(name)?.generations)
     }
 
     /// A read-only library of just this member, as it was `back` replacements ago. The newest generation is 1.

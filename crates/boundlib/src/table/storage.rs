@@ -8,8 +8,9 @@ use crate::error::Result;
 use crate::member::pages;
 use crate::tree;
 
-/// The pages of each group that are read, at most.
-const SAMPLE_PAGES: u64 = 64;
+/// The pages that are read, at most, of each group; and in all, unless there are more groups than that.
+const GROUP_PAGES_MAX: usize = 64;
+const PAGES_MAX: usize = 512;
 
 /// One column's share of its table.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -36,8 +37,8 @@ impl TableSnapshot {
             size_bytes: 0,
         };
         let mut columns: Vec<_> = self.schema().fields().iter().map(unread).collect();
-        let rows: Vec<u64> =
-            (0..self.len()).step_by(self.len().div_ceil(SAMPLE_PAGES).max(1) as usize).collect();
+        let pages = (PAGES_MAX / self.state.trees.len().max(1)).clamp(1, GROUP_PAGES_MAX) as u64;
+        let rows: Vec<u64> = (0..self.len()).step_by(self.len().div_ceil(pages).max(1) as usize).collect();
         for (tree, group) in self.state.trees.iter().zip(self.state.definition.groups.iter()) {
             let list = tree.locate_all(self.pager(), &rows)?;
             let mut found = vec![(BTreeMap::<Form, usize>::new(), 0.0); group.column_ids.len()];
