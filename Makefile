@@ -3,6 +3,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BACK_ENDS ?= uring threads
+# Slow tests that use only the simulated disk, to which the back end makes no difference.
+SIMULATED := crashes:: faults:: rot:: stranded:: writers:: more_than_two_to_the_32_rows
 SOAK ?= 4000
 PROFILE ?= release
 FUZZ_SECONDS ?= 300
@@ -45,7 +47,9 @@ lint: $(VENV)/lint.group
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 
 test-rust: $(VENV)/build.group
-	for io in $(BACK_ENDS); do BOUNDLIB_IO=$$io cargo test --locked --workspace || exit; done
+	BOUNDLIB_IO=$(firstword $(BACK_ENDS)) cargo test --locked --workspace
+	for io in $(wordlist 2,$(words $(BACK_ENDS)),$(BACK_ENDS)); do \
+		BOUNDLIB_IO=$$io cargo test --locked --workspace -- $(addprefix --skip ,$(SIMULATED)) || exit; done
 
 # Each unit of BOUNDLIB_SOAK is 500 crash points. This reuses the build of test-rust.
 test-crashes: $(VENV)/build.group
