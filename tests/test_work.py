@@ -1,3 +1,4 @@
+import contextlib
 import gc
 import json
 import multiprocessing
@@ -30,8 +31,13 @@ def resident_bytes():
 
 
 def spill_files(directory, pid="self"):
-    descriptors = Path(f"/proc/{pid}/fd").iterdir()
-    return [each for each in descriptors if os.path.realpath(each).startswith(f"{directory}/")]
+    found = []
+    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+        # Another thread may close a file between the listing and the look.
+        with contextlib.suppress(FileNotFoundError):
+            if os.readlink(descriptor).startswith(f"{os.path.realpath(directory)}/"):
+                found.append(descriptor)
+    return found
 
 
 def script(text, *arguments):
