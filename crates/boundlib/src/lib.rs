@@ -48,6 +48,7 @@ mod sync;
 mod table;
 mod tree;
 mod types;
+mod vector;
 mod wire;
 mod workers;
 

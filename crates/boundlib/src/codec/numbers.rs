@@ -149,8 +149,8 @@ impl Frame {
     }
 }
 
-fn gcd(mut a: u64, mut b: u64) -> u64 {
-    while b != 0 {
+pub(super) fn gcd(mut a: u64, mut b: u64) -> u64 {
+    while b != 0 && a != 1 {
         (a, b) = (b, a % b);
     }
     a

@@ -100,9 +100,17 @@ impl Offsets {
     }
 }
 
+fn primitive_bytes(array: &dyn Array) -> Option<&Buffer> {
+    arrow_array::downcast_primitive_array!(array => Some(array.values().inner()), _ => None)
+}
+
 impl Source {
     pub fn new(array: &dyn Array, physical: &Physical) -> Result<Source> {
         let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0).cloned();
+        // A one-row commit does this for each column, so the commonest kinds are spared the copy of their description.
+        if let (&Physical::Fixed { width, .. }, Some(bytes)) = (physical, primitive_bytes(array)) {
+            return Ok(Source { nulls, body: Body::Fixed { bytes: bytes.clone(), width } });
+        }
         let data = array.to_data();
         let (offset, count) = (data.offset(), data.len());
         let boxed = |array: &ArrayRef, physical| Source::new(array, physical).map(Box::new);

@@ -1,4 +1,4 @@
-//! With `packed/vector`, the crate's only `unsafe` code: a hint to the processor, one check that is cheaper than
+//! With `vector`, the crate's only `unsafe` code: a hint to the processor, one check that is cheaper than
 //! Arrow's, and FSST's compressor.
 #![allow(unsafe_code)]
 
@@ -27,7 +27,7 @@ pub(super) fn ascii_strings<O: arrow_array::OffsetSizeTrait>(
 ) -> Option<ArrayData> {
     let ends: &[O] = offsets.typed_data();
     let length = ends.len().checked_sub(1)?;
-    let (descents, all_bits) = super::packed::widest(
+    let (descents, all_bits) = crate::vector::widest(
         #[inline(always)]
         || {
             let descents = ends.iter().zip(&ends[1..]).fold(0_u32, |found, (a, b)| found | u32::from(a > b));

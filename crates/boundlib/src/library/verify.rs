@@ -15,7 +15,7 @@ use crate::state::{Reach, Snapshot, State, Tag, Tags};
 use crate::store::free_list::{self, FreeList};
 use crate::store::root::{ROOT_A, ROOT_B, Root};
 use crate::store::{ExtentSet, Mirrored, Pager};
-use crate::table::index;
+use crate::table::{bounds, index};
 
 /// What `verify` checked, and what it found.
 #[derive(Clone, Debug, Serialize)]
@@ -56,7 +56,9 @@ impl Library {
         let members = own().count() as u64;
         for member in own().filter(|member| member.is_intact()) {
             if member.member.kind() == MemberKind::Table {
-                let faults = index::faults(&checked.table(&member.name)?)
+                let table = checked.table(&member.name)?;
+                let faults = index::faults(&table)
+                    .and_then(|faults| Ok(faults.into_iter().chain(bounds::fault(&table)?).collect()))
                     .or_else(|error| cause_of(error).map(|cause| vec![cause]))?;
                 problems.extend(faults.into_iter().map(|cause| Problem::new(Some(&member.name), cause)));
             }
@@ -71,7 +73,7 @@ impl Library {
                     false => audit_checkpoint(&pager, root, &list, scan.extents),
                 });
             let mut causes = audited.or_else(|error| {
-                cause_of(error).map(|cause| vec![format!("the free list can't be read: {cause}")])
+                cause_of(error).map(|cause| vec![format!("the free list can't be read: {cause}. Writers work it out afresh, and `boundlib compact` repairs it")])
             })?;
             causes.extend(check_mirrors(&pager, root)?);
             for block in [ROOT_A, ROOT_B] {
@@ -92,13 +94,13 @@ fn audit_checkpoint(
     mut extents: Vec<Extent>,
 ) -> Result<Vec<String>> {
     let mut causes = Vec::new();
-    if root.tags.is_some() {
+    if let Some(untagged) = &list.untagged {
         let (own, mut tagged, tags): (ExtentSet, _, _) =
             (extents.iter().copied().collect(), Reach::new(pager), Tags::new(root.tags));
         tags.all(pager)?
             .iter()
             .try_for_each(|tag| tagged.add_catalog(&tag.members(), &ExtentSet::default()))?;
-        let untagged = list.directory.load_untagged(pager, root)?;
+
         if let Some(run) = untagged.runs().flat_map(|run| tagged.blocks.overlap(run)).next() {
             causes.push(format!(
                 "block {} is a tag's, and is not known to be; `boundlib compact` repairs that",

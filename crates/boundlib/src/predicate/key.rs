@@ -1,5 +1,6 @@
 //! The order of values. Every comparable value is a whole number or a string of bytes: its key.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -240,11 +241,24 @@ impl<'a> Strings<'a> {
 
     /// Where the row lies in `data`.
     #[inline(always)]
-    pub fn span(&self, row: usize) -> std::ops::Range<usize> {
+    pub fn span(&self, row: usize) -> Range<usize> {
         match self.ends {
             Ends::Short(ends) => ends[row] as usize..ends[row + 1] as usize,
             Ends::Long(ends) => ends[row] as usize..ends[row + 1] as usize,
             Ends::Every(width) => row * width..(row + 1) * width,
+        }
+    }
+
+    /// Folds the spans of `rows`, in a loop of its own for each kind of ends.
+    #[inline(always)]
+    pub fn fold_spans<T>(&self, rows: Range<usize>, start: T, fold: impl FnMut(T, Range<usize>) -> T) -> T {
+        fn spans<E: ArrowNativeType>(ends: &[E], rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+            ends[rows.start..=rows.end].windows(2).map(|pair| pair[0].as_usize()..pair[1].as_usize())
+        }
+        match self.ends {
+            Ends::Short(ends) => spans(ends, rows).fold(start, fold),
+            Ends::Long(ends) => spans(ends, rows).fold(start, fold),
+            Ends::Every(_) => rows.map(|row| self.span(row)).fold(start, fold),
         }
     }
 

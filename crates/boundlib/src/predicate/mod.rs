@@ -6,6 +6,7 @@
 
 mod bind;
 mod evaluate;
+mod extremes;
 mod filter;
 mod key;
 mod like;

@@ -6,7 +6,8 @@ use arrow_array::{Array, ArrayRef};
 use arrow_buffer::i256;
 use arrow_schema::DataType;
 
-use super::key::{self, Key, NAN_KEY, NumberVisitor, Ordinal, Strings};
+use super::extremes::{self, Reach};
+use super::key::{self, Key, NAN_KEY, Strings};
 use super::{Predicate, Test};
 use crate::error::Result;
 use crate::wire::{Put, Reader};
@@ -18,15 +19,6 @@ const HAS_LOW: u8 = 8;
 const HAS_HIGH: u8 = 16;
 const IS_BYTES: u8 = 32;
 
-/// Strings are compared this many bytes at a time, which with their length fill a word.
-const WINDOW_BYTES: usize = 7;
-
-/// Bounds of strings go on until they have this many bytes past the start that all the strings share.
-const TELLING_BYTES: usize = 3;
-
-/// They look no further than this for the end of that start.
-const SHARED_BYTES_MAX: usize = 128;
-
 /// Every claim here may be wider than the truth, and none narrower.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Summary {
@@ -34,13 +26,6 @@ pub(crate) struct Summary {
     has_nan: bool,
     /// Where the other values lie, if there are any.
     values: Option<Reach>,
-}
-
-/// Both ends are included. `None` is no limit.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-struct Reach {
-    low: Option<Key>,
-    high: Option<Key>,
 }
 
 /// What a predicate may be of the rows of a run.
@@ -68,16 +53,25 @@ impl Summary {
             Some(nulls) => nulls.valid_slices().map(|(start, end)| start..end).collect(),
             None => Some(0..array.len()).filter(|rows| !rows.is_empty()).into_iter().collect(),
         };
-        let (mut has_nan, is_floating) = (false, array.data_type().is_floating());
-        let values = match Strings::of(&array) {
-            _ if valid.is_empty() => None,
-            Some(strings) => Some(reach_of_strings(strings, &valid)),
-            None => {
-                let extremes = Extremes { valid: &valid, has_nan: is_floating.then_some(&mut has_nan) };
-                key::visit_numbers(&array, extremes).unwrap_or(Some(Reach::default()))
-            }
-        };
+        let (values, has_nan) = extremes::of(&array, &valid);
         Ok(Summary { has_null: nulls.is_some(), has_nan, values })
+    }
+
+    /// Whether it leaves out none of the array's rows.
+    pub fn is_true_of(&self, array: &ArrayRef) -> Result<bool> {
+        let (array, mut widened) = (key::without_runs(array)?, self.clone());
+        widened.include(Summary::of(&array)?);
+        let (Some(strings), Some(Reach { low, high })) = (Strings::of(&array), &self.values) else {
+            return Ok(widened == *self);
+        };
+        // Bounds of strings are cut short, and where depends on which rows were measured together.
+        let is_within = |value: &[u8]| {
+            low.as_ref().is_none_or(|low| matches!(low, Key::Bytes(low) if low[..] <= *value))
+                && high.as_ref().is_none_or(|high| matches!(high, Key::Bytes(high) if *value <= high[..]))
+        };
+        Ok(widened == *self
+            || (widened.has_null == self.has_null
+                && (0..array.len()).all(|row| array.is_null(row) || is_within(strings.get(row)))))
     }
 
     /// Widens this to be true of the rows of `other` too.
@@ -170,70 +164,4 @@ impl Predicate {
 /// The byte that extends a two's complement number whose highest byte is this.
 fn sign_fill(highest: Option<&u8>) -> u8 {
     if highest.is_some_and(|&byte| (byte as i8) < 0) { u8::MAX } else { 0 }
-}
-
-struct Extremes<'a> {
-    valid: &'a [Range<usize>],
-    /// For floats, where to note NaNs. They are kept apart, or one would take away the upper bound.
-    has_nan: Option<&'a mut bool>,
-}
-
-impl NumberVisitor for Extremes<'_> {
-    type Output = Option<Reach>;
-
-    fn visit<N: Copy, K: Ordinal>(self, values: &[N], key: impl Fn(N) -> K + Copy) -> Option<Reach> {
-        let keys = self.valid.iter().flat_map(|rows| &values[rows.clone()]).map(|&value| key(value));
-        let (low, mut high) =
-            keys.clone().fold((K::GREATEST, K::LEAST), |(low, high), key| (low.min(key), high.max(key)));
-        if let Some(has_nan) = self.has_nan.filter(|_| high.widen() == NAN_KEY.widen()) {
-            *has_nan = true;
-            high = keys.filter(|&key| key != high).max()?;
-        }
-        Some(Reach { low: Some(Key::Number(low.widen())), high: Some(Key::Number(high.widen())) })
-    }
-}
-
-/// Up to `WINDOW_BYTES` of a string, then how many there are, or one more if it goes on. It sorts as they do.
-#[inline(always)]
-fn window(data: &[u8], start: usize, end: usize) -> u64 {
-    let word = match data.get(start..).and_then(<[u8]>::first_chunk) {
-        Some(bytes) => u64::from_be_bytes(*bytes),
-        None => {
-            data.iter().skip(start).zip((0..8).rev()).map(|(&byte, at)| u64::from(byte) << (8 * at)).sum()
-        }
-    };
-    let length = (end - start).min(WINDOW_BYTES + 1);
-    word & !(u64::MAX >> (8 * length.min(WINDOW_BYTES))) | length as u64
-}
-
-fn reach_of_strings(strings: Strings, valid: &[Range<usize>]) -> Reach {
-    let mut shared = Vec::new();
-    loop {
-        let (mut low, mut high) = (u64::MAX, 0);
-        for rows in valid {
-            for span in rows.clone().map(|row| strings.span(row)) {
-                let word = window(strings.data, span.start + shared.len(), span.end);
-                (low, high) = (low.min(word), high.max(word));
-            }
-        }
-        let [(low, low_length), (high, high_length)] =
-            [low, high].map(|word| (word.to_be_bytes(), (word as u8 as usize).min(WINDOW_BYTES)));
-        let is_cut = usize::from(high[WINDOW_BYTES]) > WINDOW_BYTES;
-        let common = low[..low_length].iter().zip(&high[..high_length]).take_while(|(a, b)| a == b).count();
-        if common + TELLING_BYTES > WINDOW_BYTES && shared.len() < SHARED_BYTES_MAX {
-            shared.extend(&low[..common]);
-            continue;
-        }
-        let (low, mut high) =
-            ([&shared, &low[..low_length]].concat(), [&shared, &high[..high_length]].concat());
-        if is_cut {
-            // The least string above all that start so.
-            while high.pop_if(|byte| *byte == u8::MAX).is_some() {}
-            high.last_mut().into_iter().for_each(|byte| *byte += 1);
-        }
-        return Reach {
-            low: Some(Key::Bytes(low)),
-            high: (!is_cut || !high.is_empty()).then_some(Key::Bytes(high)),
-        };
-    }
 }

@@ -9,6 +9,7 @@ const LAYERS: &[&str] = &[
     "sync",
     "interrupt",
     "wire",
+    "vector",
     "workers",
     "options",
     "types",

@@ -9,11 +9,12 @@ use arrow_schema::DataType;
 use super::build;
 use crate::codec::bits::Ends;
 use crate::codec::output::Output;
-use crate::codec::packed::{Form, Header, Unpacker, widest};
+use crate::codec::packed::{Form, Header, Unpacker};
 use crate::codec::physical::{Number, Physical};
 use crate::codec::unchecked::ascii_strings;
 use crate::codec::view::{malformed, read_child};
 use crate::error::{Error, Result};
+use crate::vector::widest;
 use crate::wire::Reader;
 
 /// Validity bits, made only once a page has nulls.

@@ -6,8 +6,9 @@ use std::ops::Range;
 
 use arrow_buffer::ScalarBuffer;
 
-use super::vector::{self, GROUP};
+use crate::codec::numbers::gcd;
 use crate::error::Result;
+use crate::vector::{self, GROUP};
 use crate::wire::{Put, Reader, varint_bytes, zigzag};
 
 /// An offset of this many bits lies within eight bytes, wherever it starts.
@@ -181,13 +182,6 @@ fn pack<const N: usize>(counts: &[i64], width: usize, offset: impl Fn(usize, i64
         put(offset(N * groups.len() + index, count), width);
     }
     out.truncate(start + size_bytes);
-}
-
-fn gcd(mut a: u64, mut b: u64) -> u64 {
-    while b != 0 && a != 1 {
-        (a, b) = (b, a % b);
-    }
-    a
 }
 
 /// Each value's distance from `origin` in steps, or a value that is not a whole number of steps away.

@@ -25,14 +25,12 @@ mod page;
 mod read;
 mod symbols;
 mod text;
-mod vector;
 
 pub(crate) use codebook::Codebook;
 pub(crate) use grower::Grower;
 pub(crate) use page::{PackedEncoder, Repacker, is_packed, unpacked_bytes};
 pub(crate) use read::{Header, Unpacker, cell};
 pub(crate) use symbols::Symbols;
-pub(super) use vector::widest;
 
 /// The most values in a packed array. They may take no room, so this bounds what a page can claim.
 pub(crate) const PACKED_VALUES_MAX: usize = 1 << 20;

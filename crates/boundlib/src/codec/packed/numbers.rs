@@ -11,9 +11,10 @@ use super::floats::{Float, POWERS};
 use super::frame::{Integers, WIDTH_MAX};
 use super::grower::Books;
 use super::text::Value;
-use super::{Form, dictionary, vector};
+use super::{Form, dictionary};
 use crate::codec::bits::{end_width, write_ends};
 use crate::codec::physical::Number;
+use crate::vector;
 use crate::wire::{Put, varint_bytes};
 
 /// A form is chosen from this many runs of this many values, which stand for pages.
@@ -96,8 +97,20 @@ fn low_words<const N: usize>(bytes: &[u8], first_row: usize, exceptions: &mut Ve
     let low = |value: &[[u8; 8]; N]| i64::from_le_bytes(value[0]);
     let is_large =
         |value: &[[u8; 8]; N]| value[1..].iter().any(|high| i64::from_le_bytes(*high) != low(value) >> 63);
-    let mut has_large = false;
-    let words = values.iter().inspect(|value| has_large |= is_large(value)).map(low).collect();
+    let (mut words, mut has_large) = (vec![0; values.len()], false);
+    vector::widest(
+        #[inline(always)]
+        || {
+            let mut strays = 0;
+            for (word, value) in words.iter_mut().zip(values) {
+                *word = low(value);
+                strays |= value[1..]
+                    .iter()
+                    .fold(0, |strays, high| strays | i64::from_le_bytes(*high) ^ *word >> 63);
+            }
+            has_large = strays != 0;
+        },
+    );
     if has_large {
         exceptions.extend((first_row..).zip(values).filter(|(_, value)| is_large(value)).map(|(row, _)| row));
     }

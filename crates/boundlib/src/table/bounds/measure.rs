@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use arrow_array::ArrayRef;
 use boundlib_io::BLOCK_BYTES;
 
 use super::zone::{Encoded, Zone};
 use super::{ZONE_ROWS, cover};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::member::{Definition, TableState};
 use crate::predicate::Summary;
 use crate::state::Edit;
@@ -130,29 +131,45 @@ pub(super) fn light_columns(table: &TableState) -> Vec<usize> {
         .collect()
 }
 
-/// Sets the bounds of `columns` in `zones`, which start at row `start`, and returns where they end.
-pub(super) fn fill(table: &TableSnapshot, columns: &[usize], start: u64, zones: &mut [Zone]) -> Result<u64> {
-    let ids: Vec<u64> =
-        columns.iter().map(|&column| table.state.definition.declaration.column_ids[column]).collect();
-    let end = start + zones.iter().map(|zone| zone.rows as u64).sum::<u64>();
+/// Shows `visit` the arrays of `columns` in pieces, each after its zone's position and its column's id.
+/// The zones have these `sizes`
+/// and start at row `start`. Returns where they end.
+pub(super) fn visit_pieces(
+    table: &TableSnapshot,
+    columns: &[usize],
+    (start, sizes): (u64, &[usize]),
+    mut visit: impl FnMut(usize, u64, &ArrayRef) -> Result<()>,
+) -> Result<u64> {
+    let (ids, end) =
+        (&table.state.definition.declaration.column_ids, start + sizes.iter().sum::<usize>() as u64);
     let mut scan = table.scan_stored_rows(columns.to_vec(), start..end);
     let (mut arrays, mut used, mut held) = (Vec::new(), 0, 0);
-    for zone in zones {
-        let (mut summaries, mut left) = (vec![Summary::default(); ids.len()], zone.rows);
+    for (position, &size) in sizes.iter().enumerate() {
+        let mut left = size;
         while left > 0 {
             if used == held {
-                let batch =
-                    scan.next_batch()?.ok_or_else(|| crate::error::Error::corrupt("a table ends early"))?;
+                let batch = scan.next_batch()?.ok_or_else(|| Error::corrupt("a table ends early"))?;
                 (_, arrays, held) = batch.into_parts();
                 used = 0;
             }
             let rows = left.min(held - used);
-            for (summary, array) in summaries.iter_mut().zip(&arrays) {
-                summary.include(Summary::of(&array.slice(used, rows))?);
+            for (&column, array) in columns.iter().zip(&arrays) {
+                visit(position, ids[column], &array.slice(used, rows))?;
             }
             (used, left) = (used + rows, left - rows);
         }
-        zone.summaries.extend(ids.iter().copied().zip(summaries));
     }
     Ok(end)
+}
+
+/// Sets the bounds of `columns` in `zones`, which start at row `start`, and returns where they end.
+pub(super) fn fill(table: &TableSnapshot, columns: &[usize], start: u64, zones: &mut [Zone]) -> Result<u64> {
+    let (ids, sizes) =
+        (&table.state.definition.declaration.column_ids, Vec::from_iter(zones.iter().map(|zone| zone.rows)));
+    for zone in zones.iter_mut() {
+        zone.summaries.extend(columns.iter().map(|&column| (ids[column], Summary::default())));
+    }
+    visit_pieces(table, columns, (start, &sizes), |zone, id, array| {
+        Summary::of(array).map(|summary| zones[zone].summaries.entry(id).or_default().include(summary))
+    })
 }

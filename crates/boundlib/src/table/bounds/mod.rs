@@ -7,6 +7,7 @@
 //!    uncovered until the next append.
 //! 4. Bounds hold nothing that the rows don't. If they are damaged, reads do without them and changes drop them.
 
+mod check;
 mod measure;
 mod stored;
 mod zone;
@@ -14,6 +15,7 @@ mod zone;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub(crate) use check::fault;
 pub(super) use measure::Measurer;
 pub(super) use stored::Bounds;
 pub(super) use zone::summaries_of;
@@ -215,10 +217,7 @@ pub(crate) fn remeasure(
         let (view, sizes, mut start) =
             (edit.view(name, Arc::new(table.clone())), bounds.sizes(edit.pager())?, 0);
         for (first, sizes) in (0_u64..).step_by(ZONES_AT_ONCE).zip(sizes.chunks(ZONES_AT_ONCE)) {
-            let mut zones = Vec::new();
-            bounds.read(edit.pager(), first..first + sizes.len() as u64, |number, bytes| {
-                Zone::decode(sizes[(number - first) as usize], bytes).map(|zone| zones.push(zone))
-            })?;
+            let mut zones = bounds.zones(edit.pager(), first, sizes)?;
             start = measure::fill(&view, columns, start, &mut zones)?;
             bounds.replace(edit, &(first..).zip(zones.iter().map(Zone::encode)).collect::<Vec<_>>())?;
         }
@@ -226,17 +225,13 @@ pub(crate) fn remeasure(
     })
 }
 
-/// Makes a table's bounds afresh, unless they are whole and as tight as they can be.
+/// Makes a table's bounds afresh, unless they are whole, true and as tight as they can be.
 pub(crate) fn tighten(edit: &mut Edit, name: &str) -> Result<()> {
     let Body::Table(table) = &edit.member(name)?.body.clone() else { return Ok(()) };
-    let inspect = |bounds: Bounds| {
-        let count = bounds.sizes(edit.pager())?.len() as u64;
-        bounds.read(edit.pager(), 0..count, |_, _| Ok(()))?;
-        Ok(!bounds.is_loose && table.rows - bounds.covered_rows < ZONE_ROWS as u64)
-    };
-    match Bounds::of(table).and_then(|bounds| bounds.map_or(Ok(table.rows < ZONE_ROWS as u64), inspect)) {
-        Ok(true) => Ok(()),
-        Ok(false) | Err(Error::Corrupt(_)) => rebuild(edit, name),
+    let is_tight = |bounds: Bounds| !bounds.is_loose && table.rows - bounds.covered_rows < ZONE_ROWS as u64;
+    match Bounds::of(table).map(|bounds| bounds.map_or(table.rows < ZONE_ROWS as u64, is_tight)) {
+        Ok(true) if fault(&edit.view(name, table.clone()))?.is_none() => Ok(()),
+        Ok(_) | Err(Error::Corrupt(_)) => rebuild(edit, name),
         Err(other) => Err(other),
     }
 }

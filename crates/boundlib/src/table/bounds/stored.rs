@@ -10,7 +10,7 @@ use arrow_schema::{DataType, Field, Schema};
 use boundlib_io::BLOCK_BYTES;
 
 use super::ZONES_AT_ONCE;
-use super::zone::Encoded;
+use super::zone::{Encoded, Zone};
 use crate::codec::Codebook;
 use crate::error::{Error, Result};
 use crate::member::definition::LayoutKind;
@@ -123,6 +123,15 @@ impl Bounds {
                 visit(number, bytes.unwrap_or_default())?;
             }
         }
+    }
+
+    /// The zones from number `first` on, which have these sizes.
+    pub(super) fn zones(&self, pager: &Pager, first: u64, sizes: &[u16]) -> Result<Vec<Zone>> {
+        let mut zones = Vec::new();
+        self.read(pager, first..first + sizes.len() as u64, |number, bytes| {
+            Zone::decode(sizes[(number - first) as usize], bytes).map(|zone| zones.push(zone))
+        })?;
+        Ok(zones)
     }
 
     pub(super) fn append(&mut self, edit: &mut Edit, zones: &[Encoded]) -> Result<()> {

@@ -1,6 +1,9 @@
 //! What the targets in fuzz/ call. Each plants its input in a sound library, under valid checksums, and then
 //! uses the library as a caller would. Errors are fine; panics, hangs and huge allocations are findings.
 
+mod filter;
+mod hidden;
+
 use std::sync::{Arc, LazyLock};
 
 use arrow_array::builder::{Int32Builder, MapBuilder, StringBuilder, UnionBuilder};
@@ -33,9 +36,11 @@ pub enum Target {
     Page,
     Codebook,
     FreeList,
+    Hidden,
+    Filter,
 }
 
-pub const TARGETS: [(&str, Target); 7] = [
+pub const TARGETS: [(&str, Target); 9] = [
     ("root", Target::Root),
     ("log", Target::Log),
     ("catalog", Target::Catalog),
@@ -43,6 +48,8 @@ pub const TARGETS: [(&str, Target); 7] = [
     ("page", Target::Page),
     ("codebook", Target::Codebook),
     ("free_list", Target::FreeList),
+    ("hidden", Target::Hidden),
+    ("filter", Target::Filter),
 ];
 
 struct Sample {
@@ -53,6 +60,8 @@ struct Sample {
     /// A table with a node.
     tall: Arc<Member>,
     records: Vec<Vec<u8>>,
+    /// Tables with indexes or bounds.
+    keyed: Vec<Arc<Member>>,
 }
 
 static SAMPLE: LazyLock<Sample> = LazyLock::new(|| Sample::new().expect("the sample library"));
@@ -176,6 +185,7 @@ impl Sample {
                 Compression::Packed,
             )?);
         }
+        let keyed = hidden::write_tables(&library)?;
         write("tall", &repeated, Layout::Rows, Compression::None)?;
         write("all", &all, Layout::Columns, Compression::None)?;
         library.write_blob("blob", &b"bytes"[..])?;
@@ -204,7 +214,7 @@ impl Sample {
             next_commit: root.commit + 1,
         };
         let records = reader.frames(u64::MAX)?.into_iter().flat_map(|frame| frame.records).collect();
-        Ok(Sample { disk: before_log, root, tables, tall, records })
+        Ok(Sample { disk: before_log, root, tables, tall, records, keyed })
     }
 
     /// The packed table that has a dictionary and a symbol table.
@@ -262,6 +272,10 @@ impl Forgery {
             (table.rows, table.trees[0]) =
                 (rows, Tree { rows, height, root: Some(Child::Stored(top)), blocks: 1 });
         }
+        self.plant_member(&member)
+    }
+
+    fn plant_member(&mut self, member: &Member) -> Result<()> {
         let mut leaf = vec![b'C', 0, 1];
         leaf.put_bytes(b"t");
         leaf.put_bytes(&member.encode());
@@ -321,6 +335,7 @@ impl Forgery {
                 }
                 self.plant_table(&member, rows, 0, page)?;
             }
+            (Target::Hidden, [which, part, bytes @ ..]) => hidden::plant(self, (*which, *part), bytes)?,
             (Target::FreeList, segment @ [_, ..]) => {
                 let mut directory = vec![1, 0];
                 self.plant(segment)?.encode_after(&Pointer::default(), &mut directory);
@@ -351,13 +366,14 @@ fn exercise(disk: &SimDisk, is_thorough: bool) -> bool {
         });
         let taken = table.take(&[last, 0, last / 3], None).map(check);
         let scanned = table.scan(None, ..1000)?.next_batch().map(|batch| batch.map(check));
+        let found = hidden::look_up(&table);
         let change = || {
             // A value is patched in if it takes the old one's room. Otherwise the page is encoded again.
             let updated = [last, 0].map(|row| table.update(&[row], &table.take(&[last / 4], None)?));
             updated.into_iter().fold(table.delete(&[last / 2]).map(drop), Result::and)
         };
         let changed = if is_thorough { change() } else { Ok(()) };
-        row.and(taken).and(scanned).and(changed)
+        row.and(taken).and(scanned).and(found).and(changed)
     };
     let mut failures =
         library.names().map_or(1, |names| names.iter().filter(|name| read(name).is_err()).count());
@@ -376,6 +392,9 @@ fn exercise(disk: &SimDisk, is_thorough: bool) -> bool {
 /// Runs one input, and says whether the library took it as sound. A last byte of 255 is not part of it, but
 /// asks for the slower run, which writes and verifies too.
 pub fn run(target: Target, input: &[u8]) -> bool {
+    if target == Target::Filter {
+        return filter::run(input);
+    }
     let input = &input[..input.len().min(BLOCK_BYTES - 32)];
     let (input, is_thorough) = input.strip_suffix(&[255]).map_or((input, false), |rest| (rest, true));
     exercise(&forged(&[(target, input)]).expect("a forgery"), is_thorough)
@@ -438,6 +457,8 @@ pub fn seeds(target: Target) -> Result<Vec<Vec<u8>>> {
             let pages = pieces.filter_map(|hidden| hidden.table.trees[0].root.as_ref()?.pointer());
             pages.map(|page| sample.stored(page)).collect::<Result<_>>()?
         }
+        Target::Hidden => hidden::seeds()?,
+        Target::Filter => return Ok(filter::seeds()),
         Target::FreeList => {
             let segments = crate::store::free_list::load(&pager, root)?.directory.segments;
             segments.values().map(|segment| sample.stored(segment)).collect::<Result<_>>()?
@@ -480,6 +501,32 @@ mod tests {
             4
         );
         assert!(!seeds(Target::Codebook).unwrap().is_empty());
+    }
+
+    #[test]
+    fn verify_finds_bounds_that_leave_out_a_row_and_compaction_mends_them() {
+        let sound = hidden::seeds().unwrap().pop().unwrap();
+        // The key's high bound in the first zone is 8,191.
+        let at = sound.windows(3).position(|bytes| bytes == [2, 0xff, 0x1f]).unwrap();
+        let narrow = [&sound[..at], &[2, 0xfe, 0x1f], &sound[at + 3..]].concat();
+        let problems = |input: &[u8]| {
+            let library = open(&forged(&[(Target::Hidden, input)]).unwrap(), Mode::Read).unwrap();
+            library
+                .verify()
+                .unwrap()
+                .problems
+                .iter()
+                .filter(|found| found.cause.contains("bounds disagree"))
+                .count()
+        };
+        assert_eq!((problems(&sound), problems(&narrow)), (0, 1));
+
+        let library = open(&forged(&[(Target::Hidden, &narrow)]).unwrap(), Mode::Read).unwrap();
+        let copy = open(&SimDisk::new(), Mode::Create).unwrap();
+        copy.copy_member("t", &library.snapshot().unwrap(), "t", crate::IfExists::Fail).unwrap();
+        assert!(!copy.verify().unwrap().ok);
+        copy.compact(false).unwrap();
+        assert_eq!(copy.verify().unwrap().problems, []);
     }
 
     #[test]
