@@ -18,6 +18,8 @@ import pytest
 import boundlib
 
 MIB = 1 << 20
+KEPT_BYTES = 32 * MIB
+"""The freed memory that a process keeps for good."""
 
 pytestmark = pytest.mark.filterwarnings("ignore:WORK")
 
@@ -26,8 +28,18 @@ def numbers(mebibytes, start=0):
     return pa.table({"n": np.arange(start, start + mebibytes * MIB // 8)})
 
 
-def resident_bytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+def resident_bytes(pid):
+    """Without the pages of mapped files, such as the extension's code."""
+    resident, shared = map(int, Path(f"/proc/{pid}/statm").read_text().split()[1:3])
+    return (resident - shared) * os.sysconf("SC_PAGESIZE")
+
+
+def thread_names(pid):
+    names = []
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            names.append((task / "comm").read_text().strip())
+    return names
 
 
 def spill_files(directory, pid="self"):
@@ -70,13 +82,17 @@ def test_a_table_passes_through_a_small_budget_and_several_directories(tmp_path)
     with boundlib.work("8MiB", directories) as work:
         work["big"] = table
         for _ in range(3):
+            before = work.stats()
             assert work["big"].to_arrow().equals(table)
+            after = work.stats()
+            # A scan reads what has spilled once, and loses none of the part that is in memory.
+            assert 32 * MIB <= after["spill_read_bytes"] - before["spill_read_bytes"] <= before["spilled_bytes"]
+            assert after["spilled_bytes"] <= before["spilled_bytes"]
         stats = work.stats()
         assert stats["peak_resident_bytes"] == stats["budget_bytes"] == 8 * MIB
         assert 40 * MIB <= stats["size_bytes"] <= stats["peak_size_bytes"] < 42 * MIB
-        # Scans neither write anything again nor lose the part that is in memory.
+        # Nothing is written twice.
         assert 32 * MIB <= stats["spilled_bytes"] <= stats["spill_written_bytes"] <= stats["written_bytes"]
-        assert stats["spill_read_bytes"] <= 3 * stats["spilled_bytes"] + 6 * MIB
         assert stats["spill_wait_seconds"] > 0
         for directory in directories:
             assert spill_files(directory)[0].stat().st_size > 10 * MIB
@@ -84,16 +100,36 @@ def test_a_table_passes_through_a_small_budget_and_several_directories(tmp_path)
 
 
 def test_deleting_a_member_gives_back_memory_and_disk(tmp_path):
-    table = numbers(96)
-    with boundlib.work("80MiB", tmp_path) as work:
-        work["big"] = table
-        before = resident_bytes()
-        del work["big"]
-        assert work.stats()["resident_bytes"] <= 2 * MIB
-        deadline = time.monotonic() + 20
-        while spill_files(tmp_path)[0].stat().st_blocks * 512 > MIB or before - resident_bytes() < 36 * MIB:
-            assert time.monotonic() < deadline
+    command = script(
+        """
+        import sys, boundlib, numpy, pyarrow
+        table = pyarrow.table({"n": numpy.arange(12 << 20)})
+        with boundlib.work("80MiB", sys.argv[1]) as work:
+            work["small"] = table.slice(0, 10)
+            print(flush=True), input()
+            work["big"] = table
+            print(work.stats()["resident_bytes"], flush=True), input()
+            del work["big"]
+            print(work.stats()["resident_bytes"], flush=True), input()
+        """,
+        tmp_path,
+    )
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as job:
+
+        def step():
+            print(file=job.stdin, flush=True)
+            return int(job.stdout.readline())
+
+        job.stdout.readline()
+        at_first = resident_bytes(job.pid)
+        assert step() == 80 * MIB <= resident_bytes(job.pid) - at_first + 2 * MIB
+        assert step() <= 4 * MIB
+        # Both are given back by background threads. The test's timeout ends the wait if they never are.
+        (spill,) = spill_files(tmp_path, job.pid)
+        while spill.stat().st_blocks * 512 > MIB or "boundlib-sweep" in thread_names(job.pid):
             time.sleep(0.02)
+        assert resident_bytes(job.pid) - at_first <= KEPT_BYTES + 8 * MIB
+        print(file=job.stdin, flush=True)
 
 
 def test_nothing_remains_after_a_kill(tmp_path):

@@ -1,5 +1,8 @@
 //! A table that follows its library: single rows, and every change.
 
+use std::sync::{Mutex, PoisonError};
+
+use boundlib::arrow_schema::SchemaRef;
 use boundlib::{Error, IndexKind, MetadataChange};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -24,6 +27,9 @@ pub struct Table {
     #[pyo3(get)]
     library: Py<Library>,
     askers: Askers,
+    /// The schema of the last small append. Asking for it would give up the GIL a second time, which among threads costs
+    /// more than the append. It is locked only under the GIL, and around no Python code.
+    appended: Mutex<Option<SchemaRef>>,
 }
 
 #[pymethods]
@@ -31,7 +37,7 @@ impl Table {
     #[new]
     fn new(py: Python<'_>, library: Py<Library>, name: &str) -> PyResult<Table> {
         let inner = released(py, || library.get().inner.table(name))?;
-        Ok(Table { inner: Held::new(inner), library, askers: Askers::default() })
+        Ok(Table { inner: Held::new(inner), library, askers: Askers::default(), appended: Mutex::default() })
     }
 
     /// The table's name in its library.
@@ -96,12 +102,9 @@ impl Table {
         evolve: bool,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<()> {
-        let (py, table) = (slf.py(), &slf.get().inner);
-        if progress.is_none()
-            && !evolve
-            && let Some(batch) = small_batch(data, &released(py, || table.schema())?)?
-        {
-            return released(py, move || table.append_batch(&batch).map(drop));
+        let py = slf.py();
+        if progress.is_none() && !evolve && slf.get().append_small(data)? {
+            return Ok(());
         }
         slf.call_method1(intern!(py, "_append"), (data, evolve, progress)).map(drop)
     }
@@ -211,6 +214,19 @@ impl Table {
 }
 
 impl Table {
+    /// False if the data needs the general path.
+    fn append_small(&self, data: &Bound<'_, PyAny>) -> PyResult<bool> {
+        let (py, appended) = (data.py(), || self.appended.lock().unwrap_or_else(PoisonError::into_inner));
+        let known = appended().clone();
+        let schema = known.map_or_else(|| released(py, || self.inner.schema()), Ok)?;
+        let is_done = match small_batch(data, &schema)? {
+            Some(batch) => released(py, move || self.inner.append_if_same_schema(&batch))?,
+            None => false,
+        };
+        *appended() = is_done.then_some(schema);
+        Ok(is_done)
+    }
+
     /// The answer to `get`, unless its arguments need converting.
     fn get_plainly<'py>(
         &self,

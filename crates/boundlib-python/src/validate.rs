@@ -1,6 +1,6 @@
 //! Checking arrays that come through the C data interface, whose producers need not keep Arrow's rules.
 
-use arrow_data::{ArrayData, layout};
+use arrow_data::{ArrayData, ByteView, MAX_INLINE_VIEW_LEN, layout, validate_binary_view};
 use boundlib::arrow_array::OffsetSizeTrait;
 use boundlib::arrow_array::ffi::FFI_ArrowArray;
 use boundlib::arrow_schema::{ArrowError, DataType, UnionMode};
@@ -70,6 +70,7 @@ fn check_values(data: &ArrayData) -> Result<(), ArrowError> {
         DataType::Dictionary(..) => {}
         DataType::Utf8 if is_plain_ascii::<i32>(data) => {}
         DataType::LargeUtf8 if is_plain_ascii::<i64>(data) => {}
+        DataType::Utf8View if has_ascii_views(data) => {}
         DataType::Union(fields, mode) => {
             for (row, id) in data.buffer::<i8>(0)[..data.len()].iter().enumerate() {
                 let child =
@@ -91,4 +92,18 @@ fn is_plain_ascii<O: OffsetSizeTrait>(data: &ArrayData) -> bool {
     let ascend = offsets.iter().zip(&offsets[1..]).fold(true, |all, (start, end)| all & (start <= end));
     let bytes = data.buffers()[1].get(offsets[0].as_usize()..offsets[data.len()].as_usize());
     ascend && bytes.is_some_and(<[u8]>::is_ascii)
+}
+
+/// The same for views, in which Polars hands over all its text.
+fn has_ascii_views(data: &ArrayData) -> bool {
+    const INLINE_HIGH_BITS: u128 = (u128::MAX / 0xff * 0x80) << u32::BITS;
+    let (views, buffers) = (&data.buffer::<u128>(0)[..data.len()], &data.buffers()[1..]);
+    let is_ascii = |&view: &u128| match ByteView::from(view) {
+        ByteView { length: ..=MAX_INLINE_VIEW_LEN, .. } => view & INLINE_HIGH_BITS == 0,
+        long => {
+            buffers[long.buffer_index as usize][long.offset as usize..][..long.length as usize].is_ascii()
+        }
+    };
+    // The first check is what keeps the second within the buffers.
+    validate_binary_view(views, buffers).is_ok() && views.iter().all(is_ascii)
 }

@@ -3,9 +3,10 @@
 //! Only values that plainly fit their column are taken. Anything else gives `None`, and the general
 //! path then casts it or words the error, so the two cannot disagree.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_buffer::NullBufferBuilder;
+use arrow_buffer::{Buffer, MutableBuffer, NullBuffer, NullBufferBuilder, ScalarBuffer};
 use boundlib::arrow_array::builder::GenericByteBuilder;
 use boundlib::arrow_array::types::*;
 use boundlib::arrow_array::{ArrayRef, BooleanArray, PrimitiveArray, RecordBatch};
@@ -42,7 +43,7 @@ pub fn small_batch(data: &Bound<'_, PyAny>, schema: &SchemaRef) -> PyResult<Opti
     if plan.blank_row.bind(data.py()).len() != plan.columns.len() {
         return Ok(None);
     }
-    let mut arrays = Vec::with_capacity(plan.columns.len());
+    let mut columns = Columns::new(plan.columns.len(), rows.len());
     let mut cells = Vec::with_capacity(rows.len());
     let mut keys_found = 0;
     for (column, field) in plan.columns.iter().zip(schema.fields()) {
@@ -52,11 +53,12 @@ pub fn small_batch(data: &Bound<'_, PyAny>, schema: &SchemaRef) -> PyResult<Opti
             keys_found += usize::from(value.is_some());
             cells.push(value.filter(|value| !value.is_none()));
         }
-        let Some(array) = array(&cells, field.data_type(), &column.kind) else { return Ok(None) };
-        arrays.push(array);
+        if columns.add(&cells, field.data_type(), &column.kind).is_none() {
+            return Ok(None);
+        }
     }
     let has_unknown_key = keys_found != rows.iter().map(|row| row.len()).sum::<usize>();
-    Ok(if has_unknown_key { None } else { RecordBatch::try_new(schema.clone(), arrays).ok() })
+    Ok(if has_unknown_key { None } else { RecordBatch::try_new(schema.clone(), columns.finish()).ok() })
 }
 
 /// The same for new values of some columns: one dict of scalars, or a list of dicts that have the same keys.
@@ -70,60 +72,131 @@ pub fn small_changes(data: &Bound<'_, PyAny>, schema: &SchemaRef) -> PyResult<Op
         return Ok(None);
     };
     let plan = Plan::of(data.py(), schema)?;
+    let mut columns = Columns::new(rows[0].len(), rows.len());
     let column = |name: Bound<'_, PyAny>| {
         let (position, field) = schema.column_with_name(name.cast::<PyString>().ok()?.to_str().ok()?)?;
         let cell = |row: &Bound<'_, PyDict>| row.get_item(&name).ok()?.map(Bound::unbind);
         let cells = rows
             .iter()
             .map(|row| Some(Some(cell(row)?.into_bound(data.py())).filter(|value| !value.is_none())));
-        let array =
-            array(&cells.collect::<Option<Vec<_>>>()?, field.data_type(), &plan.columns[position].kind)?;
-        Some((field.name(), array))
+        columns.add(&cells.collect::<Option<Vec<_>>>()?, field.data_type(), &plan.columns[position].kind)?;
+        Some(field.name())
     };
-    let columns = rows[0].keys().iter().map(column).collect::<Option<Vec<_>>>();
-    let columns = columns.filter(|columns| rows.iter().all(|row| row.len() == columns.len()));
-    Ok(columns.and_then(|columns| RecordBatch::try_from_iter(columns).ok()))
+    let names = rows[0].keys().iter().map(column).collect::<Option<Vec<_>>>();
+    let names = names.filter(|names| rows.iter().all(|row| row.len() == names.len()));
+    Ok(names.and_then(|names| RecordBatch::try_from_iter(names.into_iter().zip(columns.finish())).ok()))
 }
 
-fn array(cells: Cells, data_type: &DataType, kind: &Kind) -> Option<ArrayRef> {
-    use TimeUnit::*;
-    let count = |value: &Bound<'_, PyAny>| temporal::from_python(kind, value);
-    match data_type {
-        _ if matches!(kind, Kind::Other) => None,
-        DataType::Float64 => primitive::<Float64Type>(cells, data_type, float),
-        DataType::Float32 => primitive::<Float32Type>(cells, data_type, |value| {
-            let wide = value.cast::<PyFloat>().ok()?.value();
-            Some(wide as f32).filter(|narrow| narrow.is_finite() == wide.is_finite())
-        }),
-        DataType::Int8 => primitive::<Int8Type>(cells, data_type, integer),
-        DataType::Int16 => primitive::<Int16Type>(cells, data_type, integer),
-        DataType::Int32 => primitive::<Int32Type>(cells, data_type, integer),
-        DataType::Int64 => primitive::<Int64Type>(cells, data_type, integer),
-        DataType::UInt8 => primitive::<UInt8Type>(cells, data_type, integer),
-        DataType::UInt16 => primitive::<UInt16Type>(cells, data_type, integer),
-        DataType::UInt32 => primitive::<UInt32Type>(cells, data_type, integer),
-        DataType::UInt64 => primitive::<UInt64Type>(cells, data_type, integer),
-        &DataType::Decimal128(precision, scale) => {
-            primitive::<Decimal128Type>(cells, data_type, |value| decimal(value, precision, scale))
+/// Arrays in the making. Those of fixed width share one buffer, since a wide row's time goes to allocations.
+struct Columns<'a> {
+    columns: Vec<Column<'a>>,
+    values: MutableBuffer,
+    rows: usize,
+}
+
+enum Column<'a> {
+    Done(ArrayRef),
+    /// Its values start at value `first` of the shared buffer.
+    Fixed {
+        first: usize,
+        nulls: Option<NullBuffer>,
+        data_type: &'a DataType,
+        finish: Finish,
+    },
+}
+
+type Finish = fn(Buffer, Range<usize>, Option<NullBuffer>, &DataType) -> ArrayRef;
+
+impl<'a> Columns<'a> {
+    fn new(columns: usize, rows: usize) -> Self {
+        Columns { columns: Vec::with_capacity(columns), values: MutableBuffer::new(8 * columns * rows), rows }
+    }
+
+    fn add(&mut self, cells: Cells, data_type: &'a DataType, kind: &Kind) -> Option<()> {
+        use TimeUnit::*;
+        let count = |value: &Bound<'_, PyAny>| temporal::from_python(kind, value);
+        let column = match data_type {
+            _ if matches!(kind, Kind::Other) => None,
+            DataType::Float64 => self.primitive::<Float64Type>(cells, data_type, float),
+            DataType::Float32 => self.primitive::<Float32Type>(cells, data_type, |value| {
+                let wide = value.cast::<PyFloat>().ok()?.value();
+                Some(wide as f32).filter(|narrow| narrow.is_finite() == wide.is_finite())
+            }),
+            DataType::Int8 => self.primitive::<Int8Type>(cells, data_type, integer),
+            DataType::Int16 => self.primitive::<Int16Type>(cells, data_type, integer),
+            DataType::Int32 => self.primitive::<Int32Type>(cells, data_type, integer),
+            DataType::Int64 => self.primitive::<Int64Type>(cells, data_type, integer),
+            DataType::UInt8 => self.primitive::<UInt8Type>(cells, data_type, integer),
+            DataType::UInt16 => self.primitive::<UInt16Type>(cells, data_type, integer),
+            DataType::UInt32 => self.primitive::<UInt32Type>(cells, data_type, integer),
+            DataType::UInt64 => self.primitive::<UInt64Type>(cells, data_type, integer),
+            &DataType::Decimal128(precision, scale) => {
+                self.primitive::<Decimal128Type>(cells, data_type, |value| decimal(value, precision, scale))
+            }
+            DataType::Date32 => {
+                self.primitive::<Date32Type>(cells, data_type, |value| count(value)?.try_into().ok())
+            }
+            DataType::Date64 => self.primitive::<Date64Type>(cells, data_type, count),
+            DataType::Timestamp(Second, _) => self.primitive::<TimestampSecondType>(cells, data_type, count),
+            DataType::Timestamp(Millisecond, _) => {
+                self.primitive::<TimestampMillisecondType>(cells, data_type, count)
+            }
+            DataType::Timestamp(Microsecond, _) => {
+                self.primitive::<TimestampMicrosecondType>(cells, data_type, count)
+            }
+            DataType::Timestamp(Nanosecond, _) => {
+                self.primitive::<TimestampNanosecondType>(cells, data_type, count)
+            }
+            DataType::Duration(Microsecond) => {
+                self.primitive::<DurationMicrosecondType>(cells, data_type, count)
+            }
+            DataType::Duration(Nanosecond) => {
+                self.primitive::<DurationNanosecondType>(cells, data_type, count)
+            }
+            DataType::Utf8 => variable::<Utf8Type>(cells, text),
+            DataType::LargeUtf8 => variable::<LargeUtf8Type>(cells, text),
+            DataType::Binary => variable::<BinaryType>(cells, bytes),
+            DataType::LargeBinary => variable::<LargeBinaryType>(cells, bytes),
+            DataType::Boolean => {
+                let flags = cells
+                    .iter()
+                    .map(|cell| optional(cell, |value| Some(value.cast::<PyBool>().ok()?.is_true())));
+                Some(Column::Done(Arc::new(flags.collect::<Option<BooleanArray>>()?)))
+            }
+            _ => None,
+        };
+        column.map(|column| self.columns.push(column))
+    }
+
+    fn primitive<T: ArrowPrimitiveType>(
+        &mut self,
+        cells: Cells,
+        data_type: &'a DataType,
+        convert: impl Fn(&Bound<'_, PyAny>) -> Option<T::Native>,
+    ) -> Option<Column<'a>> {
+        let (width, mut nulls) = (size_of::<T::Native>(), NullBufferBuilder::new(cells.len()));
+        let first = self.values.len().div_ceil(width);
+        self.values.resize(first * width, 0);
+        for cell in cells {
+            self.values.push(optional(cell, &convert)?.unwrap_or_default());
+            nulls.append(cell.is_some());
         }
-        DataType::Date32 => primitive::<Date32Type>(cells, data_type, |value| count(value)?.try_into().ok()),
-        DataType::Date64 => primitive::<Date64Type>(cells, data_type, count),
-        DataType::Timestamp(Second, _) => primitive::<TimestampSecondType>(cells, data_type, count),
-        DataType::Timestamp(Millisecond, _) => primitive::<TimestampMillisecondType>(cells, data_type, count),
-        DataType::Timestamp(Microsecond, _) => primitive::<TimestampMicrosecondType>(cells, data_type, count),
-        DataType::Timestamp(Nanosecond, _) => primitive::<TimestampNanosecondType>(cells, data_type, count),
-        DataType::Duration(Microsecond) => primitive::<DurationMicrosecondType>(cells, data_type, count),
-        DataType::Duration(Nanosecond) => primitive::<DurationNanosecondType>(cells, data_type, count),
-        DataType::Utf8 => variable::<Utf8Type>(cells, text),
-        DataType::LargeUtf8 => variable::<LargeUtf8Type>(cells, text),
-        DataType::Binary => variable::<BinaryType>(cells, bytes),
-        DataType::LargeBinary => variable::<LargeBinaryType>(cells, bytes),
-        DataType::Boolean => {
-            let flags =
-                cells.iter().map(|cell| optional(cell, |value| Some(value.cast::<PyBool>().ok()?.is_true())));
-            Some(Arc::new(flags.collect::<Option<BooleanArray>>()?))
-        }
-        _ => None,
+        let finish: Finish = |values, rows, nulls, data_type| {
+            let array = PrimitiveArray::<T>::new(ScalarBuffer::new(values, rows.start, rows.len()), nulls);
+            Arc::new(if *data_type == T::DATA_TYPE { array } else { array.with_data_type(data_type.clone()) })
+        };
+        Some(Column::Fixed { first, nulls: nulls.finish(), data_type, finish })
+    }
+
+    fn finish(self) -> Vec<ArrayRef> {
+        let values = Buffer::from(self.values);
+        let array = |column| match column {
+            Column::Done(array) => array,
+            Column::Fixed { first, nulls, data_type, finish } => {
+                finish(values.clone(), first..first + self.rows, nulls, data_type)
+            }
+        };
+        self.columns.into_iter().map(array).collect()
     }
 }
 
@@ -135,30 +208,15 @@ fn optional<'a, 'py, T>(
     cell.as_ref().map_or(Some(None), |value| convert(value).map(Some))
 }
 
-fn primitive<T: ArrowPrimitiveType>(
-    cells: Cells,
-    data_type: &DataType,
-    convert: impl Fn(&Bound<'_, PyAny>) -> Option<T::Native>,
-) -> Option<ArrayRef> {
-    let mut values = Vec::with_capacity(cells.len());
-    let mut nulls = NullBufferBuilder::new(cells.len());
-    for cell in cells {
-        values.push(optional(cell, &convert)?.unwrap_or_default());
-        nulls.append(cell.is_some());
-    }
-    let array = PrimitiveArray::<T>::new(values.into(), nulls.finish());
-    Some(Arc::new(if *data_type == T::DATA_TYPE { array } else { array.with_data_type(data_type.clone()) }))
-}
-
 fn variable<T: ByteArrayType>(
     cells: Cells,
     convert: impl for<'a> Fn(&'a Bound<'_, PyAny>) -> Option<&'a T::Native>,
-) -> Option<ArrayRef> {
+) -> Option<Column<'static>> {
     let mut builder = GenericByteBuilder::<T>::with_capacity(cells.len(), 0);
     for cell in cells {
         builder.append_option(optional(cell, &convert)?);
     }
-    Some(Arc::new(builder.finish()))
+    Some(Column::Done(Arc::new(builder.finish())))
 }
 
 fn integer<T: TryFrom<i64>>(value: &Bound<'_, PyAny>) -> Option<T> {

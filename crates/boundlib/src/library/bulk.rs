@@ -16,13 +16,14 @@ use boundlib_io::Extent;
 use super::Library;
 use super::checkpoint::{Reclaim, Store};
 use super::draft::Draft;
+use super::pace::Pace;
 use super::turn::TIMEOUT_MIN;
 use super::writer::{Length, Members, Writer, closed};
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::member::Member;
 use crate::state::{Edit, Effects, Snapshot};
-use crate::store::{Lease, Lender, Space, blocks_for, push_extent};
+use crate::store::{Lease, Lender, Space, blocks_for, locks, push_extent};
 use crate::sync::{lock, thread_number};
 
 /// A write of less than this holds the lease for less than a term, and isn't worth a reservation.
@@ -106,11 +107,12 @@ impl Store {
     }
 }
 
-/// Reserves blocks for one bulk write.
+/// Reserves blocks for one bulk write, and writes them.
 struct Reserver {
     writer: Weak<Writer>,
     id: u64,
     thread: u64,
+    pace: Pace,
 }
 
 impl Lender for Reserver {
@@ -127,6 +129,12 @@ impl Lender for Reserver {
         });
         writer.turn.give();
         reserved
+    }
+
+    fn write(&self, requests: &[(u64, &[u8])]) -> Result<()> {
+        let writer = self.writer.upgrade().ok_or_else(|| closed("the library"))?;
+        let commit = locks::durable_commit(&writer.pager)?.unwrap_or_else(|| writer.committer.durable());
+        self.pace.write(&writer.pager, commit, requests)
     }
 }
 
@@ -249,7 +257,8 @@ impl Writer {
             let lease = self.lease()?;
             lease.begin_bulk_write(&members).inspect_err(|_| lease.end_bulk_write(&members, &[]))?;
             store.bulk.own.push(Claim { id, thread, members, reserved: Vec::new() });
-            let reserver = Reserver { writer: Arc::downgrade(self), id, thread };
+            let pace = Pace::new(store.head.commit_number());
+            let reserver = Reserver { writer: Arc::downgrade(self), id, thread, pace };
             let space = Space::borrowing(self.pager.clone(), Arc::new(reserver));
             let mut draft = Draft::new(store.head.state().clone(), Arc::new(Mutex::new(space)));
             draft.bulk = Some(Bulk { writer: self.clone(), id, base: store.head.clone() });

@@ -88,9 +88,15 @@ impl Committer {
         true
     }
 
+    /// The latest commit that is durable.
+    #[inline]
+    pub fn durable(&self) -> u64 {
+        self.durable.load(Ordering::Acquire)
+    }
+
     #[inline]
     pub fn is_durable(&self, commit: u64) -> bool {
-        self.durable.load(Ordering::Acquire) >= commit
+        self.durable() >= commit
     }
 
     /// Returns once `commit` is durable and published.

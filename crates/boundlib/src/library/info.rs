@@ -3,7 +3,7 @@
 use boundlib_io::{BLOCK_BYTES, Extent, RESERVED_BLOCKS, VolumeInfo};
 use serde::Serialize;
 
-use super::{Library, TagInfo, tag_space};
+use super::{Library, TagInfo, tag_space, unused};
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::member::definition::LayoutKind;
@@ -11,7 +11,7 @@ use crate::member::{Body, Member, MemberKind, pages};
 use crate::options::Compression;
 use crate::state::{Snapshot, Tags};
 use crate::store::root::FORMAT_VERSION;
-use crate::store::{Holder, Readable, Stamp, free_list, holder, locks};
+use crate::store::{Holder, Readable, Stamp, holder, locks};
 use crate::sync::lock;
 use crate::table::ColumnStorage;
 
@@ -232,7 +232,7 @@ impl Library {
         let (mut pins, runs) = own.unwrap_or_default();
         let (directory, runs) = match runs {
             Some(runs) => (Default::default(), runs),
-            None => free_list::load(pager, root)
+            None => unused::list(pager, root)
                 .map(|list| (list.directory, list.runs))
                 .map_err(|error| error.in_library(pager.name()))?,
         };

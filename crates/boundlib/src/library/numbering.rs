@@ -1,7 +1,8 @@
 //! Keeps row numbers from before another writer's delete from addressing other rows.
 //!
 //! A handle moves on to others' commits whenever it writes, which its user doesn't see. So it remembers when
-//! others last moved each table's rows, and when its user last looked at them.
+//! others last moved each table's rows, and when its user looked at them. A user who looked both before and after
+//! may have numbers of either time, and is refused once.
 
 use std::sync::Mutex;
 
@@ -17,9 +18,18 @@ struct Commits {
     moved: HashMap<NameHash, u64>,
     /// When the rows of any table may have moved.
     all_moved: u64,
-    read: HashMap<NameHash, u64>,
+    read: HashMap<NameHash, Reads>,
     /// When the user opened the library, or last refreshed it.
     refreshed: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Reads {
+    first: u64,
+    last: u64,
+    last_setting: Setting,
+    /// The latest move that the user has been refused for.
+    refused: u64,
 }
 
 impl Commits {
@@ -31,7 +41,7 @@ impl Commits {
 #[derive(Default)]
 pub(super) struct Numbering(Mutex<Commits>);
 
-/// Where a change by row number is made.
+/// Where rows are read, or changed by number.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Setting {
     Alone,
@@ -55,17 +65,17 @@ impl Numbering {
     }
 
     /// Notes that the user knows a table's rows as of `commit`.
-    pub fn read(&self, name: NameHash, commit: u64) {
+    pub fn read(&self, name: NameHash, commit: u64, setting: Setting) {
         let mut commits = lock(&self.0);
-        let read = commits.read.entry(name).or_default();
-        *read = commit.max(*read);
+        let fresh = Reads { first: commit, last: commit, last_setting: setting, refused: 0 };
+        let reads = commits.read.entry(name).or_insert(fresh);
+        (reads.last, reads.last_setting) = (commit.max(reads.last), setting);
     }
 
     /// The same for a table that the user has renumbered, if its rows were ever read or moved.
     pub fn renumbered_here(&self, name: NameHash, commit: u64) {
-        let mut commits = lock(&self.0);
-        if commits.moved(name) > 0 {
-            commits.read.insert(name, commit);
+        if lock(&self.0).moved(name) > 0 {
+            self.read(name, commit, Setting::Alone);
         }
     }
 
@@ -77,19 +87,26 @@ impl Numbering {
         lock(&self.0).moved(NameHash::of(name)) > commit
     }
 
-    /// Whether the row numbers that the user has for a table may be from before others moved its rows.
-    pub fn is_stale(&self, name: &str, setting: Setting) -> bool {
-        let (name, commits) = (NameHash::of(name), lock(&self.0));
-        match commits.read.get(&name) {
-            None if setting == Setting::InTransaction => false,
-            read => commits.moved(name) > read.map_or(commits.refreshed, |&read| read.max(commits.refreshed)),
+    /// Whether to refuse the user's row numbers for a table, since they may be from before others moved its rows.
+    pub fn refuses(&self, name: &str, setting: Setting) -> bool {
+        let (name, mut commits) = (NameHash::of(name), lock(&self.0));
+        let moved = commits.moved(name);
+        if moved <= commits.refreshed {
+            return false;
         }
+        let Some(reads) = commits.read.get_mut(&name) else { return setting == Setting::Alone };
+        let is_read_with_it = setting == Setting::InTransaction && reads.last_setting == setting;
+        let is_stale = reads.last < moved || (reads.first.max(reads.refused) < moved && !is_read_with_it);
+        if is_stale {
+            reads.refused = moved;
+        }
+        is_stale
     }
 }
 
 pub(super) fn stale(library: &str, table: &str) -> Error {
     Error::Conflict(format!(
-        "{library}: another writer has deleted or replaced rows of table {table:?} since they were last read here, so \
+        "{library}: another writer has deleted or replaced rows of table {table:?} since they were read here, so \
          these row numbers may address other rows. Find the rows again, in the same transaction as the change."
     ))
 }

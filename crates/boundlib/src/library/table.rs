@@ -29,7 +29,7 @@ pub struct Table {
     name: Arc<str>,
     /// The table as last looked up, with the version of the library that it was found in.
     found: Arc<ArcSwapOption<(u64, Arc<TableState>)>>,
-    /// The commit at which its rows were last read through this, plus one.
+    /// Stands for the commit and the setting of the last read through this, or is zero.
     read: Arc<AtomicU64>,
 }
 
@@ -64,10 +64,11 @@ impl Table {
     /// The table as it is now, for reads that must agree with each other.
     pub fn snapshot(&self) -> Result<TableSnapshot> {
         let table = self.view(Reveals::Rows)?;
-        let commit = table.snapshot.commit_number();
-        if self.read.load(Ordering::Relaxed) != commit + 1 {
-            self.library.handle()?.numbering.read(NameHash::of(&self.name), commit);
-            self.read.store(commit + 1, Ordering::Relaxed);
+        let (commit, setting) = (table.snapshot.commit_number(), self.setting());
+        let read = 2 * commit + 1 + u64::from(setting == Setting::InTransaction);
+        if self.read.load(Ordering::Relaxed) != read {
+            self.library.handle()?.numbering.read(NameHash::of(&self.name), commit, setting);
+            self.read.store(read, Ordering::Relaxed);
         }
         Ok(table)
     }
@@ -152,11 +153,13 @@ impl Table {
         self.edit_as(length, Reveals::Rows, change)
     }
 
+    fn setting(&self) -> Setting {
+        if self.library.changing_scope().is_some() { Setting::InTransaction } else { Setting::Alone }
+    }
+
     /// Fails if row numbers that the user has may be from before another writer moved the rows.
     fn check_numbers(&self) -> Result<()> {
-        let setting =
-            if self.library.changing_scope().is_some() { Setting::InTransaction } else { Setting::Alone };
-        match self.library.handle()?.numbering.is_stale(&self.name, setting) {
+        match self.library.handle()?.numbering.refuses(&self.name, self.setting()) {
             true => Err(numbering::stale(self.library.name(), &self.name)),
             false => Ok(()),
         }
@@ -177,6 +180,15 @@ impl Table {
     /// [`append`](Table::append) for one batch.
     pub fn append_batch(&self, rows: &RecordBatch) -> Result<u64> {
         self.append(reader_of(rows))
+    }
+
+    /// The same for a few rows whose values were converted to the table's types. If another writer has changed its
+    /// schema since, this adds nothing and returns false.
+    pub fn append_if_same_schema(&self, rows: &RecordBatch) -> Result<bool> {
+        self.edit_as(Length::Short, Reveals::Nothing, |edit, name| {
+            let is_same = edit.table(name)?.definition.schema() == rows.schema_ref();
+            Ok(is_same && write::append(edit, name, &mut reader_of(rows)).map(|_| true)?)
+        })
     }
 
     /// Sets any of the columns of `rows`, from a row of `values` for each or one for all. Where a row is

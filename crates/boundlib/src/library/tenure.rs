@@ -18,12 +18,13 @@ use super::checkpoint::Store;
 use super::committer::LogUse;
 use super::recover::{self, Found};
 use super::turn::{REST_MAX, TIMEOUT_MIN};
+use super::unused;
 use super::writer::Writer;
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::state::{Snapshot, State};
 use crate::store::root::{Root, Roots, unknown_features};
-use crate::store::{Holder, Lease, Space, Stall, locks};
+use crate::store::{Holder, Lease, Stall, locks};
 use crate::sync::lock;
 
 /// How long a busy holder keeps others waiting. A hand-over takes 2 to 3 ms, most of it for a flush, reads past the
@@ -177,7 +178,7 @@ impl Store {
 
         let space_root = self.space_root.take();
         if space_root.as_ref() != Some(&newest) || !lock(&self.space).matches(&newest, pager.size_blocks()?) {
-            *lock(&self.space) = Space::load(pager, &newest)?;
+            *lock(&self.space) = unused::space(pager, &newest)?;
         }
         (self.root, self.held_since) = (newest, Instant::now());
         self.find_bulk_writes(lease)

@@ -15,6 +15,7 @@ use super::levels::{Levels, Scope};
 use super::numbering::Numbering;
 use super::tenure::Tenure;
 use super::turn::Turn;
+use super::unused;
 use crate::error::{Error, Result};
 use crate::state::{Edit, Effects, Snapshot, SnapshotCell, State};
 use crate::store::root::Root;
@@ -111,7 +112,7 @@ impl Writer {
         let lease = checkpoint.origin.policy.lease(&pager);
         // The free list is for whoever has the lease to load.
         let space =
-            if lease.is_some() { Space::empty(pager.clone()) } else { Space::load(pager.clone(), &root)? };
+            if lease.is_some() { Space::empty(pager.clone()) } else { unused::space(pager.clone(), &root)? };
         let pins = checkpoint.pin.iter().map(|pin| pin.watch()).collect();
         let head = Snapshot::new(checkpoint);
         let published = Arc::new(SnapshotCell::new(head.clone()));

@@ -129,6 +129,16 @@ impl Batch {
         Ok(self.place()?.pop().unwrap_or_default())
     }
 
+    /// The same for a second copy of what lies in `first`.
+    pub fn put_away_from(&mut self, bytes: &[u8], first: Extent) -> Result<Pointer> {
+        self.push(bytes)?;
+        let Some(far) = lock(&self.space).allocate_away_from(first) else {
+            return Ok(self.place()?.pop().unwrap_or_default());
+        };
+        push_extent(&mut self.runs, far);
+        Ok(Pointer { block: far.start, ..self.unplaced.pop().unwrap_or_default().0 })
+    }
+
     /// Finds blocks for all that was pushed since the last call: near their homes, or in as few runs as it can.
     pub fn place(&mut self) -> Result<Vec<Pointer>> {
         let (mut pointers, homes): (Vec<_>, Vec<_>) = std::mem::take(&mut self.unplaced).into_iter().unzip();
@@ -176,6 +186,7 @@ impl Batch {
                 (run.start, bytes)
             })
             .collect();
-        self.pager.write(&requests)
+        let lender = lock(&self.space).lender();
+        lender.map_or_else(|| self.pager.write(&requests), |lender| lender.write(&requests))
     }
 }

@@ -48,6 +48,18 @@ pub(crate) struct FreeList {
     pub runs: Vec<Run>,
     /// Blocks in use, by birth.
     pub(super) births: BTreeMap<u64, ExtentSet>,
+    /// `None` if there are no tags.
+    pub untagged: Option<ExtentSet>,
+    /// Whether it was worked out from the trees, so that none of it is stored.
+    pub(super) is_rebuilt: bool,
+}
+
+impl FreeList {
+    /// The list of a checkpoint that doesn't use these blocks. Any older one may.
+    pub fn rebuilt(root: &Root, unused: impl Iterator<Item = Extent>, untagged: ExtentSet) -> FreeList {
+        let runs = unused.map(|extent| Run { extent, born: 0, freed_at: root.commit }).collect();
+        FreeList { runs, untagged: root.tags.map(|_| untagged), is_rebuilt: true, ..FreeList::default() }
+    }
 }
 
 pub(super) fn segment_range(segment: u64) -> Range<u64> {
@@ -97,11 +109,6 @@ impl Directory {
         let segments = list(&mut reader)?;
         let untagged = if reader.is_empty() { BTreeMap::new() } else { list(&mut reader)? };
         Ok(Directory { pointer: Some(pointer), segments, untagged })
-    }
-
-    /// Empty if there are no tags.
-    pub fn load_untagged(&self, pager: &Pager, root: &Root) -> Result<ExtentSet> {
-        Ok(load_segments(pager, &self.untagged, root)?.into_iter().map(|(extent, _)| extent).collect())
     }
 }
 
@@ -191,8 +198,8 @@ fn load_segments(
 }
 
 pub(crate) fn load(pager: &Pager, root: &Root) -> Result<FreeList> {
-    let Some(pointer) = root.free_list else { return Ok(FreeList::default()) };
-    let directory = Directory::decode(pointer, pager.fetch(&[pointer], false)?.stored(0)?.as_ref())?;
+    let decode = |pointer| Directory::decode(pointer, pager.fetch(&[pointer], false)?.stored(0)?.as_ref());
+    let directory = root.free_list.map(decode).transpose()?.unwrap_or_default();
     let own: ExtentSet = directory.extents().collect();
     let own_blocks: u64 = directory.extents().map(|extent| extent.blocks).sum();
     if own.blocks() != own_blocks || directory.extents().any(|own| own.end() > root.end) {
@@ -209,5 +216,7 @@ pub(crate) fn load(pager: &Pager, root: &Root) -> Result<FreeList> {
         list.runs.extend(own.missing(extent).map(|extent| Run { extent, born, freed_at: commit }));
         end = extent.end();
     }
-    Ok(FreeList { directory, ..list })
+    let untagged = root.tags.map(|_| load_segments(pager, &directory.untagged, root)).transpose()?;
+    let untagged = untagged.map(|listed| listed.into_iter().map(|(extent, _)| extent).collect());
+    Ok(FreeList { directory, untagged, ..list })
 }

@@ -6,7 +6,7 @@ use boundlib_io::{Extent, RESERVED_BLOCKS};
 
 use super::pointer::BLOCKS_MAX;
 use super::{Batch, Pager, Parsed, Pointer};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::wire::{Put, Reader};
 
 /// Two places that hold the same bytes, and share no block.
@@ -17,14 +17,10 @@ pub(crate) struct Mirrored {
 }
 
 impl Mirrored {
-    /// Stores `bytes` twice, when nothing else in the batch is waiting for a place.
+    /// Stores `bytes` twice and far apart, when nothing else in the batch is waiting for a place.
     pub fn put(batch: &mut Batch, bytes: &[u8]) -> Result<Mirrored> {
-        batch.push(bytes)?;
-        batch.push(bytes)?;
-        match batch.place()?[..] {
-            [first, second] => Ok(Mirrored { first, second_block: second.block }),
-            _ => Err(Error::Invalid("a batch was left with items to place".into())),
-        }
+        let first = batch.put(bytes)?;
+        Ok(Mirrored { first, second_block: batch.put_away_from(bytes, first.extent())?.block })
     }
 
     pub fn pointers(&self) -> [Pointer; 2] {

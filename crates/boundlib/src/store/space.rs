@@ -35,6 +35,10 @@ const GROWTH_BLOCKS_MIN: u64 = 64;
 const GROWTH_BLOCKS_MAX: u64 = 65_536;
 /// Small holes are filled once a fifth of the file is free, which bounds a library at 1.25 times its contents.
 const SPARSE_DIVISOR: u64 = 5;
+/// Two copies of a structure lie this share of the library apart, from 64 KiB to 1 MiB. The gap is free space.
+const MIRROR_GAP_DIVISOR: u64 = 64;
+const MIRROR_GAP_BLOCKS_MIN: u64 = 16;
+const MIRROR_GAP_BLOCKS_MAX: u64 = 256;
 /// The catalog's root in two copies, and the free list's directory and a segment, with room to spare.
 const RESERVE_BLOCKS_MIN: u64 = 16;
 /// A free list takes a few bytes for each run, so this allows for a run in every other block.
@@ -120,14 +124,16 @@ impl Space {
         (self.end, self.size) == (root.end, size_blocks)
     }
 
-    pub fn load(pager: Arc<Pager>, root: &Root) -> Result<Space> {
-        let FreeList { directory, runs, births } = free_list::load(&pager, root)?;
-        let untagged = root.tags.map(|_| directory.load_untagged(&pager, root)).transpose()?;
+    pub fn new(pager: Arc<Pager>, root: &Root, list: FreeList) -> Result<Space> {
+        let FreeList { directory, runs, births, untagged, is_rebuilt } = list;
         let holds = Holds { births, untagged };
         let size = pager.size_blocks()?;
         let written = root.written.min(size);
         pager.device().set_written_blocks(written);
         let mut space = Space { holds, directory, end: root.end, size, written, ..Space::empty(pager) };
+        if is_rebuilt {
+            space.changed.extend(segments_of(Extent { start: 0, blocks: root.end }));
+        }
         for run in runs {
             if root.readable.reaches(run.born..run.freed_at) {
                 space.wait(run)
@@ -185,6 +191,43 @@ impl Space {
     /// A hole for a page close to `home`, so that filling holes keeps a table in scan order.
     pub fn allocate_near(&mut self, home: u64, blocks: u64) -> Option<Extent> {
         self.free.nearest(home, blocks, HOME_REACH_BLOCKS).map(|hole| self.take(hole))
+    }
+
+    /// The lowest place for a copy of `first` that one bad stretch of the disk is unlikely to share with it. `None`
+    /// if only the reserve could make room for that.
+    pub fn allocate_away_from(&mut self, first: Extent) -> Option<Extent> {
+        if self.is_borrowing() || self.pager.is_in_memory() {
+            return None;
+        }
+        let gap = (self.end / MIRROR_GAP_DIVISOR).clamp(MIRROR_GAP_BLOCKS_MIN, MIRROR_GAP_BLOCKS_MAX);
+        let (placement, beyond) = (self.placement, first.end() + gap);
+        let from = if let Placement::Ascending(from) = placement { from } else { 0 };
+        let holes =
+            self.free.within(from..first.start.saturating_sub(gap)).chain(self.free.within(beyond..self.end));
+        let hole = holes.map(|hole| (hole.start, hole.blocks)).find(|&(_, blocks)| blocks >= first.blocks);
+        let start = hole.map_or(beyond.max(self.end), |(start, _)| start);
+        if start >= self.end {
+            self.grow_to(start + first.blocks + self.reserve_blocks()).ok()?;
+            // A log may come to lie in the gap, and needs blocks that have been written.
+            self.pager
+                .erase([Extent { start: self.written, blocks: start.saturating_sub(self.written) }])
+                .ok()?;
+            self.extend_to(start);
+        }
+        let far = self.take(Extent { start, blocks: first.blocks });
+        // What comes next fills the gap.
+        self.placement = placement;
+        Some(far)
+    }
+
+    /// Moves the end up, over blocks that are free.
+    fn extend_to(&mut self, end: u64) {
+        if end > self.end {
+            let unlisted = Extent { start: self.end, blocks: end - self.end };
+            self.changed.extend(segments_of(unlisted));
+            self.free.insert(unlisted);
+            self.end = end;
+        }
     }
 
     fn take(&mut self, extent: Extent) -> Extent {

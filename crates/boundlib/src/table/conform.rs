@@ -156,6 +156,11 @@ impl<'a> Conformer<'a> {
         for (&(column, position), unifiers) in self.pairs.iter().zip(&mut self.unifiers) {
             let (field, incoming) =
                 (&self.definition.schema().fields()[column], &batch.schema_ref().fields()[position]);
+            if Arc::ptr_eq(field, incoming) && field.data_type().is_primitive() {
+                // The batch has checked the array against this very field.
+                columns.push(batch.column(position).clone());
+                continue;
+            }
             let array = under_nulls::clear(batch.column(position), batch.column(position).data_type())?;
             let array = if evolves { evolve::with_fields_of(&array, field.data_type())? } else { array };
             let checked =
@@ -237,7 +242,8 @@ fn unifiers(pager: &Pager, table: &TableState, pairs: &[(usize, usize)]) -> Resu
 }
 
 pub(super) fn have_same_names(a: &Schema, b: &Schema) -> bool {
-    a.fields().iter().map(|field| field.name()).eq(b.fields().iter().map(|field| field.name()))
+    std::ptr::eq(a, b)
+        || a.fields().iter().map(|field| field.name()).eq(b.fields().iter().map(|field| field.name()))
 }
 
 fn pair_columns(

@@ -6,9 +6,10 @@ use boundlib_io::sim::SimDisk;
 
 use crate::device::Quirky;
 use crate::faults::is_full;
-use crate::model::{audit, batch, noise};
+use crate::model::{Model, audit, batch, noise};
 use crate::open;
 use crate::rot::Sample;
+use crate::workload::Workload;
 
 /// Enough long names for a catalog of three levels.
 fn deep_library() -> (SimDisk, Library, Vec<String>) {
@@ -49,13 +50,44 @@ fn no_one_bad_block_loses_a_name_or_a_schema() {
     }
 }
 
+/// Each node's copies, which have the same bytes, and the blocks between them.
+fn gaps(disk: &SimDisk) -> Vec<u64> {
+    let (bytes, mut nodes) = (disk.to_bytes(), catalog_blocks(disk));
+    let first_block = |block: u64| &bytes[block as usize * BLOCK_BYTES..][..BLOCK_BYTES];
+    nodes.sort_by_key(|&(block, _)| (first_block(block), block));
+    nodes.chunks(2).map(|pair| pair[1].0 - pair[0].0 - 1).collect()
+}
+
+#[test]
+fn the_two_copies_lie_apart_after_any_change() {
+    let (disk, library, _) = deep_library();
+    assert!(gaps(&disk).iter().all(|&gap| gap >= 16), "{:?}", gaps(&disk));
+    for seed in 0..4 {
+        let (disk, mut workload, mut model) = (SimDisk::new(), Workload::new(seed), Model::new());
+        let library = open(&disk, Mode::Create).unwrap();
+        for _ in 0..40 {
+            let change = workload.next(&model);
+            change.predict(&mut model);
+            change.apply(&library).unwrap();
+            assert!(gaps(&disk).iter().all(|&gap| gap >= 16), "{change:?}: {:?}", gaps(&disk));
+        }
+    }
+    // In a library of 64 MiB or more, a bad stretch of a mebibyte can't take both.
+    let (disk, size_before) = (SimDisk::new(), library.info().unwrap().used_blocks);
+    let large = open(&disk, Mode::Create).unwrap();
+    large.write_blob("large", std::io::Read::take(std::io::repeat(0), 64 << 20)).unwrap();
+    assert_eq!(gaps(&disk), [256]);
+    // Many nodes share one gap.
+    assert!(library.compact(false).unwrap().size_after_bytes <= (size_before + 64) * BLOCK_BYTES as u64);
+}
+
 #[test]
 fn verify_reports_a_bad_copy_and_compaction_repairs_it() {
     let (disk, library, names) = deep_library();
     library.close().unwrap();
     let mut nodes = catalog_blocks(&disk);
     nodes.sort_by_key(|&(block, height)| (height, block));
-    // Both copies of a node of each height.
+    // Some copies of the nodes of each height.
     for &(block, _) in nodes.chunk_by(|a, b| a.1 == b.1).flat_map(|level| &level[..2]) {
         let rotten = disk.duplicate();
         rotten.flip(block * BLOCK_BYTES as u64, 1);

@@ -13,10 +13,14 @@ use crate::{for_seeds, open};
 
 const STEPS: usize = 30;
 
+pub const TAG: &str = "earlier";
+
 pub struct Simulation {
     pub random: Rng,
     omitted: Option<Flush>,
     pub crash_points: u64,
+    /// What the tag [`TAG`] must hold, if there is one.
+    pub tagged: Option<Model>,
 }
 
 /// A writer that has just opened a library.
@@ -28,7 +32,7 @@ struct Recovered {
 
 impl Simulation {
     pub fn new(seed: u64, omitted: Option<Flush>) -> Simulation {
-        Simulation { random: Rng::with_seed(!seed), omitted, crash_points: 0 }
+        Simulation { random: Rng::with_seed(!seed), omitted, crash_points: 0, tagged: None }
     }
 
     /// Opens what `moment` left, which must be one of `allowed`, and cuts the power during that too.
@@ -62,6 +66,10 @@ impl Simulation {
         if self.random.u8(..4) > 0 {
             let disk = Machine::start(&after, None).disk;
             let reader = open(&disk, Mode::Read).map_err(|error| error.to_string())?;
+            if let Some(tagged) = &self.tagged {
+                let tag = reader.at(TAG).map_err(|error| error.to_string())?;
+                identify(&tag, &[tagged]).map_err(|cause| format!("in its tag, {cause}"))?;
+            }
             return identify(&reader, allowed).and_then(|_| audit(&reader, disk.size_blocks()));
         }
         // Closing folds the recovered log into a checkpoint, which may be cut short in its turn.

@@ -8,6 +8,7 @@ mod environments;
 mod faults;
 mod file_names;
 mod forks;
+mod free_list;
 mod model;
 mod network;
 mod power;

@@ -26,6 +26,9 @@ pub const TAGGED: &str = "tagged";
 /// Tables with this prefix have text that makes their rows worth packing, and their codebooks grow.
 pub const NOTED: &str = "noted";
 
+/// Tables with this prefix have only their ids, so that they can be long enough to have bounds.
+pub const LONG: &str = "long";
+
 /// Stands for the id of a row whose values disagree.
 const GARBLED: i64 = i64::MIN;
 
@@ -52,10 +55,10 @@ fn note(id: i64) -> String {
 }
 
 pub fn batch(name: &str, ids: &[i64]) -> RecordBatch {
-    let mut columns: Vec<(&str, ArrayRef)> = vec![
-        ("id", Arc::new(Int64Array::from(ids.to_vec()))),
-        ("payload", Arc::new(BinaryArray::from_iter_values(ids.iter().map(|&id| payload(id))))),
-    ];
+    let mut columns: Vec<(&str, ArrayRef)> = vec![("id", Arc::new(Int64Array::from(ids.to_vec())))];
+    if !name.starts_with(LONG) {
+        columns.push(("payload", Arc::new(BinaryArray::from_iter_values(ids.iter().map(|&id| payload(id))))));
+    }
     if name.starts_with(TAGGED) {
         let tags: DictionaryArray<Int32Type> = ids.iter().map(|&id| tag(id)).collect();
         columns.push(("tag", Arc::new(tags)));
@@ -103,12 +106,19 @@ pub fn content(snapshot: &Snapshot, name: &str) -> Result<Content> {
     while let Some(batch) = scan.next_batch()? {
         ids.extend(ids_of(&batch));
     }
+    let some = Vec::from_iter(ids.iter().copied().step_by(if name.starts_with(LONG) { 97 } else { 1 }));
     if table.key_columns(None).is_ok() {
-        let keys: ArrayRef = Arc::new(Int64Array::from(ids.clone()));
+        let keys: ArrayRef = Arc::new(Int64Array::from(some.clone()));
         let found = table.get_many(None, &[keys], Some(&["id"]), IfMissing::Ignore)?;
-        if found.iter().flat_map(ids_of).ne(ids.iter().copied()) {
+        if found.iter().flat_map(ids_of).ne(some) {
             ids.push(GARBLED);
         }
+    }
+    // The highest id is the latest to have been set, which stale bounds would leave out.
+    if let Some(&newest) = ids.iter().max().filter(|_| name.starts_with(LONG))
+        && table.matching(&format!("id >= {newest}").parse()?)?.count()? != 1
+    {
+        ids.push(GARBLED);
     }
     Ok(Content::Table(ids))
 }

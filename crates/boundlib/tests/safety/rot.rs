@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use boundlib::{Compression, Error, Layout, Library, Mode, Owner, Span};
+use boundlib::{Compression, Error, Layout, Library, Mode, Owner, Problem, Span};
 use boundlib_io::BLOCK_BYTES;
 use boundlib_io::sim::SimDisk;
 
@@ -107,8 +107,15 @@ fn rot_in_any_block_gives_the_right_data_or_names_the_member_and_rows() {
                         matches!(&damaged[..], [(found, Some(_))] if found == name),
                         "block {block}: {damaged:?}"
                     );
-                    // The rows, and any logged changes that needed them.
-                    assert!((1..=1 + usize::from(has_log)).contains(&report.problems.len()), "{report:?}");
+                    // One problem is the rows. The log's changes are another, just where they needed those rows.
+                    let is_stranded = name != "blob" && library.member_info(name).unwrap().rows.is_none();
+                    let are_logged = |problem: &&Problem| problem.cause.contains("can't be applied");
+                    let logged = report.problems.iter().filter(are_logged).count();
+                    assert_eq!(
+                        (report.problems.len() - logged, logged),
+                        (1, is_stranded.into()),
+                        "{report:?}"
+                    );
                     assert!(report.problems.iter().all(|problem| problem.member.as_ref() == Some(name)));
                 }
                 Owner::System if block < 2 => assert!(damaged.is_empty() && !report.ok),

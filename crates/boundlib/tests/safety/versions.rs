@@ -146,10 +146,6 @@ impl Step {
             Ok(())
         };
         match self {
-            Step::Change(change @ Change::Compact { erase: true }) => match change.apply(library) {
-                Err(Error::Invalid(refusal)) if refusal.contains("Drop them first") => Ok(()),
-                result => result,
-            },
             Step::Change(change) => change.apply(library),
             Step::Tag(name) => library.tag(name),
             Step::DropTag(name) => library.drop_tag(name),
@@ -228,7 +224,7 @@ fn versions_match_a_model_while_readers_and_a_copy_follow() {
 
 #[test]
 fn after_any_crash_the_versions_are_those_of_a_commit_and_no_block_is_lost() {
-    for_seeds(150, |seed| {
+    let count = for_seeds(150, |seed| {
         let (mut workload, mut random, blank) = (Workload::new(seed), Rng::with_seed(!seed), SimDisk::new());
         drop(open(&blank, Mode::Create).unwrap());
         let (mut machine, mut world, mut crash_points) =
@@ -264,6 +260,7 @@ fn after_any_crash_the_versions_are_those_of_a_commit_and_no_block_is_lost() {
         }
         crash_points
     });
+    println!("{count} crash points");
 }
 
 fn blocks_of(library: &Library, owner: &Owner) -> u64 {

@@ -6,7 +6,7 @@ use boundlib::arrow_schema::{DataType, Field};
 use boundlib::{Compression, Error, IfExists, IndexKind, Layout, Library, Result, WriteOptions};
 use fastrand::Rng;
 
-use crate::model::{Content, Model, NOTED, TAGGED, batch, noise, stream};
+use crate::model::{Content, LONG, Model, NOTED, TAGGED, batch, noise, stream};
 
 #[derive(Clone, Debug)]
 pub enum Change {
@@ -32,6 +32,9 @@ pub enum Change {
     RolledBack(Vec<Change>),
 }
 
+/// More than a zone of bounds.
+const LONG_ROWS: i64 = 8300;
+
 pub struct Workload {
     pub random: Rng,
     next_id: i64,
@@ -39,13 +42,15 @@ pub struct Workload {
     small_percent: u32,
     /// Whether some writes are large enough to stream to the disk before their commit.
     is_heavy: bool,
+    /// Whether some tables have bounds.
+    has_long: bool,
 }
 
 impl Workload {
     pub fn new(seed: u64) -> Workload {
         let mut random = Rng::with_seed(seed);
         let small_percent = [20, 50, 75, 95][random.usize(..4)];
-        Workload { random, next_id: 0, small_percent, is_heavy: seed % 256 == 255 }
+        Workload { random, next_id: 0, small_percent, is_heavy: seed % 256 == 255, has_long: seed % 16 == 1 }
     }
 
     fn ids(&mut self, count_max: i64) -> Range<i64> {
@@ -53,6 +58,11 @@ impl Workload {
             if self.is_heavy && self.random.u8(..8) == 0 { 2500 } else { self.random.i64(1..=count_max) };
         self.next_id += count;
         self.next_id - count..self.next_id
+    }
+
+    fn long_ids(&mut self) -> Range<i64> {
+        self.next_id += LONG_ROWS;
+        self.next_id - LONG_ROWS..self.next_id
     }
 
     pub fn next(&mut self, model: &Model) -> Change {
@@ -71,12 +81,13 @@ impl Workload {
         if self.random.u32(..100) < self.small_percent {
             return self.small(name, rows);
         }
-        let twin = [TAGGED, NOTED]
+        let twin = [TAGGED, NOTED, LONG]
             .iter()
             .find(|prefix| name.starts_with(**prefix))
             .map_or("plain".into(), |prefix| format!("{prefix} twin"));
         match self.random.u8(..20) {
             0..=2 => self.write(),
+            15 | 18 if name.starts_with(LONG) => Change::Append(name, self.long_ids()),
             16 | 17 => Change::Index(name, "id", IndexKind::Key),
             18 => Change::Index(name, "payload", IndexKind::Plain),
             19 => {
@@ -101,6 +112,9 @@ impl Workload {
         let layout = if self.random.u8(..3) == 0 { Layout::Columns } else { Layout::Rows };
         let compression =
             [Compression::Lz4, Compression::None, Compression::Packed][self.random.usize(..6).min(2)];
+        if self.has_long && self.random.u8(..3) > 0 {
+            return Change::Write(LONG.into(), self.long_ids(), layout, Compression::Packed);
+        }
         Change::Write(name.into(), self.ids(40), layout, compression)
     }
 
@@ -203,8 +217,9 @@ impl Change {
             Change::Rename(from, to) => library.rename(from, to, true),
             Change::Remove(name) => library.remove(name),
             Change::Compact { erase } => match library.compact(*erase) {
-                // A reader's values can't be erased.
+                // A reader's values can't be erased, nor can a tag's or a generation's.
                 Err(Error::Locked(_)) if *erase => Ok(()),
+                Err(Error::Invalid(refusal)) if *erase && refusal.contains("Drop them first") => Ok(()),
                 result => result.map(drop),
             },
             Change::Transaction(changes) => library.transaction(|| all(changes)),

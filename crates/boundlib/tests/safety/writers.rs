@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use boundlib::{Compression, Error, Library, Mode, Result, Transaction, WriteOptions};
+use boundlib::{Compression, Error, Layout, Library, Mode, Result, Transaction, WriteOptions};
 use boundlib_io::LockKind;
 use boundlib_io::sim::{Fault, Operation, SimDisk};
 
-use crate::crashes::Simulation;
+use crate::crashes::{Simulation, TAG};
 use crate::device::Quirky;
 use crate::model::{Content, Model, audit, batch, identify, noise, stream};
 use crate::power::{Machine, Moment};
@@ -69,6 +69,17 @@ fn run(seed: u64) -> std::result::Result<u64, String> {
         library.refresh().map_err(|error| at(error.to_string()))?;
         identify(library, &[&before]).map_err(|cause| at(format!("once refreshed, {cause}")))?;
 
+        // A tag waits for bulk writes.
+        if seed % 3 == 0 && staged.is_none() && this.random.u8(..8) == 0 {
+            let dropped = this.tagged.take().map_or(Ok(()), |_| library.drop_tag(TAG));
+            dropped.and_then(|()| library.tag(TAG)).map_err(|error| at(error.to_string()))?;
+            for moment in machine.moments() {
+                this.cut(&moment, &[&before], false, 0).map_err(at)?;
+            }
+            (this.tagged, holder) = (Some(before), writer);
+            continue;
+        }
+
         // The writer dies as it takes over or commits, or the holder as it hands over.
         match this.random.u8(..6) {
             0 => processes[writer].device.kill_after(this.random.u64(..STEPS_TO_KILL_MAX)),
@@ -123,6 +134,49 @@ fn run(seed: u64) -> std::result::Result<u64, String> {
 fn several_writers_lose_nothing_to_a_power_cut_or_a_kill_at_any_step() {
     let count = for_seeds(400, |seed| run(seed).unwrap_or_else(|cause| panic!("{cause}")));
     println!("{count} crash points");
+}
+
+/// The holder hands over, and the next writer takes over and commits. One of them dies after `steps`, if it has
+/// that many to make, which is what this returns.
+fn dies_in_hand_over(victim: usize, steps: u64, change: &Change) -> bool {
+    let (mut this, blank) = (Simulation::new(steps, None), SimDisk::new());
+    drop(open(&blank, Mode::Create).unwrap());
+    let (machine, mut before) = (Machine::start(&Moment::of(blank), None), Model::new());
+    let processes = [(); 3].map(|()| Process::start(&machine.disk));
+    // The holder leaves commits in the log.
+    let write = Change::Write("t".into(), 0..9, Layout::Rows, Compression::Packed);
+    for earlier in [write, Change::Append("t".into(), 9..10), Change::Append("t".into(), 10..11)] {
+        earlier.predict(&mut before);
+        earlier.apply(&processes[0].library).unwrap();
+    }
+    let mut after = before.clone();
+    change.predict(&mut after);
+    processes[1].library.refresh().unwrap();
+    machine.moments();
+
+    processes[victim].device.kill_after(steps);
+    let outcome = change.apply(&processes[1].library);
+    processes[victim].device.kill_after(u64::MAX);
+    assert!(outcome.is_ok() || processes[1].device.is_dead(), "{outcome:?}");
+    let allowed = if outcome.is_ok() { &[&after][..] } else { &[&before, &after] };
+    let mut model = allowed[identify(&processes[2].library.begin().unwrap(), allowed).unwrap()].clone();
+    machine.moments().iter().for_each(|moment| this.cut(moment, &[&before, &after], false, 0).unwrap());
+
+    let last = Change::Append("t".into(), 20..21);
+    last.predict(&mut model);
+    last.apply(&processes[2].library).unwrap();
+    this.cut(&machine.now(), &[&model], true, 0).unwrap();
+    processes[victim].device.is_dead()
+}
+
+#[test]
+fn a_kill_at_each_step_of_a_hand_over_loses_nothing() {
+    for change in [Change::Append("t".into(), 11..12), Change::Blob("blob".into(), 0, 5000)] {
+        for victim in [0, 1] {
+            let steps = (0..).take_while(|&steps| dies_in_hand_over(victim, steps, &change)).count();
+            assert!(steps >= 5, "process {victim} made only {steps} steps for {change:?}");
+        }
+    }
 }
 
 fn two_writers() -> (SimDisk, Library, Library) {
@@ -264,5 +318,22 @@ fn row_numbers_from_before_another_writers_delete_are_refused() {
         one.transaction(|| table.row(1).and_then(|_| set(12))).unwrap();
         table.delete(&[0]).and_then(|_| set(13)).unwrap();
         assert_eq!(ids(&one, "t"), [12, 13, 4, 5]);
+    }
+}
+
+#[test]
+fn a_later_read_does_not_make_earlier_row_numbers_good() {
+    for in_transaction in [false, true] {
+        let (_disk, one, other) = two_writers();
+        let table = one.table("t").unwrap();
+        let update = || table.update(&[1], &batch("t", &[10]));
+        let set = || if in_transaction { one.transaction(update) } else { update() };
+        table.row(1).unwrap();
+        other.table("t").unwrap().delete(&[0]).and(add(&one, 3)).unwrap();
+        table.row(0).unwrap();
+        assert!(matches!(set(), Err(Error::Conflict(_))));
+        // Its user has been told, and looks again.
+        table.row(1).and_then(|_| set()).unwrap();
+        assert_eq!(ids(&one, "t"), [1, 10, 3]);
     }
 }

@@ -22,6 +22,9 @@ const IN_FLIGHT_BYTES_MAX: usize = 160 << 20;
 pub(crate) trait Lender: Send + Sync {
     /// About `wanted` blocks, in runs of at least `least`.
     fn lend(&self, least: u64, wanted: u64) -> Result<Vec<Extent>>;
+
+    /// Writes to those blocks, at a pace that leaves the device to other writers too.
+    fn write(&self, requests: &[(u64, &[u8])]) -> Result<()>;
 }
 
 #[derive(Default)]
@@ -42,14 +45,17 @@ impl Space {
         self.lending.lender.is_some()
     }
 
+    pub(in crate::store) fn lender(&self) -> Option<Arc<dyn Lender>> {
+        self.lending.lender.clone()
+    }
+
     /// Borrows ahead for a run of batches of `batch_bytes`. Workers place those, and they should not have to wait
     /// for the lease.
     pub fn borrow_ahead(space: &Mutex<Space>, batch_bytes: usize) -> Result<()> {
         // A pipeline has at most a few more jobs than there are cores.
         let blocks = blocks_for((batch_bytes * (cores() + 4)).min(IN_FLIGHT_BYTES_MAX.max(batch_bytes)));
-        let lender = Some(lock(space))
-            .filter(|space| space.free.blocks() < blocks)
-            .and_then(|space| space.lending.lender.clone());
+        let lender =
+            Some(lock(space)).filter(|space| space.free.blocks() < blocks).and_then(|space| space.lender());
         match lender.map(|lender| lender.lend(GOOD_RUN_BLOCKS.min(blocks), blocks)).transpose() {
             // Less may do.
             Err(error) if error.is_out_of_space() => {}
@@ -98,13 +104,7 @@ impl Space {
         let lent = std::mem::take(&mut self.lending.lent);
         lent.within(0..u64::MAX).for_each(|run| self.free.insert(run));
         // A reservation may lie past the end that the last checkpoint knew.
-        let end = reserved.iter().map(|run| run.end()).fold(self.end, u64::max);
-        if end > self.end {
-            let unlisted = Extent { start: self.end, blocks: end - self.end };
-            self.changed.extend(segments_of(unlisted));
-            self.free.insert(unlisted);
-            self.end = end;
-        }
+        self.extend_to(reserved.iter().map(|run| run.end()).max().unwrap_or(0));
         for reserved in reserved {
             self.stop_waiting(reserved);
             for run in self.free.overlap(reserved).collect::<Vec<_>>() {
