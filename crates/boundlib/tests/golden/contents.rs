@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_schema::Schema;
+use arrow_schema::{DataType, Field, Schema};
 use boundlib::{Compression, Layout, WriteOptions};
 
-use crate::rows::{bytes, every_type, measures, metadata, texts};
+use crate::rows::{bytes, every_type, keyed, measures, metadata, packable, texts};
 
 #[derive(Clone)]
 pub enum Member {
@@ -105,4 +105,45 @@ pub fn log() -> Contents {
 
 pub fn volumes() -> Contents {
     named([("blob", Member::Blob(bytes(400_000))), ("table", plain(measures(0..6000)))])
+}
+
+fn packed(rows: RecordBatch) -> Member {
+    table(rows, Layout::Rows, Compression::Packed, None)
+}
+
+pub fn forms() -> Contents {
+    named([
+        ("columns", table(packable(0..1500), Layout::Columns, Compression::Packed, None)),
+        ("every type", packed(every_type(0..400))),
+        ("rows", packed(packable(0..1500))),
+    ])
+}
+
+/// `planes` was written as `float32`, which left a retired slot.
+pub fn retyped() -> Contents {
+    let (schema, mut columns, _) = measures(0..700).into_parts();
+    let mut fields = schema.fields().to_vec();
+    fields[4] = Arc::new(Field::new("planes", DataType::Float64, false));
+    columns[4] = arrow_cast::cast(&columns[4], &DataType::Float64).unwrap();
+    named([("table", plain(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns).unwrap()))])
+}
+
+/// The ids of the rows that have indexes and bounds, after deletes and updates of which the last are only in the log.
+pub fn keyed_ids() -> Vec<u64> {
+    let ids = (0..100).chain(3000..9000).chain(9001..12_003).filter(|id| ![7, 8300].contains(id));
+    ids.map(|id| if [50, 8500].contains(&id) { id + 20_000 } else { id }).collect()
+}
+
+pub fn keys() -> Contents {
+    named([("table", packed(keyed(keyed_ids())))])
+}
+
+/// Bounds alone, on plain pages, which release 0.1 reads but may not change.
+pub fn bounds() -> Contents {
+    named([("table", plain(keyed(0..8300).project(&[1, 2]).unwrap()))])
+}
+
+/// What the library of versions held on a day from 1 to 3. The first two are its tags, and its table's generations.
+pub fn day(day: u64) -> Contents {
+    named([("blob", Member::Blob(bytes(5000))), ("daily", packed(measures(100 * day..100 * day + 300)))])
 }

@@ -1,6 +1,7 @@
-//! Libraries in format 1, which every later release must read and change. The files never change, and nor
+//! Libraries that every later release must read and change. The files never change, and nor
 //! does what `rows` and `contents` say is in them. A new feature gets a new file.
 
+mod additions;
 mod contents;
 mod coverage;
 mod rows;

@@ -181,3 +181,56 @@ pub fn texts(ids: impl IntoIterator<Item = u64>) -> RecordBatch {
 pub fn bytes(length: u64) -> Vec<u8> {
     (0..length).map(|position| (position % 251) as u8).collect()
 }
+
+/// A column for each form of a packed page, and for each part that a form may have.
+pub fn packable(ids: impl IntoIterator<Item = u64>) -> RecordBatch {
+    let ids: Vec<u64> = ids.into_iter().collect();
+    let integers = |value: fn(u64) -> Option<u64>| {
+        Arc::new(Int64Array::from_iter(ids.iter().map(|&id| value(id).map(|value| value as i64)))) as ArrayRef
+    };
+    let floats =
+        |value: fn(u64) -> f64| Arc::new(Float64Array::from_iter_values(ids.iter().map(|&id| value(id))));
+    let texts =
+        |value: fn(u64) -> String| Arc::new(StringArray::from_iter_values(ids.iter().map(|&id| value(id))));
+    let amounts = ids
+        .iter()
+        .map(|&id| if id % 97 == 5 { i128::from(mix(id)) << 40 } else { i128::from(mix(id) >> 50) - 99 });
+    let lists = ids.iter().map(|&id| Some(vec![Some((mix(id) >> 58) as i32); id as usize % 5]));
+    let noise =
+        ids.iter().map(|&id| (0..id % 9).map(|at| (mix(9 * id + at) >> 56) as u8).collect::<Vec<u8>>());
+    let prices = floats(|id| if id % 70 == 1 { f64::NAN } else { (mix(id) >> 50) as f64 / 100.0 });
+    RecordBatch::try_from_iter_with_nullable([
+        ("slope", integers(|id| Some(7 + 5 * id / 2)), false),
+        ("step", integers(|id| (id % 9 > 0).then(|| 3600 * (mix(id) >> 57))), true),
+        ("constant", integers(|_| Some(42)), false),
+        ("all null", integers(|_| None), true),
+        ("few numbers", integers(|id| Some(mix(mix(id) >> 61))), false),
+        ("noise", integers(|id| Some(mix(id))), false),
+        ("amount", Arc::new(Decimal128Array::from_iter_values(amounts)), false),
+        ("single", arrow_cast::cast(&*prices, &DataType::Float32).unwrap(), false),
+        ("price", prices, false),
+        ("city", texts(|id| ["Santa Ana", "Santa Fé", "Oslo"][(mix(id) >> 40) as usize % 3].into()), false),
+        ("prose", texts(|id| format!("the {id}th of {} regular deposits", mix(id) >> 54)), false),
+        ("bytes", Arc::new(BinaryArray::from_iter_values(noise)), false),
+        ("list", Arc::new(ListArray::from_iter_primitive::<types::Int32Type, _, _>(lists)), false),
+    ])
+    .unwrap()
+}
+
+/// Columns to index: `square` is in order, and `key` is unique and shuffled, for ids below 100,003.
+pub fn keyed(ids: impl IntoIterator<Item = u64>) -> RecordBatch {
+    let ids: Vec<u64> = ids.into_iter().collect();
+    let integers = |value: fn(u64) -> i64| {
+        Arc::new(Int64Array::from_iter_values(ids.iter().map(|&id| value(id)))) as ArrayRef
+    };
+    let cities =
+        ids.iter().map(|&id| [Some("Santa Ana"), Some("O\0slo"), Some(""), None][(mix(id) >> 62) as usize]);
+    let ratios = ids.iter().map(|&id| [f64::NAN, -0.0, -2.5, 7.0][id as usize / 3000 % 4]);
+    RecordBatch::try_from_iter_with_nullable([
+        ("square", integers(|id| (id * id) as i64), false),
+        ("key", integers(|id| (id * 7919 % 100_003) as i64 - 50_000), false),
+        ("city", Arc::new(StringArray::from_iter(cities)), true),
+        ("ratio", Arc::new(Float64Array::from_iter_values(ratios)), false),
+    ])
+    .unwrap()
+}

@@ -1,20 +1,21 @@
 //! The program that wrote the golden libraries. It writes only those that are missing:
 //!
-//!     cargo test -p boundlib --test golden -- --ignored --nocapture
+//!     BOUNDLIB_JOB=golden cargo test -p boundlib --test golden -- --ignored --nocapture
 //!
 //! They are made on simulated disks, so they hold no real path.
 
 use std::io::Write;
 
 use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
+use arrow_schema::{DataType, Field};
 use boundlib::replica::{self, Plan};
-use boundlib::{Compression, Layout, Library, MetadataChange, Mode, OpenOptions};
+use boundlib::{Compression, IndexKind, Layout, Library, MetadataChange, Mode, OpenOptions};
 use boundlib_io::sim::{SimDisk, SimVolumes};
 use boundlib_io::{BLOCK_BYTES, IoOptions};
 
 use crate::contents::{self, Contents, Member, named, plain, table};
-use crate::rows::{bytes, every_type, measures};
-use crate::{WHOLE, checksum, golden};
+use crate::rows::{bytes, every_type, keyed, measures};
+use crate::{WHOLE, checksum, golden, unpacked};
 
 fn open(disk: &SimDisk, mode: Mode) -> Library {
     Library::on_device(disk.handle(), "golden", mode, &OpenOptions::default()).unwrap()
@@ -141,6 +142,61 @@ fn volumes() -> Vec<Vec<u8>> {
     set.disks().iter().map(SimDisk::to_bytes).collect()
 }
 
+fn retyped() -> Vec<u8> {
+    closed(|library, _| {
+        fill(library, &named([("table", plain(measures(0..600)))]));
+        let table = library.table("table").unwrap();
+        table.cast_columns(&[Field::new("planes", DataType::Float64, false).into()]).unwrap();
+        table.append_batch(&measures(600..700)).unwrap();
+    })
+}
+
+/// As a writer that was killed leaves it.
+fn keys() -> Vec<u8> {
+    let disk = SimDisk::new();
+    let library = open(&disk, Mode::Append);
+    let table = library.write_batch("table", &keyed(0..12_000)).unwrap();
+    table.create_index(&["key"], IndexKind::Key).unwrap();
+    table.create_index(&["square"], IndexKind::Unique).unwrap();
+    table.create_index(&["city", "key"], IndexKind::Plain).unwrap();
+    table.create_index(&["ratio"], IndexKind::Plain).unwrap();
+    table.update(&[50], &keyed([20_050])).unwrap();
+    table.delete(&[9000]).and(table.delete_range(100..3000)).and(table.delete(&[7])).unwrap();
+    library.close().unwrap();
+    let library = open(&disk, Mode::Append);
+    let table = library.table("table").unwrap();
+    // The first small commit is a checkpoint, which makes the log.
+    table.append_batch(&keyed([12_000])).and(table.append_batch(&keyed(12_001..12_003))).unwrap();
+    table.update(&[8500 - 2901], &keyed([28_500])).unwrap();
+    table.delete(&[8300 - 2901]).unwrap();
+    disk.to_bytes()
+}
+
+fn versions() -> Vec<u8> {
+    closed(|library, disk| {
+        fill(library, &contents::day(1));
+        library.keep_generations("daily", 2).unwrap();
+        for day in [1, 2] {
+            library.tag(&format!("day {day}")).unwrap();
+            // A reader that stays behind has births and the readable checkpoints stored.
+            if day == 1 {
+                std::mem::forget(open(disk, Mode::Read));
+            }
+            fill(library, &contents::day(day + 1).split_off("daily"));
+        }
+        library.write_blob("passing", &bytes(9000)[..]).and_then(|_| library.remove("passing")).unwrap();
+    })
+}
+
+/// A mover's copy with tags, which has been compacted since.
+fn tagged_copy() -> Vec<u8> {
+    let source = open(&SimDisk::from_bytes(&unpacked("versions.blib.zst")), Mode::Read);
+    closed(|library, _| {
+        assert!(update_copy(&source, library));
+        library.compact(false).unwrap();
+    })
+}
+
 fn write_new(names: &[&str], make: impl FnOnce() -> Vec<Vec<u8>>) {
     if names.iter().any(|name| golden(name).exists()) {
         return println!("{names:?}: there already, and left alone");
@@ -160,6 +216,18 @@ fn write_the_missing_files() {
     write_new(&["edited.blib"], || vec![edited()]);
     write_new(&["log.blib.zst"], || vec![zstd::encode_all(&log()[..], 9).unwrap()]);
     write_new(&["copy.blib"], || vec![copy()]);
+    type Make = fn() -> Vec<u8>;
+    let later: [(&str, Make); 6] = [
+        ("forms.blib.zst", || holding(contents::forms())),
+        ("retyped.blib.zst", retyped),
+        ("bounds.blib.zst", || holding(contents::bounds())),
+        ("keys.blib.zst", keys),
+        ("versions.blib.zst", versions),
+        ("tagged-copy.blib.zst", tagged_copy),
+    ];
+    for (name, make) in later {
+        write_new(&[name], || vec![zstd::encode_all(&make()[..], 9).unwrap()]);
+    }
     std::fs::create_dir_all(golden("volumes")).unwrap();
     write_new(&["volumes/00", "volumes/01", "volumes/02"], volumes);
 }
