@@ -7,7 +7,8 @@ BACK_ENDS ?= uring threads
 SIMULATED := crashes:: faults:: rot:: stranded:: writers:: more_than_two_to_the_32_rows
 SOAK ?= 4000
 PROFILE ?= release
-FUZZ_SECONDS ?= 300
+FUZZ_SECONDS ?= 900
+WHEEL_MACHINES ?= x86_64 aarch64
 BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
@@ -19,14 +20,15 @@ export PYO3_PYTHON := $(BIN)/python
 export PYO3_BUILD_EXTENSION_MODULE := 1
 
 .PHONY: help demo test lint test-rust test-python test-wheel test-packages bench develop clean
-.PHONY: test-aarch64 install-dev install-release test-crashes soak fuzz
+.PHONY: wheels test-aarch64 install-dev install-release test-crashes soak fuzz
 
 help:
 	@echo "make demo           import real flight data, then look up, filter, scan and update it"
 	@echo "make test           lint, and run the Rust and Python tests on both I/O back ends"
 	@echo "make bench          measure Boundlib beside its peers (ARGS=--help for the choices)"
 	@echo "make test-packages  install from an sdist, from git and with cargo, outside the checkout"
-	@echo "make test-aarch64   cross-build the packed forms' tests, and run them under qemu"
+	@echo "make wheels         build the manylinux wheels for WHEEL_MACHINES (x86_64 aarch64), and use this machine's"
+	@echo "make test-aarch64    cross-build the packed forms' tests, and run them under qemu"
 	@echo "make soak           cut the simulated power two million times, inject faults, and store a 1 GiB value"
 	@echo "make fuzz           fuzz each parser, or FUZZ_TARGETS, for FUZZ_SECONDS (needs a C++ compiler)"
 	@echo "make develop        install the package into $(VENV), editable"
@@ -60,7 +62,7 @@ test-aarch64: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER := aarch64-li
 test-aarch64: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER := qemu-aarch64 -L /usr/aarch64-linux-gnu
 test-aarch64:
 	scripts/system-packages.sh qemu-aarch64:qemu-user aarch64-linux-gnu-gcc:crossbuild-essential-arm64
-	cargo test --locked --target aarch64-unknown-linux-gnu -p boundlib --lib packed
+	cargo test --locked --target aarch64-unknown-linux-gnu -p boundlib --lib -- packed vector
 
 soak: $(VENV)/test.group install-release
 	BOUNDLIB_SOAK=$(SOAK) $(BIN)/pytest tests/test_limits.py -k huge
@@ -83,6 +85,13 @@ test-packages: $(VENV)/build.group
 	scripts/check-install.sh build/sdist/*.tar.gz
 	scripts/check-install.sh "git+file://$(CURDIR)"
 	scripts/check-install.sh --cargo crates/boundlib-cli --profile $(PROFILE)
+
+# Zig links against an old glibc, for any machine. Rust needs each one's library: rustup target add MACHINE-unknown-linux-gnu
+wheels: $(VENV)/build.group $(VENV)/wheels.group
+	for machine in $(WHEEL_MACHINES); do \
+		$(BIN)/maturin build --release --strip --zig --compatibility manylinux_2_28 \
+			--target $$machine-unknown-linux-gnu --out build/wheels || exit; done
+	for wheel in build/wheels/*_$$(uname -m).whl; do [ ! -e $$wheel ] || scripts/check-install.sh $$wheel || exit; done
 
 bench: $(VENV)/demo.group install-release
 	$(INSTALL) --requirements benchmarks/requirements.txt

@@ -30,6 +30,15 @@ with boundlib.open("check.blib", "a") as lib:
     places.append([{"id": 3, "city": "Pune"}])
     places.update(pc.field("id") == 1, {"city": "Bergen"})
     assert [row["city"] for row in places] == ["Bergen", "Lima", "Pune"]
+
+    rows = [{"id": n, "state": ("NY", "NJ", "CT")[n % 3], "total": n * 7919 % 10_000 / 4} for n in range(30_000)]
+    orders = lib.write("orders", rows, key="id")
+    lib.tag("loaded")
+    orders.upsert([{"id": 42, "state": "NJ", "total": -1.0}])
+    assert orders.get(42)["total"] == -1 and orders.count(where="total < 0 or id > 29990") == 10
+    lib.restore("loaded")
+    assert orders.to_arrow().to_pylist() == rows and lib.verify()["ok"]
+    assert orders.info()["size_bytes"] < orders.to_arrow().nbytes / 2
 for name in ("py.typed", "_native.pyi"):
     assert (resources.files(boundlib) / name).is_file(), name
 PYTHON
