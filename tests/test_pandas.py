@@ -44,9 +44,11 @@ def test_round_trip(lib, frame, index):
     assert lib["t"].to_pandas().attrs == frame.attrs
 
 
-def test_appending_a_filtered_frame_ignores_its_leftover_index(lib, frame):
+def test_a_sorted_frame_is_appended_once_its_index_is_dropped(lib, frame):
     lib["t"] = frame
-    lib.append("t", frame.iloc[[2, 0, 1]])
+    with pytest.raises(boundlib.SchemaError, match="reset_index"):
+        lib.append("t", frame.iloc[[2, 0, 1]])
+    lib.append("t", frame.iloc[[2, 0, 1]].reset_index(drop=True))
     assert_frame_equal(lib["t"].to_pandas(), pd.concat([frame, frame.iloc[[2, 0, 1]]], ignore_index=True))
 
 

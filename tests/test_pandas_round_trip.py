@@ -275,6 +275,24 @@ def test_frames_that_would_change_are_refused_by_name(lib, frame):
         lib["t"] = frame
 
 
+@pytest.mark.filterwarnings("ignore:Mismatched null-like")
+@pytest.mark.parametrize(
+    "marks", [(None, np.nan), (np.nan, pd.NA), (pd.NaT, None), (Decimal("NaN"),)], ids=str
+)
+def test_marks_for_missing_values_come_back_equal_or_are_refused(lib, marks):
+    column = pd.Series(["a", *marks], dtype=object, name="odd")
+    try:
+        back = lib.write("t", column).to_pandas()
+    except boundlib.SchemaError as error:
+        assert '"odd"' in str(error) and "column.where(column.notna(), None)" in str(error)
+    else:
+        assert_series_equal(back, column)
+    chosen = column.where(column.notna(), None)
+    table = lib.write("t", chosen)
+    table.append(column)
+    assert_series_equal(table.to_pandas(), pd.concat([chosen, chosen], ignore_index=True))
+
+
 @pytest.mark.parametrize("as_categories", [False, True])
 @pytest.mark.parametrize(
     ("stored", "other"),

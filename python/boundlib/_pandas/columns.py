@@ -18,6 +18,8 @@ from boundlib._pandas.metadata import Note
 _EXACT_IN_FLOAT = 2**53
 _CELLS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _VIEWS = ("string_view", "binary_view")
+# Before pandas 3, `assert_frame_equal` takes None, NaN, NA and NaT for one another.
+_ARE_MARKS_DISTINCT = int(pd.__version__.partition(".")[0]) >= 3
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
 
 
@@ -90,6 +92,17 @@ def _encode_numpy(array: Any) -> pa.Array | pa.ChunkedArray:
         if (counts := array.view(np.int64)).min() != pd.NaT.value:
             return pa.array(counts).view(pa.from_numpy_dtype(array.dtype))
     return _values.from_numpy(array, None)
+
+
+def has_lost_marks(values: Any) -> bool:
+    """Whether a missing value among these objects would come back as a mark that pandas tells from it."""
+    if values.dtype != "object" or not _ARE_MARKS_DISTINCT:
+        return False
+    objects = values.to_numpy()
+    kinds = {
+        float if issubclass(kind, np.floating) else kind for kind in set(map(type, objects[pd.isna(objects)]))
+    }
+    return len(kinds) > 1 or not kinds <= set(map(type, literals.MISSING.values()))
 
 
 def _encode_objects(objects: Any) -> tuple[pa.Array | pa.ChunkedArray, Note]:

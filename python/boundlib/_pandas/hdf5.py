@@ -25,7 +25,7 @@ import pyarrow as pa
 import tables
 
 from boundlib._errors import SchemaError
-from boundlib._pandas import literals, plain_pickles, write
+from boundlib._pandas import columns, literals, plain_pickles, write
 from boundlib._pandas.plain_pickles import UntrustedPickle
 
 _NAME_KEY = "boundlib:member"
@@ -97,7 +97,7 @@ def _keys(store: pd.HDFStore, only_key: str | None) -> list[str]:
 
 
 def _send(store: pd.HDFStore, key: str) -> None:
-    chunks = _chunks(store, key)
+    chunks: Iterator[Any] = (_with_one_mark(chunk, key) for chunk in _chunks(store, key))
     first = next(chunks)
     first.attrs.update(_attributes(store.get_node(key), key))
     head = write.to_arrow(first, None, whole=True)
@@ -112,6 +112,25 @@ def _send(store: pd.HDFStore, key: str) -> None:
                 stream.write_table(table.cast(schema))
             else:
                 stream.write_batch(_batch_without_values(table))
+
+
+def _with_one_mark(data: Any, key: str) -> Any:
+    """A column keeps one mark for its missing values. Whoever imports a file can't be asked to choose it."""
+
+    def unified(values: Any) -> Any:
+        if not columns.has_lost_marks(values):
+            return values
+        place = "the index" if isinstance(values, pd.Index) else f'column "{values.name}"'
+        print(f'{place} of "{key}" marks missing values in several ways; all are None', file=sys.stderr)
+        return values.where(values.notna(), None)
+
+    if not isinstance(data.index, pd.MultiIndex):
+        data.index = unified(data.index)
+    if data.ndim == 1:
+        return unified(data)
+    for position in np.flatnonzero(data.dtypes == "object"):
+        data.isetitem(position, unified(data.iloc[:, position]))
+    return data
 
 
 def _batch_without_values(table: pa.Table) -> pa.RecordBatch:

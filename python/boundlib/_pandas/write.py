@@ -36,6 +36,16 @@ def to_arrow(data: Any, target: pa.Schema | None, whole: bool) -> pa.Table:
     ):
         with _refusing(f'column "{name}"' if len(arrays) < len(names) else f'the index "{name}"'):
             array, dtype = columns.encode(values)
+            # A column that the table has already keeps its own mark, as it keeps its dtype.
+            if (
+                array.null_count
+                and (target is None or name not in target.names)
+                and columns.has_lost_marks(values)
+            ):
+                raise ValueError(
+                    "it marks missing values in several ways, such as None and NaN, and would come back with "
+                    'one; choose that with column.where(column.notna(), None), or astype("str") for text'
+                )
             entry = _entry(name, values, array.type, dtype)
             if len(arrays) >= len(names):
                 entry["name"] = None if values.name is None else labels.as_text(values.name)
@@ -99,12 +109,18 @@ def _levels_to_store(
     repeat_columns = all(
         level.name in frame.columns and level.equals(pd.Index(frame[level.name])) for level in levels.values()
     )
-    if whole and len(frame) and not (is_row_numbers(frame.index) or repeat_columns):
+    if whole and len(frame) and not (repeat_columns or _only_counts_rows(frame.index, target)):
         raise SchemaError(
             f"the frame has an index of {frame.index.inferred_type} values, and the table has no column for "
-            "it; name it with rename_axis, or drop it with reset_index(drop=True)"
+            "it; drop it with reset_index(drop=True), or name it with rename_axis and append with evolve=True"
         )
     return {}
+
+
+def _only_counts_rows(index: pd.Index, target: pa.Schema) -> bool:
+    """A range does, such as a file's chunks have. To a table that was a frame, other integers are labels."""
+    is_range = isinstance(index, pd.RangeIndex) or index.equals(pd.RangeIndex(len(index)))
+    return is_row_numbers(index) and (is_range or NOTE not in metadata.of(target))
 
 
 def _entry(name: str, values: Any, kind: pa.DataType, dtype: Note) -> dict[str, Any]:
