@@ -1,4 +1,6 @@
+import json
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -6,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
@@ -100,6 +103,90 @@ def test_found_rows_are_not_changed_after_another_writers_delete(lib, orders, ot
             use(rows[:2])
     orders.delete(orders.where(pc.field("id") >= 5))
     assert ids(orders) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        lambda rows: rows.tolist(),
+        lambda rows: sorted(rows.tolist())[1:],
+        lambda rows: [0, *rows],
+        lambda rows: rows[0],
+        lambda rows: rows[rows > 6],
+        lambda rows: rows.copy(),
+        np.sort,
+        np.asarray,
+    ],
+)
+def test_copies_of_found_rows_stay_refused_after_a_read(lib, orders, other, copy):
+    stale = copy(orders.where("id >= 5"))
+    other["orders"].delete([0])
+    lib.refresh()
+    fresh = copy(orders.where("id >= 5"))
+    for use in (orders.delete, orders.take, lambda rows: orders.update(rows, {"id": -1})):
+        with pytest.raises(boundlib.ConflictError):
+            use(stale)
+    assert orders.delete(fresh) == np.size(fresh)
+
+
+def test_found_rows_are_ordinary_numbers(orders):
+    rows = orders.where("id in (2, 7)")
+    assert json.dumps(rows.tolist()) == "[2, 7]" and repr(rows) == "array([2, 7])"
+    assert pa.array(list(rows)) == pa.array(rows.tolist()) == pa.array(rows) == pa.array([2, 7])
+    assert [orders[row]["id"] for row in [*rows, *rows.tolist()]] == [2, 7, 2, 7]
+    frame = orders.to_pandas()
+    assert (
+        frame.iloc[rows]["id"].tolist()
+        == frame.loc[rows, "id"].tolist()
+        == pd.Series(rows).tolist()
+        == [2, 7]
+    )
+    assert orders.to_polars()[rows]["id"].to_list() == np.union1d(rows, rows).tolist() == [rows[0].item(), 7]
+    copies = pickle.loads(pickle.dumps([rows, rows[0], rows.tolist()[0]]))
+    assert list(map(type, [*copies, rows.sum(), rows + 1])) == [
+        np.ndarray,
+        int,
+        int,
+        np.int64,
+        np.ndarray,
+    ]
+
+
+@pytest.mark.parametrize(
+    "name_rows", [lambda frame: frame.index, lambda frame: frame.index[5:7], lambda frame: frame["id"] == 5]
+)
+def test_a_frames_labels_are_refused_after_another_writers_delete(lib, orders, other, name_rows):
+    frame = orders.to_pandas()
+    other["orders"].delete([0])
+    other["orders"].append([{"id": 10}])
+    lib.refresh()
+    orders.head(2)
+    for use in (orders.delete, lambda rows: orders.update(rows, {"id": -1})):
+        with pytest.raises(boundlib.ConflictError):
+            use(name_rows(frame))
+    fresh = orders.to_pandas()
+    with pytest.raises(boundlib.ConflictError):
+        orders.delete(frame.index)
+    assert orders.delete(name_rows(fresh)) > 0
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda table: table.update([0], {"x": 0.1}),
+        lambda table: table.upsert({"id": [1], "x": [0.1]}),
+        lambda table: table.update_by("id", {"id": [1], "x": [0.1]}),
+        lambda table: table.append({"id": [2], "x": [0.1]}),
+        lambda table: table.append(iter([{"id": 2, "x": 0.1}])),
+        lambda table: table.library.append("t", {"id": [2], "x": [0.1]}),
+    ],
+)
+def test_floats_are_not_rounded_to_a_type_that_another_writer_has_widened(lib, other, change):
+    table = lib.write("t", {"id": [1], "x": np.ones(1, np.float32)}, key="id")
+    other.refresh()
+    other["t"].cast_columns({"x": pa.float64()})
+    change(table)
+    assert table[-1]["x"] == 0.1
 
 
 def test_found_rows_are_not_used_by_a_handle_that_opens_after_a_delete(lib, orders, path):

@@ -14,9 +14,10 @@ from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias
 
 import pyarrow as pa
 
-from boundlib import _blob, _descriptions, _display, _files, _native, _rows, _sources, _values
+from boundlib import _blob, _descriptions, _display, _files, _native, _rows, _sources, _values, _where
 from boundlib._errors import Error, InvalidError, InvalidTypeError
 from boundlib._optional import is_instance
+from boundlib._reads import Read
 from boundlib._stream import Progress
 from boundlib._table import Columns, Expression, Table
 
@@ -116,6 +117,7 @@ class Library(_native.Library):
         # A copy in another process is opened with the same options.
         self._options = options or {}
         self._handling_at_open = id(sys.exc_info()[1])
+        self._reads: dict[str, list[Read]] = {}
 
     def close(self) -> None:
         """Close the library, and roll back the caller's open transaction. Closing twice is harmless."""
@@ -182,7 +184,8 @@ class Library(_native.Library):
             dask.write(data, self, name, if_exists=if_exists, **options)
         else:
             table = self[name] if if_exists == "append" and name in self else None
-            target = table.schema if schema is None and table is not None else options["schema"]
+            target = table._schema_for(data) if schema is None and table is not None else options["schema"]
+            table = table if table is not None and name in self else None
             target = _values.open_to_change(target) if evolve and target is not None else target
             stream = _sources.as_stream(data, target).reporting(progress, name)
             if if_exists == "replace" and schema is None and metadata_from is None and name in self:
@@ -194,6 +197,8 @@ class Library(_native.Library):
                 write()
             else:
                 table._describing(stream.schema, evolve, write)
+        if if_exists != "append":
+            self._reads.pop(name, None)
         return self[name]
 
     def import_file(
@@ -249,9 +254,10 @@ class Library(_native.Library):
 
         The other keywords are the options of `boundlib export`, such as `replace=True`.
         """
-        table = self[name]
-        options["rows"] = len(table) if where is None else None
-        return _files.export_file(self, table.scan(columns, where, progress=progress), name, path, options)
+        snapshot = self[name]._snapshot()
+        options["rows"] = len(snapshot) if where is None else None
+        stream = _where.scan(snapshot, _rows.optional_names(columns), where, range(len(snapshot)), progress)
+        return _files.export_file(self, stream.to_reader(), name, path, options)
 
     def export_all(self, path: Path, **options: Any) -> dict[str, pathlib.Path]:
         """Write every member, as of one commit, to a file in the directory `path`. Returns the files.

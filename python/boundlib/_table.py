@@ -8,7 +8,19 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from boundlib import _changes, _display, _found, _keys, _native, _pandas, _rows, _sources, _values, _where
+from boundlib import (
+    _changes,
+    _display,
+    _found,
+    _keys,
+    _native,
+    _pandas,
+    _reads,
+    _rows,
+    _sources,
+    _values,
+    _where,
+)
 from boundlib._duckdb import NoticingDuckDB
 from boundlib._errors import InvalidTypeError
 from boundlib._optional import require
@@ -71,7 +83,8 @@ class Table(_native.Table):
         """These rows, in the order asked, fetched together. Rows may repeat."""
         snapshot = _found.snapshot_for(rows, self)
         numbers = _rows.numbers(_pandas.by_number(rows, snapshot), snapshot)
-        return pa.Table.from_batches(snapshot.take(numbers, _rows.optional_names(columns)))
+        names = _rows.optional_names(columns)
+        return self._renumbered(pa.Table.from_batches(snapshot.take(numbers, names)), snapshot, names)
 
     def get_many(
         self,
@@ -86,7 +99,8 @@ class Table(_native.Table):
         `keys` is a list or an array; for a key of several columns, a list of tuples or a frame. `by` names
         other columns to go by, and gives all the rows that match each value.
         """
-        return _keys.get_many(self._snapshot(), keys, columns, by, missing)
+        snapshot, names = self._snapshot(), _rows.optional_names(columns)
+        return self._renumbered(_keys.get_many(snapshot, keys, names, by, missing), snapshot, names)
 
     def scan(
         self,
@@ -98,9 +112,12 @@ class Table(_native.Table):
         progress: Progress = None,
     ) -> pa.RecordBatchReader:
         """Stream rows `start` to `stop` of the table as it is now, in bounded memory."""
-        snapshot = self._snapshot()
+        snapshot, names = self._snapshot(), _rows.optional_names(columns)
         rows = _rows.span(slice(start, stop), snapshot)
-        return _where.scan(snapshot, _rows.optional_names(columns), where, rows, progress).to_reader()
+        stream = _where.scan(snapshot, names, where, rows, progress)
+        return _reads.noting(
+            self, snapshot, stream, names, is_head=where is None and not rows.start
+        ).to_reader()
 
     def count(self, where: Expression = None) -> int:
         """The number of rows that match."""
@@ -113,9 +130,9 @@ class Table(_native.Table):
     def head(self, rows: int = 5, where: Expression = None) -> pa.Table:
         """The first rows, or the first that match."""
         if where is not None:
-            return _where.first(
-                self._snapshot(), None, where, rows if rows >= 0 else max(0, self.count(where) + rows)
-            )
+            snapshot = self._snapshot()
+            count = rows if rows >= 0 else max(0, _where.count(snapshot, where) + rows)
+            return self._renumbered(_where.first(snapshot, None, where, count), snapshot)
         return self._slice(slice(rows))
 
     def tail(self, rows: int = 5, where: Expression = None) -> pa.Table:
@@ -123,23 +140,24 @@ class Table(_native.Table):
         if where is not None:
             snapshot = self._snapshot()
             numbers = _where.row_numbers(snapshot, where)[slice(-rows, None) if rows else slice(0)]
-            return pa.Table.from_batches(snapshot.take(numbers.tobytes(), None))
+            return self._renumbered(pa.Table.from_batches(snapshot.take(numbers.tobytes(), None)), snapshot)
         return self._slice(slice(-rows, None) if rows else slice(0))
 
     def where(self, condition: Expression, *, progress: Progress = None) -> NDArray[np.int64]:
         """The numbers of the rows that match. A delete makes them stale."""
         snapshot = self._snapshot()
-        numbers: NDArray[np.int64] = _where.row_numbers(snapshot, condition, progress)
-        _found.remember(numbers, self, snapshot)
-        return numbers
+        return _found.traced(_where.row_numbers(snapshot, condition, progress), self, snapshot)
 
     def to_arrow(
         self, columns: Columns = None, where: Expression = None, *, progress: Progress = None
     ) -> pa.Table:
         """Read the table into memory."""
-        snapshot = self._snapshot()
-        rows = range(len(snapshot))
-        return _where.scan(snapshot, _rows.optional_names(columns), where, rows, progress).to_table()
+        snapshot, names = self._snapshot(), _rows.optional_names(columns)
+        data = _where.scan(snapshot, names, where, range(len(snapshot)), progress).to_table()
+        if where is not None:
+            return self._renumbered(data, snapshot, names)
+        _reads.note_labelled(self, snapshot)
+        return data
 
     def to_pandas(
         self,
@@ -160,7 +178,11 @@ class Table(_native.Table):
 
         snapshot = _found.snapshot_for(rows, self)
         rows = _pandas.by_number(rows, snapshot)
-        return read.read(snapshot, _rows.optional_names(columns), where, rows, progress, options)
+        frame = read.read(snapshot, _rows.optional_names(columns), where, rows, progress, options)
+        _reads.note_labelled(self, snapshot)
+        if not pandas_metadata.index_fields(snapshot.schema):
+            _found.remember_index(frame.index, self, snapshot)
+        return frame
 
     def to_polars(
         self, columns: Columns = None, where: Expression = None, *, progress: Progress = None
@@ -188,6 +210,7 @@ class Table(_native.Table):
         """The table as it is now, as a Dask frame. Workers must see the file at the same path."""
         from boundlib import dask
 
+        _reads.note_labelled(self, self._snapshot())
         return dask.read(self, columns, where, partition_rows=partition_rows)
 
     def update(self, rows: Rows | Expression, values: Any) -> None:
@@ -203,7 +226,7 @@ class Table(_native.Table):
             with self.library.transaction():
                 return self.update(self._matching(rows), values)
         numbers = _rows.numbers(rows, self)
-        batch = _changes.for_update(values, self.schema, len(numbers) // _rows.NUMBER_BYTES)
+        batch = _changes.for_update(values, self._schema_for(values), len(numbers) // _rows.NUMBER_BYTES)
         _found.change_unmoved(rows, self, lambda: self._update(numbers, batch))
 
     def update_by(
@@ -222,7 +245,7 @@ class Table(_native.Table):
 
         `changes` is anything that `append` takes. It may leave out columns if it adds no row.
         """
-        schema = self.schema
+        schema = self._schema_for(changes)
         changes = _changes.for_update(changes, schema) if isinstance(changes, Mapping) else changes
         stream = _sources.as_stream(changes, schema, whole=False).reporting(progress, self.name)
         return dict(zip(_COUNTS, self._upsert(stream), strict=True))
@@ -302,7 +325,8 @@ class Table(_native.Table):
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """Each row as a dict, by one scan."""
-        return (row for batch in self.scan() for row in batch.to_pylist())
+        snapshot = self._snapshot()
+        return (row for batch in snapshot.scan(None, 0, len(snapshot)) for row in batch.to_pylist())
 
     def __contains__(self, column: object) -> bool:
         """Whether there is a column of this name."""
@@ -338,7 +362,22 @@ class Table(_native.Table):
         return self.take(key)
 
     def _new_values(self, values: Any) -> pa.RecordBatch:
-        return _changes.for_update(values, self.schema)
+        return _changes.for_update(values, self._schema_for(values))
+
+    def _schema_for(self, values: Any) -> pa.Schema:
+        """The schema to convert new values for: the latest, if they may be rounded to one of its types."""
+        schema = self.schema
+        if not _values.may_be_rounded(values, schema):
+            return schema
+        with self.library.transaction():
+            # Another writer may have removed the table, which an append then creates.
+            return self.schema if self.name in self.library else schema
+
+    def _renumbered(
+        self, data: pa.Table, snapshot: _native.TableSnapshot, columns: list[str] | None = None
+    ) -> pa.Table:
+        _reads.note_renumbered(self, snapshot, len(data), columns)
+        return data
 
     def _get(self, key: Any, columns: Columns, by: Columns) -> dict[str, Any] | None:
         return _keys.get(self._snapshot(), key, columns, by)
@@ -347,11 +386,16 @@ class Table(_native.Table):
         snapshot = self._snapshot()
         span = _rows.span(rows, snapshot)
         part = _where.scan(snapshot, None, None, span, None).to_table()
-        return pandas_metadata.with_numbers(part, span, len(snapshot))
+        numbered = pandas_metadata.with_numbers(part, span, len(snapshot))
+        if numbered is part and span.start:
+            return self._renumbered(part, snapshot)
+        _reads.note_labelled(self, snapshot, span)
+        return numbered
 
     def _append(self, data: Any, evolve: bool, progress: Progress) -> None:
         """`append` for whatever the extension did not convert itself."""
-        target = _values.open_to_change(self.schema) if evolve else self.schema
+        schema = self._schema_for(data)
+        target = _values.open_to_change(schema) if evolve else schema
         stream = _sources.as_stream(data, target).reporting(progress, self.name)
         self._describing(stream.schema, evolve, lambda: self._append_stream(stream, evolve))
 
@@ -380,7 +424,10 @@ class Table(_native.Table):
 
     def _matching(self, rows: Rows | Expression) -> Rows:
         if _pandas.goes_by_label(rows):
-            return _pandas.by_number(rows, self._snapshot())
+            snapshot = self._snapshot()
+            numbers = _pandas.by_number(rows, snapshot)
+            _reads.check_labels(rows, numbers, self, snapshot)
+            return numbers
         return _rows.span(rows, self) if isinstance(rows, slice) else self.where(rows)
 
     def _set_pandas_metadata(self, metadata: str | None) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
@@ -88,11 +88,7 @@ def open_to_change(schema: pa.Schema) -> pa.Schema:
     """The target for a table that may evolve. Nested values get the types that they show by themselves."""
 
     def needs_telling(kind: pa.DataType) -> bool:
-        return (
-            pa.types.is_map(kind)
-            or isinstance(kind, pa.BaseExtensionType)
-            or kind in (pa.float16(), pa.float32())
-        )
+        return pa.types.is_map(kind) or isinstance(kind, pa.BaseExtensionType) or _is_narrow_float(kind)
 
     fields = [
         field.with_type(pa.null())
@@ -101,6 +97,20 @@ def open_to_change(schema: pa.Schema) -> pa.Schema:
         for field in schema
     ]
     return pa.schema(fields, schema.metadata)
+
+
+def may_be_rounded(data: Any, target: pa.Schema) -> bool:
+    """Whether this may have Python floats that are headed for a narrower type."""
+    if isinstance(data, Mapping):
+        kinds = [type_in(target, name) for name in data if isinstance(name, str)]
+    else:
+        kinds = target.types if isinstance(data, (list, tuple, Iterator)) else []
+    plain = (getattr(kind, "storage_type", kind) for kind in kinds if kind is not None)
+    return any(_holds(kind, _is_narrow_float) for kind in plain)
+
+
+def _is_narrow_float(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_float32(kind) or pa.types.is_float16(kind))
 
 
 def _holds(kind: pa.DataType, is_wanted: Callable[[pa.DataType], bool]) -> bool:
