@@ -1,6 +1,7 @@
 import os
 from decimal import Decimal
 
+import dask
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -53,6 +54,29 @@ def test_a_selection_is_pushed_down(lib, monkeypatch):
     monkeypatch.setattr(boundlib.Library, "snapshot", lambda _: pinned)
     assert table.to_dask()["c3"].max().compute(scheduler="synchronous") == 99_999
     assert 0.09 < blocks_read(pinned) / table.info()["blocks"] < 0.13
+
+
+@pytest.mark.parametrize(("where", "first"), [(None, 0), ("odd = 1", 1)])
+def test_head_reads_only_the_first_rows(lib, monkeypatch, where, first):
+    numbers = np.arange(4_000_000)
+    table = lib.write("t", {"id": numbers, "odd": numbers % 2}, compression="none")
+    pinned = lib.snapshot()
+    monkeypatch.setattr(boundlib.Library, "snapshot", lambda _: pinned)
+    frame = table.to_dask(where=where)
+    head = frame["id"].head(3, compute=False).compute(scheduler="synchronous")
+    assert head.tolist() == head.index.tolist() == [first + step * (first + 1) for step in range(3)]
+    assert blocks_read(pinned) / table.info()["blocks"] < 0.5
+    # The limit is the head's alone.
+    total = frame["id"].head(3, compute=False).count() + frame["id"].count()
+    assert total.compute(scheduler="synchronous") == 3 + len(numbers) // (first + 1)
+
+
+def test_a_filtered_frame_is_appended_to_a_numbered_frame(lib, sales):
+    table = lib.write("t", pd.DataFrame({"id": [7]}))
+    frame = sales.to_dask("id")
+    with dask.config.set(scheduler="synchronous"):
+        lib.append("t", frame[frame["id"].isin([1, 2, 5])])
+    assert ids(table) == [7, 1, 2, 5]
 
 
 def test_write_then_append(client, lib, sales, tmp_path):

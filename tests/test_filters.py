@@ -187,6 +187,23 @@ def test_every_way_in_skips(cold, read):
     assert share_read(cold) < 0.2
 
 
+@pytest.mark.parametrize(
+    "find",
+    [
+        lambda table, key: duckdb.sql(f'SELECT n FROM "table" WHERE noise = {key}').fetchall(),
+        lambda table, key: table.lazy().filter(pl.col("noise") == key).select("n").collect().rows(),
+    ],
+    ids=["duckdb", "polars"],
+)
+def test_an_engine_finds_rows_by_an_index(lib, path, cold, find):
+    key = lib["t"][50_000]["noise"]
+    assert find(cold, key) == [(50_000,)] and share_read(cold) > 0.5
+    lib["t"].create_index("noise")
+    with boundlib.open(path) as reader:
+        assert find(reader["t"], key) == [(50_000,)]
+        assert blocks_read(reader) < blocks_read(cold.library) / 5
+
+
 def test_explain_says_what_will_be_read(cold):
     plan = cold.explain("n = 9000 and noise > 0")
     assert (plan["rows_to_read"], plan["rows"], plan["index"]) == (8192, ROWS, None)

@@ -126,3 +126,13 @@ def test_the_where_option_filters_each_partition(sales):
     )
     reader = source.reader(source.schema())
     assert [ids(batch) for part in reader.partitions() for batch in reader.read(part)] == [[3], [900]]
+
+
+def test_a_filter_on_one_scan_leaves_the_others_whole(spark, sales):
+    """A reader that took pushed filters would fail this: Spark shares it among the scans of one frame."""
+    spark.conf.set("spark.sql.python.filterPushdown.enabled", "true")
+    try:
+        frame = spark.read.format("boundlib").load(sales, table="sales", columns="id")
+        assert len(frame.where("id < 2").union(frame).collect()) == 2 + ROWS
+    finally:
+        spark.conf.unset("spark.sql.python.filterPushdown.enabled")

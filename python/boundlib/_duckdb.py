@@ -93,7 +93,10 @@ def _tree(node: Any, leaves: Leaves, is_exact: Callable[[Any], bool], depth: int
 
 
 def _type_of_constants(kind: pa.DataType | None) -> pa.DataType | None:
-    """None for a column that DuckDB reads inexactly, or whose constants lose digits in Python."""
+    """None for a column that DuckDB reads inexactly, or whose constants would lose digits in Python.
+
+    DuckDB 2.0 offers no comparison on nanoseconds at all.
+    """
     types = pa.types
     if (
         kind is None

@@ -81,10 +81,12 @@ def write(
     if isinstance(library, (str, os.PathLike)):
         with boundlib.open(library, "a") as opened:
             return write(frame, opened, name, if_exists=if_exists, **options)
-    is_settled = options.get("schema") is not None or (if_exists == "append" and name in library)
-    if not is_settled and is_row_numbers(frame._meta.index):
+    settled = options.get("schema")
+    if settled is None and if_exists == "append" and name in library:
+        settled = library[name].schema
+    if is_row_numbers(frame._meta.index) and "__index_level_0__" not in pa.schema(settled or []).names:
         frame = frame.reset_index(drop=True)
-    schema = None if is_settled else _schema(frame._meta_nonempty)
+    schema = _schema(frame._meta_nonempty) if settled is None else None
     writer = _parts.PartsWriter(library, name, schema, if_exists, options)
     try:
         parts = dask.compute(*map(dask.delayed(writer.write_part, pure=False), frame.to_delayed()))
@@ -125,18 +127,23 @@ class _Partitions:
         return self._token
 
     def __call__(
-        self, rows: tuple[int, int], columns: list[str] | None = None, pushed: Any = None
+        self,
+        rows: tuple[int, int],
+        columns: list[str] | None = None,
+        pushed: Any = None,
+        limit: int | None = None,
     ) -> pd.DataFrame:
         import pandas as pd
 
         columns = self._columns if columns is None else columns
         columns = None if columns is None else metadata.with_index(self.table.schema, list(columns))
-        snapshot, labels = self.table._snapshot(), pd.RangeIndex(*rows)
+        snapshot, span = self.table._snapshot(), range(*rows)
         where = self.where if pushed is None else Condition(snapshot, pushed.tree)
         if where is None:
-            data = self.table.scan(columns, None, *rows).read_all()
+            data = _where.scan(snapshot, columns, None, span[:limit], None).to_table()
+            labels = pd.RangeIndex(span.start, span.start + len(span[:limit]))
         else:
-            data, numbers = _where.numbered(snapshot, columns, where, range(*rows), None)
+            data, numbers = _where.numbered(snapshot, columns, where, span, None, limit)
             labels = pd.Index(numbers)
         # Partitions must agree on their dtypes, whether or not they happen to hold a null.
         frame = to_frame(data, labels, {"types_mapper": _nullable_dtype})

@@ -109,6 +109,12 @@ class _Source(datasource.DataSource):
 
 
 class _Reader(datasource.DataSourceReader):
+    """It must not define `pushFilters`, even just to skip.
+
+    Spark 4.3 keeps one reader for each `load`, the last that it pushed filters into, and uses it for every
+    scan of that frame: for the other side of a union, and for later queries. Those would lose rows.
+    """
+
     def __init__(
         self, pickled_table: bytes, schema: pa.Schema, ranges: list[tuple[int, int]], where: str | None
     ) -> None:

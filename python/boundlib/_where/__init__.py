@@ -74,11 +74,21 @@ def scan(
 
 
 def numbered(
-    snapshot: _native.TableSnapshot, columns: list[str] | None, where: Any, rows: range, progress: Progress
+    snapshot: _native.TableSnapshot,
+    columns: list[str] | None,
+    where: Any,
+    rows: range,
+    progress: Progress,
+    enough: int | None = None,
 ) -> tuple[pa.Table, Any]:
-    """The rows that match, and their numbers."""
+    """The rows that match, and their numbers. The scan stops once it has `enough` of them, or more."""
     found = condition(snapshot, where).scan(columns, rows, with_numbers=True)
-    pairs = list(_reporting(found, rows, progress, snapshot.name))
+    pairs, count = [], 0
+    for pair in _reporting(found, rows, progress, snapshot.name):
+        pairs.append(pair)
+        count += len(pair[0])
+        if enough is not None and count >= enough:
+            break
     numbers = np.concatenate([np.empty(0, np.int64), *(numbers for _, numbers in pairs)])
     return pa.Table.from_batches([batch for batch, _ in pairs], found.schema), numbers
 

@@ -1,4 +1,4 @@
-"""A Dask source that takes the filters applied to it, and knows its length."""
+"""A Dask source that takes the filters and limits applied to it, and knows its length."""
 
 from __future__ import annotations
 
@@ -17,11 +17,14 @@ _JOINTS = {_expr.And: "and", _expr.Or: "or"}
 
 
 class ReadBoundlib(FromMapProjectable):
-    """Its function has a `table` and a `where`, and takes a tree that every row that is wanted matches."""
+    """Its function has a `table` and a `where`. It takes a tree that every wanted row matches, or a limit."""
 
     def _simplify_up(self, parent: Any, dependents: Any) -> Any:
         if isinstance(parent, _reductions.Len) and self._is_whole() and not self._filtered:
             return _expr.Literal(len(self.operand("func").table))
+        if type(parent) is _expr.Head and parent.n >= 0 and not self.operand("kwargs"):
+            limited = self.substitute_parameters({"kwargs": {"limit": parent.n}})
+            return parent.substitute_parameters({"frame": limited})
         simpler = self.pushed_into(parent, self)
         simpler = super()._simplify_up(parent, dependents) if simpler is None else simpler
         if simpler is None and type(parent) is _expr.Projection and self._is_whole():

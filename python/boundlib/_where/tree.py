@@ -173,7 +173,8 @@ class Leaves:
             while pa.types.is_run_end_encoded(kind):
                 kind = kind.value_type
             # Other extensions may order their values otherwise than their storage does.
-            kind = kind.storage_type if kind == pa.uuid() and self._meaning is Meaning.COLUMNS else kind
+            if getattr(kind, "extension_name", None) == "arrow.uuid" and self._meaning is Meaning.COLUMNS:
+                kind = kind.storage_type
         return kind
 
 
