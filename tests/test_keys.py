@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import signal
 import uuid
 from decimal import Decimal
 
@@ -40,7 +41,11 @@ def policies(lib):
 
 
 def command(capfd, *arguments):
+    # The command takes over these signals, with which a later test of Ctrl-C would end the process.
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     status = boundlib._native.run_command(["boundlib", *map(str, arguments)])
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
     return status, *capfd.readouterr()
 
 

@@ -2,6 +2,7 @@
 
 import datetime as dt
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -38,6 +39,7 @@ VALUES = {
     **{f"text as {name}": with_gap(WORDS, name) for name in ("str", "string[python]", "string[pyarrow]")},
     **{f"times in {unit}": with_gap(DAYS.as_unit(unit)) for unit in ("s", "us", "ns")},
     **{f"times of {tz}": with_gap(DAYS.tz_localize(tz)) for tz in ("UTC", "Europe/Oslo", PLUS_FIVE)},
+    "times of zoneinfo": with_gap(DAYS.tz_localize(ZoneInfo("Europe/Oslo"))),
     "times of dateutil": with_gap(DAYS.tz_localize("dateutil/Europe/London")),
     "times of an offset": with_gap(DAYS.tz_localize(tzoffset(None, -3600))),
     "bool": pd.Series(N % 2 == 0),

@@ -15,7 +15,7 @@ MICROS = [0, -1, 1, 1_711_846_800_000_000, 1_729_990_800_000_000, 1_729_987_200_
 COLUMNS = [
     pa.array([-128, 127, None], pa.int8()),
     pa.array([2**64 - 1, 0, None], pa.uint64()),
-    pa.array([1.5, float("inf"), None], pa.float16()),
+    pa.array([np.float16(1.5), np.float16("inf"), None], pa.float16()),
     pa.array([0.1, -0.0, None], pa.float32()),
     pa.array([True, False, None]),
     pa.array(["", "größe 表", None], pa.large_string()),

@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     import polars as pl
 
 # Polars pays for each frame, so the few rows that a filter leaves are joined up to one of these.
-_FRAME_ROWS_MIN = 16_384
-_FRAME_BYTES_MIN = 4 << 20
+# TPC-H Q6 gains up to this many rows; beyond it, Polars and the scan overlap less.
+_FRAME_ROWS_MIN = 131_072
+_FRAME_BYTES_MIN = 8 << 20
 
 
 def lazy(snapshot: _native.TableSnapshot) -> pl.LazyFrame:
@@ -36,21 +37,21 @@ def lazy(snapshot: _native.TableSnapshot) -> pl.LazyFrame:
             return
         needed = list(dict.fromkeys([*wanted, *predicate.meta.root_names()]))
         matches = snapshot.matching(relaxed(translation.translate(predicate, snapshot, Meaning.ENGINE)))
-        for batch in _joined(matches.scan(needed, 0, stop)):
-            frame = _polars.from_arrow(batch).filter(predicate)
+        for rows in _joined(matches.scan(needed, 0, stop)):
+            frame = _polars.from_arrow(rows).filter(predicate)
             yield frame if len(needed) == len(wanted) else frame[:, : len(wanted)]
 
     return register_io_source(read, schema=_polars.from_arrow(snapshot.schema.empty_table()).schema)
 
 
-def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
     held: list[pa.RecordBatch] = []
     rows = size_bytes = 0
     for batch in batches:
         held.append(batch)
         rows, size_bytes = rows + len(batch), size_bytes + batch.get_total_buffer_size()
         if rows >= _FRAME_ROWS_MIN or size_bytes >= _FRAME_BYTES_MIN:
-            yield held[0] if len(held) == 1 else pa.concat_batches(held)
+            yield pa.Table.from_batches(held).combine_chunks()
             held, rows, size_bytes = [], 0, 0
     if held:
-        yield held[0] if len(held) == 1 else pa.concat_batches(held)
+        yield pa.Table.from_batches(held).combine_chunks()

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -222,6 +223,9 @@ def from_numpy(values: Any, target: pa.DataType | None) -> pa.Array | pa.Chunked
 
 def natural(values: Any) -> pa.Array | pa.ChunkedArray:
     """The type that pyarrow infers, except where it would change a value."""
+    if isinstance(next((value for value in values if value is not None), None), UUID):
+        # pyarrow takes these only from release 24.
+        return pa.array([value.bytes if isinstance(value, UUID) else value for value in values], pa.uuid())
     try:
         array = pa.array(values)
     except OverflowError:
@@ -293,6 +297,13 @@ def _converted(values: Any, target: pa.DataType | None) -> pa.Array | pa.Chunked
         structured = pa.types.is_nested(target) or isinstance(target, pa.BaseExtensionType)
         if inferred.type == target or not (narrows or structured):
             return inferred
+        if narrows and pa.types.is_float16(target):
+            # Older releases of pyarrow make these only of NumPy's.
+            with np.errstate(over="ignore"):
+                halves = inferred.to_numpy(zero_copy_only=False).astype(np.float16)
+            array = pa.array(halves, mask=inferred.is_null().to_numpy(zero_copy_only=False))
+            check_kept(values, array)
+            return array
     if isinstance(target, pa.FixedShapeTensorType):
         if odd := {np.shape(value) for value in values if np.ndim(value) > 1} - {tuple(target.shape)}:
             raise ValueError(f"a value has the shape {odd.pop()}")
@@ -314,7 +325,7 @@ def check_kept(values: Any, array: pa.Array | pa.ChunkedArray, *, are_keys_exact
             given = given.tolist()
         elif isinstance(given, pa.Scalar):
             given = given.as_py()
-        if isinstance(given, float) and isinstance(kept, float):
+        if isinstance(given, float) and isinstance(kept, (float, np.float16)):
             return math.isfinite(given) == math.isfinite(kept)
         if isinstance(given, Mapping) and isinstance(kept, dict):
             has_keys = given.keys() == kept.keys() if are_keys_exact else given.keys() <= kept.keys()

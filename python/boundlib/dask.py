@@ -59,10 +59,14 @@ def read(
             ranges,
             meta=partitions((0, 0)),
             divisions=divisions,
-            label="read-boundlib",
             enforce_metadata=False,
         )
-    filtered: dd.DataFrame = dd.dask_expr.new_collection(ReadBoundlib(*frame.expr.operands))
+    # Some releases of Dask keep one expression for each name, whatever its class, so the label must differ.
+    operands = {
+        **dict(zip(frame.expr._parameters, frame.expr.operands, strict=True)),
+        "label": "read-boundlib",
+    }
+    filtered: dd.DataFrame = dd.dask_expr.new_collection(ReadBoundlib(*operands.values()))
     return filtered
 
 

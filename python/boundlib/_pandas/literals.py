@@ -14,6 +14,7 @@ from decimal import Decimal
 from pathlib import Path, PosixPath
 from typing import Any
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -39,12 +40,17 @@ def zone_name(zone: dt.tzinfo | None) -> str | None:
     is_told_apart = (
         name.startswith(("+", "-")) if package == "pytz" else package == "dateutil" and name != "UTC"
     )
+    if isinstance(zone, ZoneInfo):
+        # To pandas 2, a name means pytz's zone.
+        is_told_apart = pd.DatetimeTZDtype("s", zone) != pd.DatetimeTZDtype("s", name)
     return f"{package}/{name}" if is_told_apart else name
 
 
 def zone_named(name: str) -> Any:
     """The inverse of `zone_name`, as pandas takes it."""
     package, _, offset = name.partition("/")
+    if package == "zoneinfo":
+        return ZoneInfo(offset)
     if package not in ("pytz", "dateutil") or not offset.startswith(("+", "-")):
         return name
     span = pd.Timestamp(0, tz=offset).utcoffset()

@@ -67,6 +67,11 @@ def _named_zone(name: str, *_rest: object) -> ZoneInfo:
     return ZoneInfo(name)
 
 
+def _pytz_zone(name: str, *_rest: object) -> Any:
+    """The zone that this release of pandas means by the name: pytz's before pandas 3."""
+    return pd.DatetimeTZDtype("s", ZoneInfo(name).key).tz
+
+
 def _dateutil_zone(path: str) -> Any:
     """By its name, which `ZoneInfo` checks, since the path could be that of any file."""
     return tz.gettz.nocache(ZoneInfo(path.rpartition("zoneinfo/")[2]).key)
@@ -126,7 +131,7 @@ _MAKERS: dict[str, dict[str, Any]] = {
     "pytz": {
         "FixedOffset": lambda minutes: literals.pytz_offset(dt.timedelta(minutes=minutes)),
         "_UTC": lambda: dt.timezone.utc,
-        "_p": _named_zone,
+        "_p": _pytz_zone,
     },
     "zoneinfo": {"ZoneInfo": _named_zone, "ZoneInfo._unpickle": _named_zone},
 }
