@@ -1,7 +1,7 @@
 #!/bin/sh
 # Usage: fuzz/run.sh SECONDS [TARGET...]
-# Fuzzes the targets named, or all, in turn. It needs stable Rust and a C++ compiler. An input that fails is left in
-# fuzz/artifacts, and `fuzz/target/debug/TARGET FILE` repeats it.
+# Fuzzes the targets named, or all, in turn, under AddressSanitizer. It needs stable Rust and a C++ compiler.
+# An input that fails is left in fuzz/artifacts, and `fuzz/target/debug/TARGET FILE` repeats it.
 set -eu
 seconds=${1:?give the seconds for each target}
 shift
@@ -13,12 +13,26 @@ cd "$(dirname "$0")"
 cp ../Cargo.lock .
 RUSTC_WRAPPER=$PWD/instrument.sh cargo build --target-dir target $(printf -- '--bin %s ' "$@")
 
-mkdir -p artifacts corpus/sas corpus/sas_catalog
+mkdir -p artifacts corpus
 cp -R seeds/. corpus
-[ ! -d "$samples/sas" ] || find "$samples/sas" -name '*.sas7bdat' -size -10k -exec cp -f {} corpus/sas \;
-[ ! -d "$samples/sas" ] || find "$samples/sas" -name '*.sas7bcat' -exec cp -f {} corpus/sas_catalog \;
+# Usage: borrow TARGET FOLDER PATTERN SIZE. Adds the public files that are smaller than SIZE.
+borrow() {
+    mkdir -p "corpus/$1"
+    [ ! -d "$samples/$2" ] || find "$samples/$2" -name "$3" -size "-$4" -exec cp -f {} "corpus/$1" \;
+}
+borrow sas sas '*.sas7bdat' 11k
+borrow sas sas '*.xpt' 11k
+borrow sas_catalog sas '*.sas7bcat' 32k
+borrow parquet parquet '*.parquet' 4k
+borrow arrow arrow '*.arrow_file' 5k
+borrow arrow arrow '*.stream' 5k
+
+# A stack for every allocation, and a leak check for every input, would cost more than the parsers do.
+export ASAN_OPTIONS="${ASAN_OPTIONS-detect_leaks=0:malloc_context_size=0:quarantine_size_mb=16}"
 for target; do
     mkdir -p "corpus/$target"
-    "target/debug/$target" "corpus/$target" -max_total_time="$seconds" -timeout=60 -print_final_stats=1 \
-        -artifact_prefix="artifacts/$target-"
+    # Short text reaches nearly all of these parsers, and many times faster.
+    case $target in text | mainframe) length=1024 ;; *) length=0 ;; esac
+    "target/debug/$target" "corpus/$target" -max_total_time="$seconds" -timeout=60 -max_len=$length \
+        -print_final_stats=1 -artifact_prefix="artifacts/$target-"
 done

@@ -11,15 +11,11 @@ use boundlib_formats::{
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let [framing, flags, rest @ ..] = bytes else { return };
     let mut parts = rest.splitn(2, |&byte| byte == b'|');
-    let [copybook, records] = [(); 2].map(|()| {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, parts.next().unwrap_or_default()).unwrap();
-        file
-    });
+    let [copybook, records] = [(); 2].map(|()| boundlib_fuzz::MemoryFile::new(parts.next().unwrap_or_default()));
     let flag = |bit: u8| (flags >> bit) & 1 == 1;
     let (mut reading, mut writing) = (ImportOptions::default(), ExportOptions::default());
     let layout = &mut writing.records;
-    layout.copybook = Some(copybook.path().into());
+    layout.copybook = Some(copybook.as_ref().into());
     layout.codepage = Some(if flag(0) { "ascii" } else if flag(7) { "930" } else { "1141" }.into());
     layout.floats = flag(1).then_some(FloatFormat::Ieee);
     layout.fixed_occurs = flag(2);

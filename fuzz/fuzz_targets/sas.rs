@@ -4,8 +4,7 @@
 use boundlib_formats::{Error, ExportOptions, Format, ImportOptions, Source, export_to};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, bytes).unwrap();
+    let file = boundlib_fuzz::MemoryFile::new(bytes);
     let format = if bytes.starts_with(b"HEADER") { Format::Xpt } else { Format::Sas7bdat };
     let special_missing = bytes.last().is_some_and(|byte| byte % 2 == 1);
     let (mut reading, mut writing) = (ImportOptions::default(), ExportOptions::default());

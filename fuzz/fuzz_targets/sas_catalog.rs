@@ -4,9 +4,8 @@
 use boundlib_formats::{Format, ImportOptions, Source};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, bytes).unwrap();
+    let file = boundlib_fuzz::MemoryFile::new(bytes);
     let mut reading = ImportOptions::default();
-    (reading.format, reading.catalog) = (Some(Format::Xpt), Some(file.path().into()));
+    (reading.format, reading.catalog) = (Some(Format::Xpt), Some(file.as_ref().into()));
     let _ = Source::open(&file, &reading);
 });

@@ -11,18 +11,17 @@ const TYPES: [&str; 8] =
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let [kind, flags, text @ ..] = bytes else { return };
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, text).unwrap();
+    let file = boundlib_fuzz::MemoryFile::new(text);
     let flag = |bit: u8| (flags >> bit) & 1 == 1;
     let mut reading = ImportOptions::default();
     reading.format = Some(if kind & 1 == 0 { Format::Csv } else { Format::JsonLines });
     if kind & 2 != 0 {
         reading.types.insert("a".into(), TYPES[usize::from(kind >> 2) % TYPES.len()].into());
     }
+    reading.reject = flag(7).then(Default::default);
     if kind & 1 == 0 {
         reading.header = flag(0).then_some(flag(1));
         reading.quotes = flag(2).then_some(false);
-        reading.reject = flag(7).then(Default::default);
         reading.decimal = flag(3).then_some(',');
         reading.day_first = flag(4).then_some(flag(1));
         (reading.keep_spaces, reading.pad_rows) = (flag(5), flag(6));
