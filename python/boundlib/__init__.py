@@ -9,6 +9,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from boundlib import _usage  # noqa: F401 - registers its exit hook
 from boundlib._errors import (
     ClosedError,
     ConflictError,

@@ -43,6 +43,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
         }
     };
     boundlib_interchange::record_usage();
+    let usage = boundlib_interchange::HeldUsage::start();
     let outcome = cli.command.run().and_then(|()| Ok(std::io::stdout().flush()?));
     match outcome {
         Ok(()) => 0,
@@ -50,8 +51,10 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
         Err(error) if error.is_closed_pipe() => 0,
         Err(Error::Differ) => 1,
         Err(error) => {
+            // Others read the usage log, and the message may quote the data.
+            usage.fail("the command failed");
             output::message("error", &error.to_string());
-            if matches!(error, Error::Usage(_)) { 2 } else { 1 }
+            if matches!(error, Error::Product(boundlib_interchange::Error::Usage(_))) { 2 } else { 1 }
         }
     }
 }

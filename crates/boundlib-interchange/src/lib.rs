@@ -26,4 +26,4 @@ pub use export_all::{Exported, ExportedMember, export_all};
 pub use import::{Import, Imported, ImportedTable};
 pub use own_files::is_own_file;
 pub use statistics::{Description, describe, frequencies};
-pub use usage::record_usage;
+pub use usage::{HeldUsage, record_job_failure, record_usage};

@@ -24,6 +24,12 @@ pub fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
     py.detach(|| boundlib_cli::run(arguments))
 }
 
+/// Tells the usage log that the job is dying of `cause`.
+#[pyfunction]
+pub fn record_job_failure(cause: &str) {
+    boundlib_interchange::record_job_failure(cause);
+}
+
 /// Returns the names of the tables, and notes on how the file was read.
 #[pyfunction]
 pub fn import_file(

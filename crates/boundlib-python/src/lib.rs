@@ -44,6 +44,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(files::export_file, module)?)?;
     module.add_function(wrap_pyfunction!(files::format_size, module)?)?;
     module.add_function(wrap_pyfunction!(files::import_file, module)?)?;
+    module.add_function(wrap_pyfunction!(files::record_job_failure, module)?)?;
     module.add_function(wrap_pyfunction!(files::run_command, module)?)?;
     module.add_function(wrap_pyfunction!(files::with_labels, module)?)?;
     module.add_function(wrap_pyfunction!(library::open, module)?)?;

@@ -1,6 +1,6 @@
 //! CPU meters. Whatever runs at once in a process, each CPU second is charged to one record at most.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::{Cpu, CpuScope, Kind};
+use crate::{Cpu, CpuScope, Kind, Record};
 
 fn clock_nanos(clock: ClockId) -> u64 {
     let time = clock_gettime(clock);
@@ -21,6 +21,12 @@ fn seconds(nanos: u64) -> f64 {
 
 thread_local! {
     static ATTACHED: Cell<bool> = const { Cell::new(false) };
+    static PAYER: RefCell<Option<Arc<Record>>> = const { RefCell::new(None) };
+}
+
+/// The record that the calling thread works for.
+pub(crate) fn payer() -> Option<Arc<Record>> {
+    PAYER.try_with(|payer| payer.borrow().clone()).ok().flatten()
 }
 
 /// Adds up the CPU time of the threads that do one piece of work, in a process that does several.
@@ -28,6 +34,7 @@ thread_local! {
 pub struct ThreadMeter {
     nanos: Arc<AtomicU64>,
     process_start_nanos: u64,
+    payer: Option<Arc<Record>>,
 }
 
 impl Default for ThreadMeter {
@@ -39,7 +46,16 @@ impl Default for ThreadMeter {
 impl ThreadMeter {
     /// A meter to which no thread is attached yet.
     pub fn new() -> ThreadMeter {
-        ThreadMeter { nanos: Arc::default(), process_start_nanos: clock_nanos(ClockId::ProcessCPUTime) }
+        ThreadMeter {
+            nanos: Arc::default(),
+            process_start_nanos: clock_nanos(ClockId::ProcessCPUTime),
+            payer: None,
+        }
+    }
+
+    /// The same for the work of `record`, whose user and job then pay for any record that an attached thread starts.
+    pub fn for_record(record: &Record) -> ThreadMeter {
+        ThreadMeter { payer: Some(Arc::new(record.clone())), ..ThreadMeter::new() }
     }
 
     /// Charges the calling thread's CPU time to this meter until the guard is dropped. On a thread that
@@ -47,6 +63,9 @@ impl ThreadMeter {
     #[must_use = "the thread is charged only while the guard lives"]
     pub fn attach(&self) -> Attached {
         let start_nanos = (!ATTACHED.replace(true)).then(|| clock_nanos(ClockId::ThreadCPUTime));
+        if start_nanos.is_some() {
+            PAYER.set(self.payer.clone());
+        }
         Attached { nanos: Arc::clone(&self.nanos), start_nanos, on_one_thread: PhantomData }
     }
 
@@ -75,6 +94,7 @@ impl Drop for Attached {
             let used = clock_nanos(ClockId::ThreadCPUTime).saturating_sub(start_nanos);
             self.nanos.fetch_add(used, Ordering::Relaxed);
             ATTACHED.set(false);
+            PAYER.set(None);
         }
     }
 }

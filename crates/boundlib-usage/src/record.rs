@@ -26,6 +26,8 @@ pub enum Kind {
     Work,
     /// One end of a copy between hosts.
     Transfer,
+    /// A job that failed after it had closed its libraries. It is charged nothing.
+    Job,
 }
 
 impl Kind {
@@ -35,6 +37,7 @@ impl Kind {
             Kind::Library => "library",
             Kind::Work => "work",
             Kind::Transfer => "transfer",
+            Kind::Job => "job",
         }
     }
 }
@@ -96,7 +99,7 @@ pub struct Record {
     /// The processor time that it took.
     #[serde(default)]
     pub cpu: Cpu,
-    /// Set for a transfer.
+    /// Set for a transfer, and for a library that one opened.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub transfer: Option<Transfer>,
     /// Set for a library.
@@ -108,14 +111,20 @@ pub struct Record {
 }
 
 impl Record {
-    /// A record of work that this process's user and job begin now.
+    /// A record of work that begins now, for this process's user and job. On a thread that is attached to a meter
+    /// [for another record](crate::ThreadMeter::for_record), it is for that record's user, job and transfer.
     pub fn start(kind: Kind, name: impl Into<String>) -> Record {
+        let (user, job, transfer) = match crate::meter::payer() {
+            Some(payer) => (payer.user.clone(), payer.job.clone(), payer.transfer.clone()),
+            None => (boundlib_io::process::user(), boundlib_io::process::job(), None),
+        };
         Record {
             v: RECORD_VERSION,
             kind,
             name: name.into(),
-            user: boundlib_io::process::user(),
-            job: boundlib_io::process::job(),
+            user,
+            job,
+            transfer,
             host: boundlib_io::process::host(),
             pid: std::process::id(),
             start: Utc::now().trunc_subsecs(6),
@@ -194,7 +203,7 @@ pub struct Transfer {
     pub wire_bytes_out: u64,
     /// Bytes that the destination had already, from an earlier copy or attempt.
     pub skipped_bytes: u64,
-    /// How often the transfer was tried again.
+    /// How often the transfer was tried again. A server writes a record for each attempt, and counts those before it.
     pub retries: u64,
 }
 

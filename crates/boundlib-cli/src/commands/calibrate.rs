@@ -62,7 +62,7 @@ pub(crate) struct Calibrate {
 impl Calibrate {
     pub(crate) fn run(self) -> Result {
         if self.size == 0 {
-            return Err(Error::Usage("--size must be more than 0".into()));
+            return Err(Error::usage("--size must be more than 0".into()));
         }
         let destination =
             self.output.as_deref().map(|path| Destination::new(path, self.replace)).transpose()?;

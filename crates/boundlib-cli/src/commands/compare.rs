@@ -55,7 +55,7 @@ impl Compare {
         let left = side(&self.left, &mut at)?;
         let right = side(&self.right, if right_at.is_some() { &mut right_at } else { &mut at })?;
         if let Some(tag) = at.or(right_at) {
-            return Err(Error::Usage(format!("there is no LIB:MEMBER to read at tag {tag:?}.")));
+            return Err(Error::usage(format!("there is no LIB:MEMBER to read at tag {tag:?}.")));
         }
         let found = compare.run(&left, &right)?;
         drop(spinner);
@@ -77,7 +77,7 @@ fn side(text: &str, tag: &mut Option<String>) -> Result<Side> {
             ))
         }
         None if Path::new(text).extension().is_some_and(|extension| extension == "blib") => {
-            Err(Error::Usage(format!("{text} is a library. Name one of its tables, as in {text}:orders.")))
+            Err(Error::usage(format!("{text} is a library. Name one of its tables, as in {text}:orders.")))
         }
         None => Ok(Side::File(text.into())),
     }

@@ -87,13 +87,13 @@ fn parse_rate(text: &str) -> Result<u64, String> {
 
 impl Copy {
     pub(crate) fn run(self) -> Result {
-        let locate = |text| Location::parse(text).map_err(|error| Error::Usage(error.to_string()));
+        let locate = |text| Location::parse(text).map_err(|error| Error::usage(error.to_string()));
         let sources = self.sources.iter().map(locate).collect::<Result<Vec<_>>>()?;
         let destination = locate(&self.destination)?;
         let volumes = self.volumes.options();
         if volumes != boundlib::VolumeOptions::default() {
             if self.replace || self.as_files || self.limit.is_some() || !self.members.is_empty() {
-                return Err(Error::Usage(
+                return Err(Error::usage(
                     "a copy to new volumes takes no --replace, --member, --as-files or --limit".into(),
                 ));
             }
@@ -136,7 +136,7 @@ impl Copy {
         let copied = boundlib_mover::copy_with_progress(&sources, &destination, &options, observe);
         drop(bar);
         let report = copied.map_err(|error| match error.kind() {
-            ErrorKind::Usage => Error::Usage(error.to_string()),
+            ErrorKind::Usage => Error::usage(error.to_string()),
             _ => Error::failed(error),
         })?;
         output::notes(&report.warnings);

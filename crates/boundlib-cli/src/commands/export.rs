@@ -58,7 +58,7 @@ struct Outcome {
 impl Export {
     pub(crate) fn run(self) -> Result {
         if self.all.is_none() && self.is_to_stdout() && self.reporting.json {
-            return Err(Error::Usage(
+            return Err(Error::usage(
                 "--json would mix a report into the data. For rows as JSON, give --format jsonl.".into(),
             ));
         }
@@ -88,7 +88,7 @@ impl Export {
 
     fn refuse_terminal(&self) -> Result {
         if self.is_to_terminal() {
-            return Err(Error::Usage(
+            return Err(Error::usage(
                 "binary data would garble the terminal. Name a file, or redirect the output.".into(),
             ));
         }
@@ -128,7 +128,7 @@ impl Export {
             || !self.selection.rows.is_empty()
             || self.selection.condition.text.is_some()
         {
-            return Err(Error::Usage(format!(
+            return Err(Error::usage(format!(
                 "{:?} is a blob, which has no rows or columns to choose.",
                 self.member
             )));

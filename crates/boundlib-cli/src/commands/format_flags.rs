@@ -24,7 +24,7 @@ pub(crate) struct ImportFlags {
     /// A column's type: string, category, bool, int32, float64, decimal(12,2), date:%d/%m/%y, timestamp...
     #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = column_type)]
     types: Vec<(String, String)>,
-    /// Set the bad records of a CSV or mainframe file aside in this CSV file, with their place and cause
+    /// Set the bad records of a CSV, JSON Lines or mainframe file aside in this CSV file, with their place and cause
     #[arg(long, value_name = "FILE")]
     reject: Option<PathBuf>,
     /// Fail if a file has more bad records than this [default: 1000]

@@ -73,14 +73,14 @@ impl Get {
             };
             parts.filter(|parts| parts.len() == fields.len()).ok_or_else(|| {
                 let names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
-                Error::Usage(format!("{key:?} is not a whole key. Give it as {}.", names.join(",")))
+                Error::usage(format!("{key:?} is not a whole key. Give it as {}.", names.join(",")))
             })
         };
         let keys: Vec<Vec<String>> = self.keys.iter().map(split).collect::<Result<_>>()?;
         let column = |(position, field): (usize, &&Field)| {
             let texts = StringArray::from_iter_values(keys.iter().map(|key| &key[position]));
             values(&texts, field.data_type()).map_err(|cause| {
-                Error::Usage(format!("a key doesn't suit the column {:?}: {cause}", field.name()))
+                Error::usage(format!("a key doesn't suit the column {:?}: {cause}", field.name()))
             })
         };
         fields.iter().enumerate().map(column).collect()

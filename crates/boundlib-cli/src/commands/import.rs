@@ -141,7 +141,7 @@ impl Import {
         } else {
             return Ok(());
         };
-        Err(Error::Usage(problem.into()))
+        Err(Error::usage(problem.into()))
     }
 
     fn if_exists(&self) -> IfExists {
@@ -167,7 +167,7 @@ impl Import {
         let fill = || self.fill(Library::open_with(&draft, Mode::Create, &self.library.options())?);
         // The draft's name would mean nothing to the user.
         let done = fill().map_err(|error| match error {
-            Error::Library(error) => {
+            Error::Product(boundlib_interchange::Error::Library(error)) => {
                 Error::Failed(error.to_string().replace(&*draft.to_string_lossy(), &path.to_string_lossy()))
             }
             other => other,
@@ -226,9 +226,11 @@ impl Import {
             Ok(interrupt::check()?)
         }));
         import.run(library, &self.files).map_err(|error| match error.into() {
-            Error::Library(boundlib::Error::Exists(cause)) => Error::Failed(format!(
-                "{cause}\nThe flags for that are --name and --replace; --append adds the rows."
-            )),
+            Error::Product(boundlib_interchange::Error::Library(boundlib::Error::Exists(cause))) => {
+                Error::Failed(format!(
+                    "{cause}\nThe flags for that are --name and --replace; --append adds the rows."
+                ))
+            }
             other => other,
         })
     }
@@ -237,13 +239,13 @@ impl Import {
         let file_name = || path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let name = self.name.clone().unwrap_or_else(file_name);
         if is_own_file(library, path)? {
-            return Err(Error::Usage(format!(
+            return Err(Error::usage(format!(
                 "{} is the library itself. Name another file.",
                 path.display()
             )));
         }
         if blobs.iter().any(|blob| blob.name == name) {
-            return Err(Error::Usage(format!(
+            return Err(Error::usage(format!(
                 "two files would be the member {name:?}. Import them one at a time with --name."
             )));
         }

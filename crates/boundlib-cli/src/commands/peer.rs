@@ -138,7 +138,7 @@ impl Peer {
             Action::Add { name, key, address, rights } => {
                 let known = config.peers.get(&name).filter(|peer| peer.invited_until.is_none());
                 let key = key.or(known.map(|peer| peer.key)).ok_or_else(|| {
-                    Error::Usage(format!(
+                    Error::usage(format!(
                         "{name} is not a peer yet; give the key that `boundlib peer id` prints there"
                     ))
                 })?;

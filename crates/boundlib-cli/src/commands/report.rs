@@ -3,7 +3,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use boundlib_usage::calibration::Calibration;
-use boundlib_usage::report::{GroupBy, Options, Report as Totals, Reporter, SectionName};
+use boundlib_usage::report::{Departments, GroupBy, Options, Report as Totals, Reporter, SectionName};
 use chrono::NaiveDate;
 
 use crate::destination::Destination;
@@ -11,6 +11,7 @@ use crate::{Error, Result, output};
 
 const EXAMPLES: &str = "Examples:
   boundlib report /var/log/boundlib --by job --price-per-cpu-hour 0.40 --calibration costs.json
+  boundlib report usage.jsonl --departments departments.csv --since 2026-03-01 --until 2026-03-31
   boundlib report usage.jsonl --since 2026-03-01 --output usage.html
   boundlib report usage.jsonl --format csv --section slowest
   boundlib report /var/log/xferlog --price-per-mb 0.002
@@ -32,9 +33,12 @@ pub(crate) struct Report {
     /// Logs, which may be gzipped, or directories of usage logs; - is standard input
     #[arg(required = true, value_name = "USAGE_LOG", env = boundlib_usage::LOG_VARIABLE)]
     logs: Vec<PathBuf>,
-    /// Charge by user, peer, job or day
-    #[arg(long, default_value = "user")]
-    by: GroupBy,
+    /// Charge by user, peer, job, department, day or month [default: user, or department with --departments]
+    #[arg(long)]
+    by: Option<GroupBy>,
+    /// A CSV file with the column department, and job, user or both. The first row that matches counts
+    #[arg(long, value_name = "FILE", required_if_eq("by", "department"))]
+    departments: Option<PathBuf>,
     /// The price of an hour of CPU: estimated where there is a calibration, else measured
     #[arg(long, value_name = "PRICE", value_parser = amount)]
     price_per_cpu_hour: Option<f64>,
@@ -98,12 +102,16 @@ fn day(text: &str) -> Result<NaiveDate, &'static str> {
 impl Report {
     pub(crate) fn run(self) -> Result {
         if self.section.is_some() && self.format() == Format::Json {
-            return Err(Error::Usage("JSON always holds every section; leave out --section".into()));
+            return Err(Error::usage("JSON always holds every section; leave out --section".into()));
         }
         let destination =
             self.output.as_deref().map(|path| Destination::new(path, self.replace)).transpose()?;
         let mut options = Options::default();
-        options.by = self.by;
+        if let Some(path) = &self.departments {
+            options.departments = File::open(path).and_then(Departments::read).map_err(Error::at(path))?;
+            options.by = GroupBy::Department;
+        }
+        options.by = self.by.unwrap_or(options.by);
         options.price_per_cpu_hour = self.price_per_cpu_hour;
         options.price_per_mb = self.price_per_mb;
         options.calibration =

@@ -16,7 +16,7 @@ pub(super) fn run(
 ) -> Result {
     let ([Location::Local(source)], Location::Local(destination)) = (sources, destination) else {
         let message = "--volume, --max-size and --allocate copy one library on this machine to a new one; copy it here first";
-        return Err(Error::Usage(message.into()));
+        return Err(Error::usage(message.into()));
     };
     let destination = match source.file_name() {
         Some(name) if destination.is_dir() => destination.join(name),

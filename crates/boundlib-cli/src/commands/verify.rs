@@ -27,7 +27,8 @@ pub(super) fn lines_of(problems: &[Problem], prefix: &str) -> Vec<String> {
 impl Verify {
     pub(crate) fn run(self) -> Result {
         let library = self.library.read().or_else(|error| {
-            if let Error::Library(boundlib::Error::Corrupt(damage)) = &error
+            if let Error::Product(boundlib_interchange::Error::Library(boundlib::Error::Corrupt(damage))) =
+                &error
                 && self.reporting.json
             {
                 output::json(&serde_json::json!({ "ok": false, "problems": [Problem::from(&**damage)] }))?;

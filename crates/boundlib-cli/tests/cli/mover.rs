@@ -171,6 +171,59 @@ fn ssh_carries_any_path_and_resumes() {
     assert!(!site.path("inbox/pwned").exists());
 }
 
+/// Makes the first session end as a cut one does, after `$up` or `$down` bytes. Unless `$noticed`, the far end's pipes
+/// stay open, as they do under an sshd that has heard nothing.
+const CUT_FIRST_SESSION: &str = r#"
+if mkfifo up down 2>/dev/null; then
+    if $noticed; then (cd; exec sh -c "$4") <up >down & else (cd; exec sh -c "$4") <>up 1<>down 2>&- & fi
+    exec 3<&0
+    stdbuf -o0 head -c $up <&3 >up & sending=$!
+    stdbuf -o0 head -c $down <down & receiving=$!
+    while kill -0 $sending && kill -0 $receiving; do sleep 0.02; done 2>/dev/null
+    kill $sending $receiving 2>/dev/null
+    exit 255
+fi"#;
+
+#[test]
+fn a_cut_ssh_session_resumes_in_either_direction() {
+    for (copy, limits) in [("a host:", "up=6M down=1G"), ("host:../a inbox/", "up=1G down=6M")] {
+        for noticed in [true, false] {
+            let site = Site::new();
+            let prelude = format!("{limits} noticed={noticed}{CUT_FIRST_SESSION}");
+            let report = succeed(&mut site.through_ssh(&format!("copy --json --timeout 4 {copy}"), &prelude));
+            site.assert_resumed(&report);
+            assert!(serde_json::from_str::<Value>(&report).unwrap()["retries"].as_u64() > Some(0));
+        }
+    }
+}
+
+#[test]
+fn a_server_charges_its_libraries_to_the_peer_and_job_that_asked() {
+    let site = Site::new();
+    let _server = site.serve_paired();
+    std::fs::write(site.path("t.csv"), "a\n1\n").unwrap();
+    for name in ["first", "second"] {
+        site.run("setup", &format!("import t.blib t.csv --name {name}"));
+        succeed(site.command("client", "copy t.blib boundlib://far/in/").env("BOUNDLIB_JOB", "nightly"));
+    }
+    fail(site.command("client", "copy boundlib://far/in/none .").env("BOUNDLIB_JOB", "nightly"), 1, "none");
+    // The server writes its record after its client has gone.
+    let (log, started) = (|| std::fs::read_to_string(site.path("server.jsonl")).unwrap(), Instant::now());
+    while log().matches(r#""kind":"transfer""#).count() < 3 {
+        assert!(started.elapsed() < Duration::from_secs(30));
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    for (logs, by, name) in
+        [("server.jsonl", "peer", "laptop"), ("server.jsonl client.jsonl", "job", "nightly")]
+    {
+        let report = site.run("setup", &format!("report {logs} --by {by} --json"));
+        let groups = &serde_json::from_str::<Value>(&report).unwrap()["chargeback"]["groups"];
+        let [group] = &groups.as_array().unwrap()[..] else { panic!("{groups}") };
+        assert!(group["name"] == name && group["failed"] == 1, "{group}");
+        assert!(group["library_written_bytes"].as_u64() > Some(0), "{group}");
+    }
+}
+
 #[test]
 fn failures_say_what_to_do() {
     let site = Site::new();

@@ -152,6 +152,8 @@ fn a_report_goes_to_a_file_and_mistakes_are_explained() {
         ("report xferlog --calibration bill.csv", 1, "not a calibration"),
         ("report xferlog --price-per-mb NaN", 2, "0 or more"),
         ("report xferlog --by team", 2, "user, peer, job or day"),
+        ("report xferlog --by department", 2, "--departments"),
+        ("report xferlog --departments bill.csv", 1, "bill.csv: its first line"),
         ("calibrate --dir missing", 1, "missing"),
     ] {
         let output = office.attempt(line);
@@ -174,4 +176,19 @@ fn each_library_that_a_command_opens_gets_a_record() {
     assert!(import.bytes_in > 0 && import.io.as_ref().unwrap().flushes > 0 && import.error.is_none());
     assert!(show.job == "bob" && show.bytes_in == 0 && show.bytes_out > 0);
     assert!(refused.error.as_ref().unwrap().contains("t.csv"));
+}
+
+#[test]
+fn a_command_that_fails_is_charged_to_its_department_as_one_failure() {
+    let office = Office::new();
+    std::fs::write(office.0.path().join("t.csv"), "a,b\n1,2\n").unwrap();
+    std::fs::write(office.0.path().join("map.csv"), "job,department\nann,Sales\n*,Rest\n").unwrap();
+    office.run("bob", "import t.blib t.csv");
+    assert!(!office.attempt("show t.blib private").status.success());
+    assert!(!office.read("clients.jsonl").contains("private"));
+    let report = office.json("report --departments map.csv --json");
+    let groups = report["chargeback"]["groups"].as_array().unwrap().iter();
+    let mut failures: Vec<_> = groups.map(|group| format!("{} {}", group["name"], group["failed"])).collect();
+    failures.sort();
+    assert_eq!(failures, [r#""Rest" 0"#, r#""Sales" 1"#]);
 }

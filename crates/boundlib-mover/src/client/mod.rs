@@ -156,6 +156,8 @@ impl Copy<'_> {
             },
             user,
             job,
+            retries: None,
+            timeout_seconds: Some(options.timeout.as_secs()),
         };
         open.check().map(|()| open)
     }
@@ -215,6 +217,7 @@ impl Copy<'_> {
                 ..Terms::new(self.halt.child(), self.options.timeout)
             };
             let shared = self.remote.shared_storage().map(SharedStorage::open).transpose()?;
+            open.retries = self.account.retries.get().try_into().ok();
             let mut into = open.into;
             let attempt =
                 self.remote.converse(&open, &terms, self.account, &mut has_reached, |links, accept| {

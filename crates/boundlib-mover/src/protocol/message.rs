@@ -75,6 +75,12 @@ pub(crate) struct Open {
     pub user: String,
     #[serde(default)]
     pub job: String,
+    /// The attempts before this one, for the usage record.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retries: Option<u32>,
+    /// How long the client waits for an end that is silent or busy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_seconds: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

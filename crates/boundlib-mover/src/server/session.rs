@@ -12,7 +12,7 @@ use crate::protocol::{Accept, Direction, Message, Name, Open};
 use crate::transfer::{self, Account, Job};
 use crate::{Error, ErrorKind, Report, Result, Route};
 
-/// Long enough for the client's own timeout to come first.
+/// How long the far end of ssh waits for a client that has not told its timeout.
 const STDIO_IDLE: Duration = Duration::from_secs(600);
 
 pub(super) struct Permission {
@@ -39,6 +39,7 @@ impl<'a> Session<'a> {
         let id: String = open.id.chars().take(64).collect();
         let mut account = Account::new(open.path.as_os_str().display().to_string(), &id, Role::Server, peer);
         account.charge_to(&open.user, &open.job);
+        account.retries.add(open.retries.unwrap_or(0));
         Session { links: vec![link], terms, open, account }
     }
 
@@ -96,12 +97,17 @@ impl<'a> Session<'a> {
 
 /// Serves one transfer for a client that is this process's own user, so that no path is out of bounds.
 pub(crate) fn serve_own_user(wire: Wire, peer: &str, route: Route) -> Result<Ended> {
-    let terms = wire.terms.clone();
+    let mut terms = wire.terms.clone();
     let mut link = Link::new(wire, None);
     let mut open = match link.receive().inspect_err(|error| link.fail(error))? {
         Message::Open(open) => open,
         other => return Err(other.unexpected()),
     };
+    // A cut that sshd doesn't notice leaves this process with its part locked. It must let go while the client's next
+    // attempt is still waiting for that.
+    if let (Route::Ssh, Some(seconds)) = (route, open.timeout_seconds) {
+        terms.idle = Duration::from_secs((seconds / 2).max(1));
+    }
     // No shell has seen the path.
     if route == Route::Ssh
         && let ([b'~'] | [b'~', b'/', ..], Some(home)) = (&open.path.0[..], std::env::home_dir())

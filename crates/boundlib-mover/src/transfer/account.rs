@@ -77,7 +77,7 @@ impl Account {
         let transfer = record.transfer.insert(Transfer::default());
         (transfer.id, transfer.role, transfer.peer) = (id.to_owned(), role, peer.to_owned());
         Account {
-            meter: ThreadMeter::new(),
+            meter: ThreadMeter::for_record(&record),
             traffic: Arc::default(),
             read_bytes: Counter::default(),
             written_bytes: Counter::default(),
@@ -92,9 +92,10 @@ impl Account {
         }
     }
 
-    /// Charges the copy to the user and job that the client names.
+    /// Charges the copy, and the libraries that it opens, to the user and job that the client names.
     pub fn charge_to(&mut self, user: &str, job: &str) {
         (self.record.user, self.record.job) = (user.to_owned(), job.to_owned());
+        self.meter = ThreadMeter::for_record(&self.record);
     }
 
     pub fn user_and_job(&self) -> (String, String) {

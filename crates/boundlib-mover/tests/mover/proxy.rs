@@ -19,15 +19,30 @@ struct State {
     pairs: Vec<[TcpStream; 2]>,
 }
 
+impl State {
+    fn cut(&mut self, fault: Fault) {
+        for [client, server] in self.pairs.drain(..) {
+            let _ = client.shutdown(Shutdown::Both);
+            if fault == Fault::Cut {
+                // Closing it resets a sender that is waiting for room.
+                let _ = server.shutdown(Shutdown::Both);
+            } else {
+                std::mem::forget(server);
+            }
+        }
+    }
+}
+
 pub struct Proxy {
     pub address: SocketAddr,
+    fault: Fault,
     state: Arc<Mutex<State>>,
 }
 
 impl Proxy {
     pub fn new(server: SocketAddr, fault: Fault, after_bytes: usize) -> Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let proxy = Proxy { address: listener.local_addr().unwrap(), state: Arc::default() };
+        let proxy = Proxy { address: listener.local_addr().unwrap(), fault, state: Arc::default() };
         let state = proxy.state.clone();
         std::thread::spawn(move || {
             for client in listener.incoming() {
@@ -44,6 +59,11 @@ impl Proxy {
         proxy
     }
 
+    /// For a copy whose data doesn't come this way.
+    pub fn cut_now(&self) {
+        self.state.lock().unwrap().cut(self.fault);
+    }
+
     pub fn bytes(&self) -> usize {
         self.state.lock().unwrap().bytes
     }
@@ -58,22 +78,7 @@ fn relay(mut from: TcpStream, mut to: TcpStream, state: &Mutex<State>, fault: Fa
         match fault {
             _ if !is_due => {}
             Fault::FlipBit => buffer[length / 2] ^= 1,
-            Fault::Cut | Fault::CutUnnoticed => {
-                let ends = if fault == Fault::Cut { 2 } else { 1 };
-                state
-                    .pairs
-                    .iter()
-                    .flat_map(|pair| &pair[..ends])
-                    .for_each(|end| _ = end.shutdown(Shutdown::Both));
-                // Closing them resets a sender that is waiting for room.
-                if fault == Fault::Cut {
-                    state.pairs.clear();
-                } else {
-                    let pairs = std::mem::take(&mut state.pairs);
-                    pairs.into_iter().for_each(|[_, server]| std::mem::forget(server));
-                }
-                return;
-            }
+            Fault::Cut | Fault::CutUnnoticed => return state.cut(fault),
         }
         drop(state);
         if to.write_all(&buffer[..length]).is_err() {

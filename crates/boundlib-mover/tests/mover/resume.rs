@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::os::unix::fs::FileExt;
 
-use boundlib_mover::{ErrorKind, Progress, Report, Result, copy_with_progress};
+use boundlib_mover::{CopyOptions, ErrorKind, Progress, Report, Result, Route, copy_with_progress};
 
 use crate::proxy::{Fault, Proxy};
 use crate::support::*;
@@ -43,6 +43,78 @@ fn a_cut_link_resumes_in_either_direction() {
         assert!(report.resumed_bytes >= MIB as u64 && report.seconds < 30.0, "{report:?}");
         assert!(proxy.bytes() < SIZE * 7 / 4 + 100_000 - report.resumed_bytes as usize, "{report:?}");
     }
+}
+
+#[test]
+fn a_cut_link_resumes_unencrypted() {
+    for (source, destination, arrival) in [("here/a", "@box/", "box"), ("@box/a", "here/", "here")] {
+        for (fault, streams) in [(Fault::Cut, 1), (Fault::CutUnnoticed, 1), (Fault::Cut, 3)] {
+            let hosts = Hosts::new();
+            let bytes = hosts.write_noise(source.trim_start_matches('@'), SIZE);
+            let proxy = Proxy::new(hosts.address, fault, SIZE * 3 / 4);
+            hosts.route_through(proxy.address);
+            let unencrypted =
+                |options: &mut CopyOptions| (options.unencrypted, options.streams) = (true, streams);
+            let report = hosts.copy_with(source, destination, unencrypted).unwrap();
+            hosts.assert_holds(format!("{arrival}/a"), bytes);
+            assert_eq!((hosts.names(arrival).len(), report.retries, report.route), (1, 1, Route::Plain));
+            assert!(report.resumed_bytes >= MIB as u64 && report.seconds < 30.0, "{report:?}");
+            assert!(proxy.bytes() < SIZE * 7 / 4 + 100_000 - report.resumed_bytes as usize, "{report:?}");
+        }
+    }
+}
+
+#[test]
+fn a_cut_link_resumes_through_shared_storage() {
+    // Shared storage holds the source, the destination, or only a scratch file.
+    let cases = [
+        ("san/a", "san/a", "@box/", "box"),
+        ("here/a", "here/a", "@san/", "san/box"),
+        ("here/a", "here/a", "@box/", "box"),
+        ("san/box/a", "@san/a", "here/", "here"),
+        ("box/a", "@box/a", "san/in/", "san/in"),
+        ("box/a", "@box/a", "here/", "here"),
+    ];
+    let resumes = |(file, source, destination, arrival): (&str, &str, &str, &str), fault| {
+        let hosts = Hosts::new();
+        std::fs::create_dir_all(hosts.path(arrival)).unwrap();
+        let (bytes, proxy) = (hosts.write_noise(file, SIZE), Proxy::new(hosts.address, fault, usize::MAX));
+        let before = hosts.names("san");
+        hosts.route_through(proxy.address);
+        let mut options = hosts.options.clone();
+        (options.shared, options.limit, options.streams) =
+            (Some(hosts.path("san")), Some(SIZE as u64 / 4), 1);
+        let mut uncut = Some(&proxy);
+        let report = copy_with_progress(
+            &[hosts.location(source)],
+            &hosts.location(destination),
+            &options,
+            |progress| {
+                uncut.take_if(|_| progress.done_bytes >= 2 * MIB as u64).inspect(|proxy| proxy.cut_now());
+                ControlFlow::Continue(())
+            },
+        );
+        let report = report.unwrap();
+        hosts.assert_holds(format!("{arrival}/a"), bytes);
+        assert_eq!(
+            (hosts.names(arrival).len(), report.retries, report.route),
+            (1, 1, Route::Shared),
+            "{report:?}"
+        );
+        assert!(
+            report.resumed_bytes >= MIB as u64 && proxy.bytes() < 100_000,
+            "{source} {destination}: {report:?}"
+        );
+        eventually(|| hosts.names("san") == before);
+    };
+    // They mostly wait for their limit.
+    std::thread::scope(|scope| {
+        for case in cases {
+            for fault in [Fault::Cut, Fault::CutUnnoticed] {
+                scope.spawn(move || resumes(case, fault));
+            }
+        }
+    });
 }
 
 #[test]

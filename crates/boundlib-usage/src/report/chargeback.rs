@@ -1,9 +1,10 @@
-//! Bytes, CPU time and cost by user, peer, job or day.
+//! Bytes, CPU time and cost by user, peer, job, department, day or month.
 
 use serde::Serialize;
 
+use super::failures::Failures;
 use super::{GroupBy, Groups, OTHER, Options, add, xferlog};
-use crate::{Kind, Outcome, Record};
+use crate::{Kind, Record};
 
 /// Use and cost, by group.
 #[derive(Clone, Debug, Serialize)]
@@ -15,7 +16,7 @@ pub struct Chargeback {
     pub price_per_cpu_hour: Option<f64>,
     /// The price that was given for 1,000,000 bytes transferred.
     pub price_per_mb: Option<f64>,
-    /// By date for days, otherwise the dearest first.
+    /// By date for days and months, otherwise the dearest first.
     pub groups: Vec<Charge>,
     /// All groups together.
     pub total: Charge,
@@ -25,11 +26,11 @@ pub struct Chargeback {
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Charge {
-    /// The user, peer, job or day.
+    /// The user, peer, job, department, day or month.
     pub name: String,
     /// Its records.
     pub records: u64,
-    /// Those of them that failed.
+    /// The jobs and transfers that failed, each counted once however many records it left.
     pub failed: u64,
     /// Bytes received in transfers.
     pub received_bytes: u64,
@@ -54,10 +55,11 @@ impl Charge {
 
     fn add(&mut self, record: &Record, estimated_seconds: Option<f64>) {
         self.records += 1;
-        self.failed += u64::from(record.outcome == Outcome::Failed);
         let (bytes_in, bytes_out) = match record.kind {
             Kind::Transfer => (&mut self.received_bytes, &mut self.sent_bytes),
-            Kind::Library | Kind::Work => (&mut self.library_written_bytes, &mut self.library_read_bytes),
+            Kind::Library | Kind::Work | Kind::Job => {
+                (&mut self.library_written_bytes, &mut self.library_read_bytes)
+            }
         };
         add(bytes_in, record.bytes_in);
         add(bytes_out, record.bytes_out);
@@ -80,6 +82,7 @@ impl Charge {
 pub(super) struct Charges {
     groups: Groups<Charge>,
     total: Charge,
+    failures: Failures,
     uncalibrated_transfers: u64,
     ftp_transfers: u64,
 }
@@ -89,17 +92,24 @@ impl Charges {
         let uncaptured_seconds = self.uncaptured_seconds(record, options);
         let estimates = options.calibration.is_some() || options.ftp_cpu_ms_per_mb.is_some();
         let estimated_seconds = estimates.then_some(record.cpu.seconds + uncaptured_seconds);
-        let day;
+        let period;
         let name = match options.by {
             GroupBy::User => &record.user,
             GroupBy::Job => &record.job,
             GroupBy::Peer => record.transfer.as_ref().map_or("(local)", |transfer| &transfer.peer),
-            GroupBy::Day => {
-                day = record.start.date_naive().to_string();
-                &day
+            GroupBy::Department => options.departments.of(&record.job, &record.user),
+            GroupBy::Day | GroupBy::Month => {
+                period =
+                    record.start.format(if options.by == GroupBy::Day { "%F" } else { "%Y-%m" }).to_string();
+                &period
             }
         };
-        self.groups.update(name, |charge| charge.add(record, estimated_seconds));
+        let failed = self.failures.add(record, name);
+        self.total.failed += failed;
+        self.groups.update(name, |charge| {
+            charge.failed += failed;
+            charge.add(record, estimated_seconds);
+        });
         self.total.add(record, estimated_seconds);
     }
 
@@ -118,7 +128,11 @@ impl Charges {
         }
     }
 
-    pub fn finish(self, options: &Options, notes: &mut Vec<String>) -> Chargeback {
+    pub fn finish(mut self, options: &Options, notes: &mut Vec<String>) -> Chargeback {
+        for name in self.failures.finish(notes) {
+            self.total.failed += 1;
+            self.groups.update(&name, |charge| charge.failed += 1);
+        }
         if self.uncalibrated_transfers > 0 {
             notes.push(format!(
                 "Transfers with no calibration for their path: {}. Only their measured CPU time is counted; \
@@ -143,7 +157,7 @@ impl Charges {
         let mut groups: Vec<Charge> =
             self.groups.totals.into_iter().map(|(name, charge)| charge.priced(name, options)).collect();
         groups.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        if options.by != GroupBy::Day {
+        if !options.by.is_period() {
             let weight = |charge: &Charge| {
                 charge.cost.or(charge.estimated_cpu_seconds).unwrap_or(charge.measured_cpu_seconds)
             };

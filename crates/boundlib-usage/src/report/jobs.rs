@@ -109,7 +109,7 @@ pub(super) struct Jobs {
 impl Jobs {
     pub fn add(&mut self, record: &Record, top: usize) {
         let place = self.slowest.partition_point(|slow| slow.seconds >= record.seconds);
-        if place < top {
+        if place < top && record.kind != Kind::Job {
             let slow = SlowJob {
                 job: record.job.clone(),
                 user: record.user.clone(),

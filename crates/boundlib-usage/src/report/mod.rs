@@ -4,6 +4,8 @@
 
 mod chargeback;
 mod demand;
+mod departments;
+mod failures;
 mod histogram;
 mod html;
 mod jobs;
@@ -25,6 +27,7 @@ use crate::Record;
 use crate::calibration::Calibration;
 pub use chargeback::{Charge, Chargeback};
 pub use demand::Demand;
+pub use departments::Departments;
 pub use jobs::{CacheUse, Fallback, IoReport, SlowJob};
 pub use sections::SectionName;
 pub use sizing::{Budget, Sizing};
@@ -46,15 +49,25 @@ pub enum GroupBy {
     Job,
     /// The day on which the work began, in UTC.
     Day,
+    /// The month in which it began, in UTC.
+    Month,
+    /// The department that [`Options::departments`] gives the job or user.
+    Department,
 }
 
 impl GroupBy {
+    fn is_period(self) -> bool {
+        matches!(self, GroupBy::Day | GroupBy::Month)
+    }
+
     fn as_str(self) -> &'static str {
         match self {
             GroupBy::User => "user",
             GroupBy::Peer => "peer",
             GroupBy::Job => "job",
             GroupBy::Day => "day",
+            GroupBy::Month => "month",
+            GroupBy::Department => "department",
         }
     }
 }
@@ -63,11 +76,12 @@ impl FromStr for GroupBy {
     type Err = String;
 
     fn from_str(text: &str) -> Result<GroupBy, String> {
-        let known = [GroupBy::User, GroupBy::Peer, GroupBy::Job, GroupBy::Day];
+        let known =
+            [GroupBy::User, GroupBy::Peer, GroupBy::Job, GroupBy::Day, GroupBy::Month, GroupBy::Department];
         known
             .into_iter()
             .find(|by| by.as_str() == text)
-            .ok_or_else(|| "use user, peer, job or day".to_owned())
+            .ok_or_else(|| "use department, month, user, peer, job or day".to_owned())
     }
 }
 
@@ -77,6 +91,8 @@ impl FromStr for GroupBy {
 pub struct Options {
     /// What the chargeback is grouped by.
     pub by: GroupBy,
+    /// For a chargeback by department.
+    pub departments: Departments,
     /// The price of an hour of one processor.
     pub price_per_cpu_hour: Option<f64>,
     /// For each 1,000,000 bytes transferred.
@@ -101,6 +117,7 @@ impl Default for Options {
     fn default() -> Options {
         Options {
             by: GroupBy::User,
+            departments: Departments::default(),
             price_per_cpu_hour: None,
             price_per_mb: None,
             calibration: None,

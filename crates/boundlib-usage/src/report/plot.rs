@@ -8,7 +8,7 @@ use thousands::Separable;
 use super::html::escape;
 use super::sections::percent;
 use super::units::byte_unit;
-use super::{Charge, Chargeback, Demand, GroupBy, Sizing};
+use super::{Charge, Chargeback, Demand, Sizing};
 use crate::terminal::printable;
 
 const BARS_MAX: usize = 14;
@@ -102,9 +102,9 @@ fn bars(
     let mut shown: Vec<&Charge> = chargeback.groups.iter().collect();
     let mut heading = format!("{subject} by {}", chargeback.by.as_str());
     if shown.len() > BARS_MAX {
-        heading += &format!(", {} {BARS_MAX}", if chargeback.by == GroupBy::Day { "last" } else { "top" });
+        heading += &format!(", {} {BARS_MAX}", if chargeback.by.is_period() { "last" } else { "top" });
     }
-    if chargeback.by == GroupBy::Day {
+    if chargeback.by.is_period() {
         shown.drain(..shown.len().saturating_sub(BARS_MAX));
     } else {
         shown.sort_by(|a, b| sum(b).total_cmp(&sum(a)));

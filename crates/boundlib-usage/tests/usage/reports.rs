@@ -1,8 +1,8 @@
 use std::io::{self, Write};
 
 use boundlib_usage::calibration::{Calibration, PathCost};
-use boundlib_usage::report::{GroupBy, Options, Report, Reporter, SectionName};
-use boundlib_usage::{Cpu, Io, Kind, Outcome, Record, Transfer, Work};
+use boundlib_usage::report::{Departments, GroupBy, Options, Report, Reporter, SectionName};
+use boundlib_usage::{Cpu, Io, Kind, Outcome, Record, Role, Transfer, Work};
 use chrono::DateTime;
 
 const GIB: u64 = 1 << 30;
@@ -247,4 +247,59 @@ fn too_many_names_are_added_up() {
     let chargeback = report(lines(&records), Options::default()).chargeback;
     assert!(chargeback.groups.len() < 40 && chargeback.groups[0].name == "(other)");
     assert_eq!(chargeback.groups.iter().map(|group| group.sent_bytes).sum::<u64>(), 200);
+}
+
+#[test]
+fn months_come_in_order_and_the_first_rule_names_the_department() {
+    let log = lines(&[
+        transfer("ann", 0, 1, 1.0),
+        transfer("bob", 28 * DAY - 1, 20, 1.0),
+        with!(transfer("ann", 28 * DAY, 300, 9.0), job = "payroll-eu".into()),
+        with!(transfer("cy", 89 * DAY, 4000, 20.0), job = "adhoc".into()),
+    ]);
+    let sent = |options| {
+        let groups = report(&log, options).chargeback.groups;
+        groups.iter().map(|group| format!("{} {}", group.name, group.sent_bytes)).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        sent(with!(Options::default(), by = GroupBy::Month)),
+        ["2024-10 21", "2024-11 300", "2025-01 4000"]
+    );
+    let map = "\u{feff}User,job,department,phone\n,payroll*,People,1\nann,, Sales,2\nbob,nightly,Sales,3\ncy,adho,Risk,4\n";
+    let departments = Departments::read(map.as_bytes()).unwrap();
+    assert_eq!(
+        sent(with!(Options::default(), by = GroupBy::Department, departments = departments)),
+        ["(no department) 4000", "People 300", "Sales 21"]
+    );
+    for (map, cause) in [("ann,Sales\n", "first line"), ("user,department\nann,\n", "line 2")] {
+        assert!(Departments::read(map.as_bytes()).unwrap_err().to_string().contains(cause));
+    }
+}
+
+#[test]
+fn a_failure_counts_once_in_whatever_order_its_records_come() {
+    use {Outcome::Failed, Outcome::Ok, Role::Client, Role::Server};
+    let end = |role, start, retries, outcome| {
+        let part = with!(Transfer::default(), id = "t".into(), role = role, retries = retries);
+        with!(transfer("ann", start, 0, 0.0), outcome = outcome, transfer = Some(part))
+    };
+    let failed = |kind, start| with!(record(kind, "ann", start, 10.0), outcome = Failed);
+    let cases = [
+        (vec![end(Client, 0, 1, Failed), end(Server, 0, 0, Failed), end(Server, 9, 1, Failed)], 1),
+        (vec![end(Server, 0, 0, Failed), end(Server, 9, 1, Failed)], 1),
+        (vec![end(Server, 0, 0, Failed), end(Server, 9, 1, Ok)], 0),
+        (vec![end(Server, 0, 0, Failed), end(Client, 0, 1, Ok)], 0),
+        (vec![end(Server, 0, 0, Failed), with!(end(Server, 9, 1, Ok), name = "another".into())], 1),
+        (vec![end(Server, 0, 0, Failed), with!(end(Server, 1, 0, Failed), kind = Kind::Library)], 1),
+        (vec![failed(Kind::Library, 0), failed(Kind::Work, 5), failed(Kind::Library, 12)], 1),
+        (vec![failed(Kind::Library, 0), failed(Kind::Library, DAY)], 2),
+        (vec![failed(Kind::Library, 0), with!(failed(Kind::Job, 0), pid = 7)], 2),
+    ];
+    for (mut records, failures) in cases {
+        for _ in 0..2 {
+            let chargeback = report(lines(&records), Options::default()).chargeback;
+            assert_eq!([chargeback.total.failed, chargeback.groups[0].failed], [failures; 2], "{records:?}");
+            records.reverse();
+        }
+    }
 }
