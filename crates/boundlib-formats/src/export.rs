@@ -189,7 +189,7 @@ fn write_stream(
     let report = Report::of_export(options);
     let (schema, mut batches) = prepared(format, batches, options, &report)?;
     let write = |output: &mut (dyn Write + Send)| {
-        let mut buffered = BufWriter::with_capacity(1 << 18, output);
+        let mut buffered = BufWriter::with_capacity(1 << 16, output);
         let export =
             Export { schema, batches: &mut batches, output: &mut buffered, options, report: &report };
         report.unless_stopped(write_format(format, export))?;

@@ -57,7 +57,7 @@ impl Input {
         Ok(match self.packing {
             None => Box::new(file),
             Some(Packing::Gzip) => {
-                Box::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(1 << 17, file)))
+                Box::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(1 << 16, file)))
             }
             Some(Packing::Zlib) => Box::new(flate2::read::ZlibDecoder::new(file)),
             Some(Packing::Zstd) => Box::new(zstd::Decoder::new(file)?),
@@ -93,7 +93,7 @@ impl Input {
 
 fn spool(mut from: impl Read, report: &Report) -> Result<File> {
     let mut file = tempfile::tempfile().map_err(in_temporary_file)?;
-    let mut block = vec![0; 1 << 18];
+    let mut block = vec![0; 1 << 16];
     loop {
         let length = match from.read(&mut block) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => None,

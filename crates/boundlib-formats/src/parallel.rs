@@ -1,6 +1,7 @@
 //! An iterator's `map`, on all cores and in order.
 
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -20,6 +21,7 @@ pub(crate) struct Parallel<I, T, U> {
     queue: Arc<Mutex<Receiver<Job<T, U>>>>,
     pending: VecDeque<Receiver<Result<U>>>,
     threads: usize,
+    /// Zero until a second item shows that threads are worth starting.
     threads_max: usize,
 }
 
@@ -33,8 +35,17 @@ impl<I: Iterator<Item = Result<T>>, T: Send + 'static, U: Send + 'static> Parall
             queue: Arc::new(Mutex::new(queue)),
             pending: VecDeque::new(),
             threads: 0,
-            threads_max: thread::available_parallelism().map_or(1, |cores| cores.get().min(THREADS_MAX)),
+            threads_max: 0,
         }
+    }
+
+    /// Nothing follows an error.
+    fn pull(&mut self) -> Option<Result<T>> {
+        let item = self.items.as_mut()?.next();
+        if !matches!(item, Some(Ok(_))) {
+            self.items = None;
+        }
+        item
     }
 
     fn submit(&mut self, item: Result<T>) {
@@ -66,17 +77,26 @@ impl<I: Iterator<Item = Result<T>>, T: Send + 'static, U: Send + 'static> Iterat
     type Item = Result<U>;
 
     fn next(&mut self) -> Option<Result<U>> {
-        while self.pending.len() < 2 * self.threads_max + 2 {
-            let item = self.items.as_mut().and_then(Iterator::next);
-            if !matches!(item, Some(Ok(_))) {
-                self.items = None;
-            }
-            let Some(item) = item else { break };
+        if self.threads_max == 0 {
+            let first = self.pull()?;
+            let Some(second) = self.pull() else {
+                let result = catch_unwind(AssertUnwindSafe(|| first.and_then(&*self.work)));
+                return Some(result.unwrap_or_else(|_| Err(stopped())));
+            };
+            self.threads_max =
+                thread::available_parallelism().map_or(1, |cores| cores.get().min(THREADS_MAX));
+            self.submit(first);
+            self.submit(second);
+        }
+        while self.pending.len() < 2 * self.threads_max + 2
+            && let Some(item) = self.pull()
+        {
             self.submit(item);
         }
-        let result = self.pending.pop_front()?.recv();
-        Some(
-            result.unwrap_or_else(|_| Err(Error::Unsupported("a worker thread stopped unexpectedly".into()))),
-        )
+        Some(self.pending.pop_front()?.recv().unwrap_or_else(|_| Err(stopped())))
     }
+}
+
+fn stopped() -> Error {
+    Error::Unsupported("a worker stopped unexpectedly".into())
 }

@@ -184,9 +184,12 @@ fn open_tables(format: Format, input: Input, options: &ImportOptions) -> Result<
             "--type is for text, Excel and mainframe files: a {format} file has its own types."
         )));
     }
-    if options.reject.is_some() && !matches!(format, Format::Csv | Format::Tsv) && !is_mainframe {
+    if options.reject.is_some()
+        && !matches!(format, Format::Csv | Format::Tsv | Format::JsonLines)
+        && !is_mainframe
+    {
         return Err(Error::Invalid(format!(
-            "--reject is for CSV and mainframe files, and this is {format}."
+            "--reject is for CSV, JSON Lines and mainframe files, and this is {format}."
         )));
     }
     if options.reject.is_none() && options.reject_limit.is_some() {

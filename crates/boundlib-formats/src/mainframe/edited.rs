@@ -124,6 +124,12 @@ impl Edited {
             || self.cells.iter().any(|cell| matches!(cell, Cell::Fixed(plus, minus) if plus != minus))
     }
 
+    /// Whether the bytes have a `+` where the picture prints a blank.
+    pub fn has_spare_plus(&self, bytes: &[u8], page: &CodePage) -> bool {
+        (self.floating == Some(b'-') || self.cells.contains(&Cell::Fixed(b' ', b'-')))
+            && bytes.contains(&page.ascii_byte(b'+'))
+    }
+
     /// The magnitude times 10^`scale`, and whether it is negative.
     ///
     /// Goes by the characters and not their positions, since programs often move plain text into such fields.
@@ -188,13 +194,17 @@ impl Edited {
     }
 
     /// Edits as a MOVE does. `digits` has one digit for each digit position.
-    pub fn write(&self, digits: &[u8], negative: bool, out: &mut [u8], page: &CodePage) {
+    pub fn write(&self, digits: &[u8], negative: bool, style: SignStyle, out: &mut [u8], page: &CodePage) {
         let is_zero = digits.iter().all(|&digit| digit == 0);
         if is_zero && self.blank_is_zero() {
             return out.fill(page.space);
         }
         let all_stars = is_zero && !self.cells.contains(&Cell::Digit);
-        let pick = |(plus, minus): (u8, u8)| if negative { minus } else { plus };
+        let pick = |(plus, minus): (u8, u8)| match (negative, style, minus) {
+            (true, ..) => minus,
+            (_, SignStyle::Plus, b'-') => b'+',
+            _ => plus,
+        };
         let (mut next, mut first_shown, mut suppressing) = (0, None, false);
         for (at, (&cell, byte)) in self.cells.iter().zip(out.iter_mut()).enumerate() {
             *byte = match cell {

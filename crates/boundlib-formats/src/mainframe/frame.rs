@@ -17,6 +17,9 @@ pub(super) enum Framer {
     Bare,
     Lines {
         end: Vec<u8>,
+        file_end: Vec<u8>,
+        /// A line's end waits for the next line, since the last one's may differ.
+        is_in_line: bool,
         forbidden: Vec<u8>,
         space: u8,
     },
@@ -43,11 +46,14 @@ impl Framer {
         }
         if recfm == RecordFormat::Lines {
             let bytes = |text: &str| text.chars().filter_map(|c| layout.page.byte(c)).collect();
-            let (end, forbidden) = (
-                bytes(habits.line_end.as_deref().unwrap_or("\n")),
-                bytes(if layout.page.is_ascii() { "\n\r" } else { "\n\r\u{85}" }),
-            );
-            return Ok(Framer::Lines { end, forbidden, space: layout.page.space });
+            let end = habits.line_end.as_deref().unwrap_or("\n");
+            return Ok(Framer::Lines {
+                end: bytes(end),
+                file_end: bytes(habits.file_end.as_deref().unwrap_or(end)),
+                is_in_line: false,
+                forbidden: bytes(if layout.page.is_ascii() { "\n\r" } else { "\n\r\u{85}" }),
+                space: layout.page.space,
+            });
         } else if !recfm.has_descriptors() {
             return Ok(Framer::Bare);
         }
@@ -101,8 +107,11 @@ impl Framer {
     pub fn write(&mut self, record: &[u8], output: &mut dyn Write) -> io::Result<()> {
         let (descriptors, block_bytes, block) = match self {
             Framer::Bare => return output.write_all(record),
-            Framer::Lines { end, .. } => {
-                return output.write_all(record).and_then(|()| output.write_all(end));
+            Framer::Lines { end, is_in_line, .. } => {
+                if std::mem::replace(is_in_line, true) {
+                    output.write_all(end)?;
+                }
+                return output.write_all(record);
             }
             Framer::Variable { descriptors, block_bytes, block } => (*descriptors, *block_bytes, block),
         };
@@ -135,6 +144,7 @@ impl Framer {
             Framer::Variable { descriptors, mut block, .. } if !block.is_empty() => {
                 end_block(descriptors, &mut block, output)
             }
+            Framer::Lines { file_end, is_in_line: true, .. } => output.write_all(&file_end),
             _ => Ok(()),
         }
     }

@@ -17,8 +17,10 @@ const LENGTH_KEY: &str = "@length";
 const DESCRIPTORS_KEY: &str = "@descriptors";
 const BLOCK_KEY: &str = "@blksize";
 const LINE_END_KEY: &str = "@line_end";
+const FILE_END_KEY: &str = "@file_end";
 /// The sign F, where a signed field has that for plus.
 const BARE_SIGN: &str = "F";
+const PLUS_SIGN: &str = "plus";
 /// Some values of a binary field are blanks.
 const BLANKS: &str = "blanks";
 const TRIMMED: &str = "trimmed";
@@ -47,6 +49,8 @@ pub(super) struct Frames {
     pub block_bytes: Option<usize>,
     /// Unless it is a line feed.
     pub line_end: Option<String>,
+    /// What follows the last line, unless it is one line end like the others.
+    pub file_end: Option<String>,
 }
 
 pub(super) struct Habits {
@@ -108,9 +112,11 @@ impl Habits {
         let mut unusual: BTreeMap<String, String> = self.frames.entries().collect();
         unusual.extend(fill(self.tail).map(|tail| (TAIL_KEY.into(), tail)));
         for (index, leaf) in layout.plan.leaves.iter().enumerate() {
-            let word = (self.signs[index] == SignStyle::Bare)
-                .then_some(BARE_SIGN)
-                .or(self.has_blanks[index].then_some(BLANKS));
+            let word = match self.signs[index] {
+                SignStyle::Bare => Some(BARE_SIGN),
+                SignStyle::Plus => Some(PLUS_SIGN),
+                SignStyle::Preferred => self.has_blanks[index].then_some(BLANKS),
+            };
             unusual
                 .extend(word.map(String::from).or(fill(self.fills[index])).map(|habit| (key(leaf), habit)));
         }
@@ -131,6 +137,7 @@ impl Habits {
             match (&leaf.kind, unusual.get(&key(leaf)).map(String::as_str)) {
                 (Kind::Text { .. }, _) => habits.fills[index] = fill(&key(leaf)),
                 (_, Some(BARE_SIGN)) => habits.signs[index] = SignStyle::Bare,
+                (_, Some(PLUS_SIGN)) => habits.signs[index] = SignStyle::Plus,
                 (_, Some(BLANKS)) => habits.has_blanks[index] = true,
                 _ => {}
             }
@@ -159,6 +166,7 @@ impl Frames {
             (DESCRIPTORS_KEY, descriptors.filter(|words| !words.is_empty())),
             (BLOCK_KEY, self.block_bytes.map(|bytes| bytes.to_string())),
             (LINE_END_KEY, self.line_end.clone()),
+            (FILE_END_KEY, self.file_end.clone()),
         ];
         entries.into_iter().filter_map(|(key, habit)| Some((key.to_owned(), habit?)))
     }
@@ -178,6 +186,7 @@ impl Frames {
             descriptors,
             block_bytes: entries.get(BLOCK_KEY).and_then(|bytes| bytes.parse().ok()),
             line_end: entries.get(LINE_END_KEY).cloned(),
+            file_end: entries.get(FILE_END_KEY).cloned(),
         }
     }
 }

@@ -114,6 +114,25 @@ impl Batch {
         }
     }
 
+    /// A batch of records of `size` bytes, under a plan with no table or segment. The first shows where the fields of all lie.
+    pub fn of_alike(layout: &Layout, data: Vec<u8>, size: usize, first: Origin) -> Result<Batch, String> {
+        let (mut batch, rows) = (Batch::new(layout), data.len() / size);
+        batch.push(layout, &data[..size], first, false)?;
+        for slots in &mut batch.slots {
+            let Some(&Slot { at, end }) = slots.first() else { continue };
+            slots.extend(
+                (1..rows).map(|row| (row * size) as u32).map(|by| Slot { at: at + by, end: end + by }),
+            );
+        }
+        batch.records.extend((1..rows).map(|row| {
+            let start = row * size;
+            let origin =
+                Origin { number: first.number + row as u64, file_offset: first.file_offset + start as u64 };
+            Placed { start, origin, segment: 0 }
+        }));
+        Ok(Batch { data, weight: batch.weight * rows, ..batch })
+    }
+
     /// Adds a record, or else sets it aside.
     pub fn push_or_reject(&mut self, layout: &Layout, bytes: &[u8], origin: Origin) {
         let data_bytes = self.data.len();

@@ -81,7 +81,7 @@ pub(super) fn quick_zoned(word: u64, size: usize, signed: bool) -> Quick {
     with_sign((fours >> 32) * 10_000 + (fours & 0xFFFF_FFFF), doubt, (word >> 4) & 0xF, signed)
 }
 
-/// How a file spells the sign of a signed field: the zone or nibble of plus, and for ASCII the style.
+/// How a file spells a sign: the zone or nibble of plus, and for ASCII the style.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub(super) enum SignStyle {
     /// C and D, or `{A-I` and `}J-R` in ASCII.
@@ -89,6 +89,8 @@ pub(super) enum SignStyle {
     Preferred,
     /// F and D, or plain digits and `p-y` in ASCII.
     Bare,
+    /// A plus that the picture doesn't ask for: C in an unsigned field, or `+` for the blank of an edited `-`.
+    Plus,
 }
 
 /// A digit with a sign punched over it: the digit, and whether it is negative.
@@ -113,8 +115,8 @@ pub(super) fn write_overpunch(digit: u8, negative: bool, style: SignStyle, page:
         (false, _, _) => (sign_nibble(negative, style) << 4) | digit,
         (true, SignStyle::Bare, false) => b'0' + digit,
         (true, SignStyle::Bare, true) => b'p' + digit,
-        (true, SignStyle::Preferred, false) => b"{ABCDEFGHI"[usize::from(digit)],
-        (true, SignStyle::Preferred, true) => b"}JKLMNOPQR"[usize::from(digit)],
+        (true, _, false) => b"{ABCDEFGHI"[usize::from(digit)],
+        (true, _, true) => b"}JKLMNOPQR"[usize::from(digit)],
     }
 }
 
@@ -129,7 +131,7 @@ fn is_negative(nibble: u8) -> Result<bool, Flaw> {
 fn sign_nibble(negative: bool, style: SignStyle) -> u8 {
     match (negative, style) {
         (true, _) => 0xD,
-        (false, SignStyle::Preferred) => 0xC,
+        (false, SignStyle::Preferred | SignStyle::Plus) => 0xC,
         (false, SignStyle::Bare) => 0xF,
     }
 }
@@ -231,7 +233,13 @@ impl Number {
     /// The style that these bytes show, if they show one.
     pub fn sign_style(&self, bytes: &[u8], page: &CodePage) -> Option<SignStyle> {
         self.decode(bytes, page).ok()??;
+        let of_unsigned = |nibble| if nibble == 0xC { SignStyle::Plus } else { SignStyle::Preferred };
         let zone = match self.storage {
+            Storage::Packed { signed: false } => return Some(of_unsigned(bytes.last()? & 0xF)),
+            Storage::Zoned { sign: Sign::Unsigned, .. } => return Some(of_unsigned(bytes.last()? >> 4)),
+            Storage::Edited(ref edited) => {
+                return edited.has_spare_plus(bytes, page).then_some(SignStyle::Plus);
+            }
             Storage::Packed { signed: true } => bytes.last()? << 4,
             Storage::Zoned { sign: Sign::Trailing, .. } => *bytes.last()?,
             Storage::Zoned { sign: Sign::Leading, .. } => *bytes.first()?,
@@ -291,7 +299,8 @@ impl Number {
                 }
             }
             Storage::Packed { signed } => {
-                let sign = if *signed { sign_nibble(negative, style) } else { 0xF };
+                let sign =
+                    if *signed || style == SignStyle::Plus { sign_nibble(negative, style) } else { 0xF };
                 let pairs = last(2 * out.len() - 1).chunks(2);
                 for (byte, pair) in out.iter_mut().zip(pairs) {
                     *byte = (pair[0] << 4) | pair.get(1).copied().unwrap_or(sign);
@@ -305,15 +314,17 @@ impl Number {
                 let end = out.len() - 1;
                 let separate = page.ascii_byte(if negative { b'-' } else { b'+' });
                 match sign {
-                    Sign::Unsigned => {}
+                    Sign::Unsigned if style != SignStyle::Plus || page.is_ascii() => {}
                     Sign::Leading => out[0] = write_overpunch(digits[0], negative, style, page),
-                    Sign::Trailing => out[end] = write_overpunch(digits[end], negative, style, page),
+                    Sign::Unsigned | Sign::Trailing => {
+                        out[end] = write_overpunch(digits[end], negative, style, page)
+                    }
                     Sign::LeadingSeparate => out[0] = separate,
                     Sign::TrailingSeparate => out[end] = separate,
                 }
             }
 
-            Storage::Edited(edited) => edited.write(last(self.digits), negative, out, page),
+            Storage::Edited(edited) => edited.write(last(self.digits), negative, style, out, page),
         }
         Ok(())
     }

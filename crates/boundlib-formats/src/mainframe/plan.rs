@@ -135,22 +135,29 @@ impl Column {
 
     /// The column with only the leaves that `is_kept` marks, if it has any.
     pub fn keeping(&self, is_kept: &[bool]) -> Option<Column> {
-        let (data_type, source) = match &self.source {
-            Source::Leaf(leaf) => return is_kept[*leaf].then(|| self.clone()),
+        let field = Field::clone(&self.field);
+        match &self.source {
+            Source::Leaf(leaf) => is_kept[*leaf].then(|| self.clone()),
             &Source::List { table, max, ref item } => {
-                let item = Box::new(item.keeping(is_kept)?);
-                (DataType::List(item.field.clone()), Source::List { table, max, item })
+                Some(Column::list(field, table, max, item.keeping(is_kept)?))
             }
             Source::Struct(members) => {
-                let members: Vec<_> = members.iter().filter_map(|member| member.keeping(is_kept)).collect();
-                members.first()?;
-                (
-                    DataType::Struct(members.iter().map(|member| member.field.clone()).collect()),
-                    Source::Struct(members),
-                )
+                Column::group(field, members.iter().filter_map(|member| member.keeping(is_kept)).collect())
             }
-        };
-        Some(Column { field: Arc::new(Field::clone(&self.field).with_data_type(data_type)), source })
+        }
+    }
+
+    /// `field` gives all but the type.
+    fn list(field: Field, table: usize, max: usize, item: Column) -> Column {
+        let field = Arc::new(field.with_data_type(DataType::List(item.field.clone())));
+        Column { field, source: Source::List { table, max, item: Box::new(item) } }
+    }
+
+    /// `field` gives all but the type. A group of no members is no column.
+    fn group(field: Field, members: Vec<Column>) -> Option<Column> {
+        let fields: Fields = members.iter().map(|member| member.field.clone()).collect();
+        let field = Arc::new(field.with_data_type(DataType::Struct(fields)));
+        (!members.is_empty()).then_some(Column { field, source: Source::Struct(members) })
     }
 }
 
@@ -356,19 +363,16 @@ impl Planner<'_> {
         max: usize,
         mut inner: Vec<Unnamed>,
     ) -> Option<Unnamed> {
+        let unnamed = || Field::new("", DataType::Null, true);
         let (path, element) = match item.body {
             Body::Field { .. } => inner.pop()?,
-            Body::Group(_) if inner.is_empty() => return None,
             Body::Group(_) => {
-                let columns = name_columns(inner);
-                let fields: Fields = columns.iter().map(|column| column.field.clone()).collect();
-                let field = Arc::new(Field::new("", DataType::Struct(fields), true));
-                (self.column_path(item), Column { field, source: Source::Struct(columns) })
+                let group = Column::group(unnamed(), name_columns(inner))?;
+                (self.column_path(item), group)
             }
         };
         let item = Column { field: Arc::new(Field::clone(&element.field).with_name("item")), ..element };
-        let field = Arc::new(Field::new("", DataType::List(item.field.clone()), true));
-        Some((path, Column { field, source: Source::List { table, max, item: Box::new(item) } }))
+        Some((path, Column::list(unnamed(), table, max, item)))
     }
 
     fn column_path(&mut self, item: &Item) -> Vec<String> {

@@ -71,10 +71,10 @@ impl File {
     /// Looks at as many batches as `batches_max`.
     pub fn findings(self: &Arc<Self>, batches_max: usize) -> Result<Findings> {
         let mut gatherer = Gatherer::new(self)?;
-        let first = gatherer.gather()?.unwrap_or_else(|| Batch::new(&self.layout));
+        let first = gatherer.next_batch()?.unwrap_or_else(|| Batch::new(&self.layout));
         let mut findings =
-            Findings::of_first_batch(&self.layout, &self.options, &first, gatherer.frames(&first))?;
-        for batch in iter::from_fn(|| gatherer.gather().transpose()).take(batches_max - 1) {
+            Findings::of_first_batch(&self.layout, &self.options, &first, gatherer.frames(&first)?)?;
+        for batch in iter::from_fn(|| gatherer.next_batch().transpose()).take(batches_max - 1) {
             findings.learn(&self.layout, &batch?);
         }
         Ok(findings)
@@ -133,8 +133,8 @@ impl Pass {
         let converter =
             Arc::new(Converter { file: Arc::clone(file), findings, columns, outputs, schema, summed });
         let (mut gatherer, worker) = (Gatherer::new(file)?, Arc::clone(&converter));
-        let parts = Parallel::new(iter::from_fn(move || gatherer.gather().transpose()), move |batch| {
-            worker.convert(batch)
+        let parts = Parallel::new(iter::from_fn(move || gatherer.next().transpose()), move |gathered| {
+            worker.convert(gathered.into_batch(&worker.file)?)
         });
         Ok(Pass { converter, parts: Box::new(parts), tally: Tally::default(), sums, is_sum_whole: true })
     }

@@ -143,6 +143,11 @@ impl<R: Read> Records<R> {
         }
     }
 
+    /// For an input that starts after `count` records.
+    pub fn after(self, count: u64) -> Self {
+        Self { count, ..self }
+    }
+
     /// What the records so far show of what lies between them.
     pub fn frames(&self) -> Frames {
         let descriptors =

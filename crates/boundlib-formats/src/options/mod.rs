@@ -23,7 +23,7 @@ pub struct ImportOptions {
     #[serde(skip)]
     pub watch: Option<Watch>,
 
-    /// CSV and mainframe: set bad records aside, for the caller to write to this file, instead of failing.
+    /// CSV, JSON Lines and mainframe: set bad records aside, for the caller to write to this file, instead of failing.
     pub reject: Option<PathBuf>,
     /// The most records of one file that may be set aside. The default is 1,000.
     pub reject_limit: Option<usize>,

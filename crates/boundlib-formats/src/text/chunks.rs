@@ -31,17 +31,19 @@ pub(super) struct Chunks<F> {
     /// Given text that starts at a row, the end of its last whole row.
     boundary: F,
     size_bytes: usize,
+    /// How much the next chunk is likely to read. It starts at nothing, since most files are small.
+    expected_bytes: usize,
     rest: Vec<u8>,
     line: u64,
 }
 
 impl<F: Fn(&[u8]) -> Option<usize>> Chunks<F> {
     pub(super) fn new(reader: Box<dyn Read + Send>, first_line: u64, size_bytes: usize, boundary: F) -> Self {
-        Self { reader, boundary, size_bytes, rest: Vec::new(), line: first_line }
+        Self { reader, boundary, size_bytes, expected_bytes: 0, rest: Vec::new(), line: first_line }
     }
 
     fn read(&mut self) -> Result<Option<Chunk>> {
-        let mut text = Vec::with_capacity(self.rest.len() + self.size_bytes);
+        let mut text = Vec::with_capacity(self.rest.len() + std::mem::take(&mut self.expected_bytes));
         text.append(&mut self.rest);
         loop {
             // Doubling keeps the search for the end of a long row linear.
@@ -52,6 +54,7 @@ impl<F: Fn(&[u8]) -> Option<usize>> Chunks<F> {
             if let Some(end) = (self.boundary)(&text) {
                 self.rest.extend_from_slice(&text[end..]);
                 text.truncate(end);
+                self.expected_bytes = self.size_bytes;
                 break;
             }
             if text.len() >= ROW_BYTES_MAX {

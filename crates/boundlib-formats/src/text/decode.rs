@@ -108,7 +108,7 @@ fn decoding(bytes: impl Read + Send + 'static, charset: Charset) -> io::Result<B
     };
     let mut builder = DecodeReaderBytesBuilder::new();
     builder.encoding((encoding != UTF_8).then_some(encoding)).utf8_passthru(true).strip_bom(true);
-    Ok(Box::new(builder.build_with_buffer(bytes, vec![0; 1 << 16])?))
+    Ok(Box::new(builder.build_with_buffer(bytes, vec![0; 1 << 14])?))
 }
 
 struct PageText<R> {

@@ -15,12 +15,20 @@ use crate::parallel::Parallel;
 use crate::{Error, Format, Result};
 
 const PLAIN: FormatOptions<'static> = FormatOptions::new().with_display_error(false);
+/// About as many as the formatting threads of a small machine hold anyway.
+const SLICES_AHEAD: usize = 8;
 
 pub(crate) fn write(format: Format, export: Export<'_>) -> Result<()> {
     let options = export.options;
     let encoding = options.encoding.as_deref().map_or(Ok(Charset::UTF_8), Charset::named)?;
     let default = if format == Format::Tsv { b'\t' } else { b',' };
+    let fields = export.schema.fields();
+    let never_empty = |data_type: &DataType| data_type.is_primitive() || *data_type == DataType::Boolean;
     let csv = Csv {
+        null_row_mark: fields
+            .iter()
+            .position(|field| never_empty(value_type(field.data_type())))
+            .or((options.header == Some(false)).then_some(0)),
         delimiter: options.delimiter.map_or(Ok(default), super::csv::separator)?,
         decimal_comma: match options.decimal {
             None | Some('.') => false,
@@ -30,17 +38,20 @@ pub(crate) fn write(format: Format, export: Export<'_>) -> Result<()> {
             }
         },
         spreadsheet: options.spreadsheet,
-        lone_column: export.schema.fields().len() == 1,
+        lone_column: fields.len() == 1,
     };
     let is_json = format == Format::JsonLines;
 
-    let mut start = Vec::new();
+    let (mut start, mut ahead) = (Vec::new(), Vec::new());
     if encoding.is_utf16() || (encoding == Charset::UTF_8 && csv.spreadsheet && !is_json) {
         start.extend_from_slice("\u{feff}".as_bytes());
     }
     if !is_json && options.header != Some(false) {
-        for field in export.schema.fields() {
-            csv.push_text(field.name().as_bytes(), &mut start);
+        let is_plain = |field: &FieldRef| !csv.needs_quotes(field.name().as_bytes());
+        let is_marked = csv.null_row_mark.is_none() && may_have_null_row(export.batches, &mut ahead)?;
+        let quoted = fields.iter().position(is_plain).filter(|_| is_marked);
+        for (index, field) in fields.iter().enumerate() {
+            csv.push_text(field.name().as_bytes(), quoted == Some(index), &mut start);
             start.push(csv.delimiter);
         }
         start.pop();
@@ -51,10 +62,25 @@ pub(crate) fn write(format: Format, export: Export<'_>) -> Result<()> {
     let format_slice = move |batch: RecordBatch| {
         encode(if is_json { json_rows(&batch) } else { csv.rows(&batch) }?, encoding)
     };
-    for text in Parallel::new(export.batches, format_slice) {
+    for text in Parallel::new(ahead.into_iter().map(Ok).chain(export.batches), format_slice) {
         export.output.write_all(&text?)?;
     }
     Ok(())
+}
+
+/// False if the table ends within a few slices, which are left in `ahead`, and none has a row of nulls.
+fn may_have_null_row(
+    slices: &mut dyn Iterator<Item = Result<RecordBatch>>,
+    ahead: &mut Vec<RecordBatch>,
+) -> Result<bool> {
+    *ahead = slices.take(SLICES_AHEAD).collect::<Result<_>>()?;
+    let has_null_row = |slice: &RecordBatch| {
+        let nulls: Option<Vec<_>> = slice.columns().iter().map(|array| array.logical_nulls()).collect();
+        nulls.is_some_and(|nulls| {
+            (0..slice.num_rows()).any(|row| nulls.iter().all(|nulls| nulls.is_null(row)))
+        })
+    };
+    Ok(ahead.len() == SLICES_AHEAD || ahead.iter().any(has_null_row))
 }
 
 fn encode(text: Vec<u8>, encoding: Charset) -> Result<Vec<u8>> {
@@ -63,6 +89,15 @@ fn encode(text: Vec<u8>, encoding: Charset) -> Result<Vec<u8>> {
     }
     let lacking = |c| Error::Unsupported(format!("{} has no {c:?}. Export as UTF-8.", encoding.name()));
     Ok(encoding.encode(&String::from_utf8_lossy(&text)).map_err(lacking)?.into_owned())
+}
+
+/// The type of the values, behind any dictionary or runs.
+fn value_type(data_type: &DataType) -> &DataType {
+    match data_type {
+        DataType::Dictionary(_, values) => values,
+        DataType::RunEndEncoded(_, values) => values.data_type(),
+        other => other,
+    }
 }
 
 /// How the values of one column become text.
@@ -75,18 +110,13 @@ struct Column<'a> {
     field: &'a FieldRef,
     nulls: Option<arrow_buffer::NullBuffer>,
     cells: Cells<'a>,
-    /// The type of the values, behind any dictionary or runs.
     value_type: &'a DataType,
 }
 
 impl<'a> Column<'a> {
     fn all(batch: &'a RecordBatch, as_json: impl Fn(&DataType) -> bool) -> Result<Vec<Self>> {
         let columns = batch.schema_ref().fields().iter().zip(batch.columns()).map(|(field, array)| {
-            let value_type = match array.data_type() {
-                DataType::Dictionary(_, values) => values,
-                DataType::RunEndEncoded(_, values) => values.data_type(),
-                other => other,
-            };
+            let value_type = value_type(array.data_type());
             let cells = match as_json(value_type).then(|| make_encoder(field, array, &ENCODING)) {
                 Some(Ok(encoder)) => Cells::Json(encoder),
                 _ => Cells::Plain(
@@ -132,31 +162,28 @@ struct Csv {
     decimal_comma: bool,
     spreadsheet: bool,
     lone_column: bool,
+    /// Import passes over bare separators, which spreadsheets leave. So a row of nulls has `""` in this column, where
+    /// it cannot be an empty text. Failing such a column, needless quotes in the header say that every row counts.
+    null_row_mark: Option<usize>,
 }
 
 impl Csv {
     fn rows(self, batch: &RecordBatch) -> Result<Vec<u8>> {
         let (mut columns, mut text, mut cell) =
             (Column::all(batch, DataType::is_nested)?, Vec::new(), String::new());
-        // Bare separators are no row at all, so a row of nulls has `""` in one column: where it can, in one that
-        // cannot hold an empty text.
-        let marked = columns
-            .iter()
-            .position(|column| column.value_type.is_primitive() || *column.value_type == DataType::Boolean)
-            .unwrap_or(0);
         for row in 0..batch.num_rows() {
             let is_all_null = columns.iter().all(|column| column.is_null(row));
             for (index, column) in columns.iter_mut().enumerate() {
                 if !column.is_null(row) {
                     column.format(row, &mut cell)?;
                     if !column.value_type.is_primitive() {
-                        self.push_text(cell.as_bytes(), &mut text);
+                        self.push_text(cell.as_bytes(), false, &mut text);
                     } else if self.decimal_comma && column.value_type.is_numeric() {
                         self.push(cell.replace('.', ",").as_bytes(), false, &mut text);
                     } else {
                         self.push(cell.as_bytes(), false, &mut text);
                     }
-                } else if is_all_null && index == marked {
+                } else if is_all_null && Some(index) == self.null_row_mark {
                     text.extend_from_slice(b"\"\"");
                 }
                 text.push(self.delimiter);
@@ -167,7 +194,7 @@ impl Csv {
         Ok(text)
     }
 
-    fn push_text(self, cell: &[u8], text: &mut Vec<u8>) {
+    fn push_text(self, cell: &[u8], quote: bool, text: &mut Vec<u8>) {
         let is_formula = matches!(cell.trim_ascii_start(), [b'=' | b'+' | b'-' | b'@', ..])
             || matches!(cell, [b'\t' | b'\r', ..]);
         if self.spreadsheet && is_formula {
@@ -178,12 +205,19 @@ impl Csv {
             && cell.iter().any(|byte| b",;\t|".contains(byte))
             || (self.lone_column && cell.contains(&b' '));
         // Nor must it take the text for a comment, or for one in single quotes.
-        self.push(cell, mistakable || matches!(cell, [] | [b' ' | b'#' | b'\'', ..] | [.., b' ']), text);
+        self.push(
+            cell,
+            quote || mistakable || matches!(cell, [] | [b' ' | b'#' | b'\'', ..] | [.., b' ']),
+            text,
+        );
+    }
+
+    fn needs_quotes(self, cell: &[u8]) -> bool {
+        super::csv::needs_quotes(cell, self.delimiter)
     }
 
     fn push(self, cell: &[u8], quote: bool, text: &mut Vec<u8>) {
-        if !quote && !cell.iter().any(|&byte| byte == self.delimiter || matches!(byte, b'"' | b'\n' | b'\r'))
-        {
+        if !quote && !self.needs_quotes(cell) {
             return text.extend_from_slice(cell);
         }
         for piece in cell.split(|&byte| byte == b'"') {

@@ -351,6 +351,38 @@ fn rows_of_nulls_and_marked_text_survive_export() {
 }
 
 #[test]
+fn nulls_and_empty_texts_survive_export_in_any_order() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let values = [None, None, Some(""), Some("tea"), Some("milk, cold")];
+    for round in 0..300 {
+        let rows = random.usize(1..7);
+        let names =
+            [&["item"][..], &["first item"], &["item", "note"], &["item, first", "note", "more"]][round % 4];
+        let column = |name| {
+            let cells: StringArray = (0..rows).map(|_| random.choice(values).unwrap()).collect();
+            (name, Arc::new(cells) as ArrayRef, true)
+        };
+        let batch = RecordBatch::try_from_iter_with_nullable(names.iter().map(column)).unwrap();
+        let text = written("t.csv", std::slice::from_ref(&batch), json!({})).unwrap();
+        assert_eq!(csv(&text).batch, batch, "{:?}", String::from_utf8_lossy(&text));
+    }
+    let slice = |cell: Option<&str>| {
+        RecordBatch::try_from_iter_with_nullable([(
+            "item",
+            Arc::new(StringArray::from(vec![cell])) as ArrayRef,
+            true,
+        )])
+        .unwrap()
+    };
+    let late_null = [vec![slice(Some("tea")); 20], vec![slice(None)]].concat();
+    assert_eq!(csv(written("t.csv", &late_null, json!({})).unwrap()).column(0)[19..], ["tea", "∅"]);
+    // As Arrow writes a row of nulls, and as a spreadsheet writes no row.
+    assert_eq!(csv("\"a\",\"b\"\n\"x\",1\n,\n").column(0), ["x", "∅"]);
+    assert_eq!(csv("\"a, first\",b\nx,1\n,\n").column(0), ["x"]);
+    assert_eq!(csv("\"a\"\n\"x\"\n\n").column(0), ["x"]);
+}
+
+#[test]
 fn bad_rows_are_set_aside_with_their_line() {
     let text = "id,name\n1,Ann\n2\n3,\"A\"\"l\",x\nfour,\"Lee\nRay\"\n5,\"B\"o\n6,Cy\n";
     let file = crate::records_support::temporary(text.as_bytes());

@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use crate::files::{read, refusal, written};
+use crate::records_support::{assert_says, import, temporary};
 
 #[test]
 fn keys_become_columns_and_nest() {
@@ -107,4 +108,45 @@ fn nan_and_infinity_survive_export_as_valid_json() {
     assert!(file.starts_with(br#"{"a":"NaN","b":[1.0,"-Infinity"],"c":"NaN"}"#));
     let again = read("t.jsonl", file, json!({})).unwrap();
     assert_eq!((again.batch, again.notes), (table.batch, vec![]));
+}
+
+#[test]
+fn bad_rows_are_set_aside_with_their_line() {
+    let bad = [
+        (r#"{"id":2,"stray":"cut"#, "not valid JSON"),
+        (r#"{"id":3,"stray":[NaN,"#, "not valid JSON"),
+        ("Traceback (most recent call last):", "not a JSON object"),
+        ("[1, 2]", "not a JSON object"),
+        (r#"{"id":4,"stray":1} and more"#, "not a JSON object"),
+        (r#"{"id":5,"id":5}"#, "appears twice"),
+        (r#"{"id":6,"who":{"n":1,"n":2}}"#, "appears twice"),
+        (r#"{"id":300}"#, "cannot be read as Int8"),
+    ];
+    let good = format!(r#"{{"id":1,"note":"NaN","who":{{"n":7}}{:500}}}"#, "");
+    // The first bad row lies past the rows that the types are guessed from, or among them.
+    for lead in [1000, 1] {
+        let lines = bad.iter().map(|(line, _)| format!("{line}\n{good}\n"));
+        let file = temporary((format!("{good}\n").repeat(lead) + &lines.collect::<String>()).as_bytes());
+        let mut options = json!({"format": "jsonl", "reject": "r.csv", "types": {"id": "int8"}});
+        let table = import(file.path(), options.clone()).unwrap();
+        assert_eq!(table.rows(), vec!["1|NaN|{n: 7}"; lead + bad.len()]);
+        assert_eq!(table.rejects.len(), bad.len());
+        for (index, (reject, (line, cause))) in table.rejects.iter().zip(bad).enumerate() {
+            assert_eq!((reject.record as usize, reject.data.as_str()), (lead + 1 + 2 * index, line));
+            assert!(reject.cause.contains(cause), "{reject:?}");
+        }
+        options["reject_limit"] = 7.into();
+        assert_says(import(file.path(), options), &["limit of 7"]);
+    }
+}
+
+#[test]
+fn a_broken_row_is_set_aside_only_where_its_end_is_known() {
+    let options = json!({"format": "jsonl", "reject": "r.csv"});
+    let indented = "{\n  \"a\": [\n    {\"b\": 1},\n  ]\n}\n{\n  \"c\": 2\n}\n";
+    let table = import(temporary(indented.as_bytes()).path(), options.clone()).unwrap();
+    assert_eq!((table.rows(), table.rejects.len()), (vec!["2".to_owned()], 1));
+    for array in ["[{\"a\":1},{\"a\":},{\"a\":3}]", "[\n {\"a\":1},\n {\"a\":},\n {\"a\":3}\n]"] {
+        assert_says(import(temporary(array.as_bytes()).path(), options.clone()), &["not valid JSON"]);
+    }
 }

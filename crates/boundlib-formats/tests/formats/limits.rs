@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, DictionaryArray, Int8Array, Int64Array, NullArray, RecordBatch, StringArray};
 use boundlib_formats::{Error, ExportOptions, ImportOptions, Source, export_to};
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Encoding;
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersion};
 use serde_json::json;
 
 use crate::files::{read, stream, written};
@@ -93,4 +96,34 @@ fn a_long_value_in_a_parquet_dictionary_makes_batches_short() {
     let source = Source::open(&file, &ImportOptions::default()).unwrap();
     let rows = source.read(|mut table| Ok::<_, Error>(table.next().unwrap()?.num_rows())).unwrap();
     assert!(rows[0] < 1000);
+}
+
+/// A page of strings whose values start with `values`, which stand in for longer ones.
+fn delta_page(encoding: Encoding, version: WriterVersion, values: &[u8]) -> Vec<u8> {
+    let texts = batch(Arc::new(StringArray::from(vec![Some("a".repeat(60)), None, Some("b".repeat(60))])));
+    let properties = WriterProperties::builder().set_dictionary_enabled(false).set_encoding(encoding);
+    let properties = properties.set_writer_version(version).set_statistics_enabled(EnabledStatistics::None);
+    let mut writer = ArrowWriter::try_new(Vec::new(), texts[0].schema(), Some(properties.build())).unwrap();
+    writer.write(&texts[0]).unwrap();
+    let file = writer.into_inner().unwrap();
+    assert_eq!(read("t.parquet", &file, json!({})).unwrap().batch, texts[0]);
+    // Blocks of 128 values in 4 miniblocks, and 2 values.
+    replaced(&file, b"\x80\x01\x04\x02", values)
+}
+
+#[test]
+fn delta_strings_that_claim_too_much_are_refused() {
+    let countless = b"\x80\x01\x04\xff\xff\xff\xff\x7f\x00";
+    let countless_suffixes = [&b"\x80\x01\x04\x01\x00"[..], countless].concat();
+    // 100 prefixes of 64 MiB, in miniblocks of no bits.
+    let long_prefixes = b"\x80\x01\x04\x64\x80\x80\x80\x40\x00\x00\x00\x00\x00\x80\x01\x04\x64\x00";
+    for version in [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0] {
+        assert_past_the_limit(
+            "t.parquet",
+            &delta_page(Encoding::DELTA_LENGTH_BYTE_ARRAY, version, countless),
+        );
+        for values in [&countless[..], &countless_suffixes, long_prefixes] {
+            assert_past_the_limit("t.parquet", &delta_page(Encoding::DELTA_BYTE_ARRAY, version, values));
+        }
+    }
 }

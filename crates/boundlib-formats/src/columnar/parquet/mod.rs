@@ -1,5 +1,7 @@
 //! Apache Parquet.
 
+mod delta;
+mod groups;
 mod leaves;
 mod pages;
 mod read;

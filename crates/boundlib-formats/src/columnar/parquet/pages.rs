@@ -44,6 +44,12 @@ impl Pages {
         Self { chunks: Arc::new(chunks.collect()), ..self }
     }
 
+    /// The error to give the reader in place of `refusal`.
+    pub(super) fn refuse(&self, refusal: Error) -> ParquetError {
+        *self.refusal.lock().unwrap_or_else(PoisonError::into_inner) = Some(refusal);
+        ParquetError::General("a page was refused".into())
+    }
+
     /// `result`, unless a page was refused, which then explains it.
     pub(super) fn unless_refused<T>(&self, result: Result<T>) -> Result<T> {
         self.refusal.lock().unwrap_or_else(PoisonError::into_inner).take().map_or(result, Err)
@@ -127,10 +133,7 @@ impl ChunkReader for Pages {
         let mut file = self.file.clone();
         file.seek(SeekFrom::Start(start))?;
         let mut reader = BufReader::with_capacity(HEADER_BYTES, file);
-        if let Err(refusal) = self.check_header(start, reader.fill_buf()?) {
-            *self.refusal.lock().unwrap_or_else(PoisonError::into_inner) = Some(refusal);
-            return Err(ParquetError::General("a page was refused".into()));
-        }
+        self.check_header(start, reader.fill_buf()?).map_err(|why| self.refuse(why))?;
         Ok(reader)
     }
 

@@ -48,8 +48,7 @@ fn table(input: &Input, pages: Pages) -> Result<Table> {
     input.report.start(parquet::file::reader::Length::len(&pages));
     let schema = table_schema(&metadata, &intervals);
     let mut rows_left = metadata.metadata().file_metadata().num_rows();
-    let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(pages.clone(), metadata);
-    let mut reader = builder.with_batch_size(batch_rows).build()?;
+    let mut reader = super::groups::reader(&pages, &metadata, batch_rows)?;
     let converted = Arc::clone(&schema);
     let mut next = move || {
         let batch = pages.unless_refused(reader.next().transpose().map_err(Error::from))?;

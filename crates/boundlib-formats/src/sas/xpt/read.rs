@@ -37,7 +37,7 @@ fn short(bytes: &[u8], at: usize) -> u16 {
 /// Version 5 gives no row count, so finding a member's end takes a pass over its rows.
 pub(in crate::sas) fn members(file: InputFile) -> Result<Vec<Member>> {
     let mut cards =
-        Cards { reader: BufReader::with_capacity(CARD_BYTES << 12, file.clone()), file, offset: 0 };
+        Cards { reader: BufReader::with_capacity(CARD_BYTES << 10, file.clone()), file, offset: 0 };
     let mut first = Vec::new();
     cards.file.clone().take(CARD_BYTES as u64).read_to_end(&mut first)?;
     match header_name(&first) {

@@ -40,7 +40,7 @@ pub(crate) fn write(export: Export<'_>) -> Result<()> {
         })?;
     let mut columns = describe(&schema, limits, encoding, report)?;
 
-    let mut spool = BufWriter::with_capacity(1 << 18, tempfile::tempfile().map_err(in_temporary_file)?);
+    let mut spool = BufWriter::with_capacity(1 << 16, tempfile::tempfile().map_err(in_temporary_file)?);
     let (mut rows, mut bytes) = (0, Vec::new());
     for batch in batches {
         let batch = batch?;
@@ -282,7 +282,7 @@ fn lay_out(columns: Vec<Column>, limits: Limits) -> Vec<Variable> {
 
 /// Writes the rows at their final widths, and returns the number of blanks that they end in.
 fn unpack(spool: File, variables: &[Variable], rows: u64, output: &mut dyn Write) -> io::Result<u64> {
-    let mut spool = BufReader::with_capacity(1 << 18, spool);
+    let mut spool = BufReader::with_capacity(1 << 16, spool);
     let mut row = vec![0; variables.iter().map(|variable| variable.length).sum()];
     let mut blanks = 0;
     for _ in 0..rows {

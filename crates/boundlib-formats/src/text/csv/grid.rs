@@ -152,7 +152,7 @@ impl Grid {
     #[inline]
     fn keep_row(&mut self, before: usize, span: Range<usize>, layout: &Layout) {
         let row = &self.cells[before..];
-        if self.is_void(row) {
+        if self.is_void(row) && !(layout.keeps_empty_rows && row.len() > 1) {
             self.empty_rows += usize::from(row.len() > 1);
             self.trailing_blanks += usize::from(layout.has_blank_values && !row.is_empty());
             return self.cells.truncate(before);

@@ -24,6 +24,8 @@ pub(super) struct Layout {
     pub(super) all_quoted: bool,
     /// With one column, a blank line is a missing value.
     pub(super) has_blank_values: bool,
+    /// A program wrote the file, so bare separators, or a lone column's last blank lines, are rows of nulls.
+    pub(super) keeps_empty_rows: bool,
     /// Where the data starts in the decoded text.
     pub(super) start: usize,
     pub(super) first_line: u64,
@@ -83,6 +85,11 @@ impl Layout {
         let start = if has_header { top.end } else { top.start };
         let is_double_spaced =
             below.len() > 2 && rows[index..].windows(2).all(|pair| pair[0].end < pair[1].start);
+        let all_quoted = width > 1 && rows[index..].iter().all(Row::is_all_quoted);
+        // A lone column of quoted words may as well be any list, with a stray blank line at its end.
+        let is_word = |cell: &[u8]| cell.iter().all(u8::is_ascii_alphanumeric);
+        let quotes_words = width == 1 && data.iter().any(|row| row.quoted_cells().any(is_word));
+        let keeps_empty_rows = has_header && !all_quoted && !quotes_words && is_from_a_program(top, dialect);
         Ok(Self {
             dialect,
             names,
@@ -93,8 +100,9 @@ impl Layout {
                 .filter(|&cells| cells >= width)
                 .min()
                 .unwrap_or(width),
-            all_quoted: width > 1 && rows[index..].iter().all(Row::is_all_quoted),
-            has_blank_values: width == 1 && !is_double_spaced,
+            all_quoted,
+            has_blank_values: width == 1 && (keeps_empty_rows || !is_double_spaced),
+            keeps_empty_rows,
             start,
             first_line: 1 + count_lines(&head[..start]),
             notes,
@@ -105,6 +113,11 @@ impl Layout {
     pub(super) fn may_have_bare_quotes(&self) -> bool {
         self.dialect.delimiter == b'\t' && !self.names.iter().any(|name| name.starts_with('"'))
     }
+}
+
+/// A spreadsheet quotes only the names that need it. R and Arrow quote them all, and our export at least one.
+fn is_from_a_program(header: &Row, dialect: Dialect) -> bool {
+    header.is_all_quoted() || header.quoted_cells().any(|name| !super::needs_quotes(name, dialect.delimiter))
 }
 
 /// The note on the rows above `header`, or why they cannot be skipped.

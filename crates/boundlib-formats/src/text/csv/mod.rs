@@ -103,3 +103,8 @@ impl Guessed for Csv {
         file.read(evidence, basis)
     }
 }
+
+/// Whether any writer must quote this cell.
+pub(super) fn needs_quotes(cell: &[u8], delimiter: u8) -> bool {
+    cell.iter().any(|&byte| byte == delimiter || matches!(byte, b'"' | b'\n' | b'\r'))
+}

@@ -148,6 +148,7 @@ impl File {
         let mut batches = Batches {
             file,
             parts,
+            schema: schema.clone(),
             plans,
             evidence,
             kept_na,
@@ -175,9 +176,9 @@ struct Part {
 struct Batches {
     file: Arc<File>,
     parts: Box<dyn Iterator<Item = Result<Part>> + Send>,
+    schema: SchemaRef,
     plans: Arc<[Plan]>,
     evidence: Vec<Evidence>,
-
     kept_na: std::collections::BTreeSet<usize>,
     /// Blank values, which are rows only if another follows them.
     waiting_blanks: usize,
@@ -210,17 +211,23 @@ impl Batches {
             return Ok(Some(match std::mem::replace(&mut self.waiting_blanks, part.trailing_blanks) {
                 0 => part.batch,
                 blanks => {
-                    let schema = part.batch.schema();
-                    let nulls = RecordBatch::try_new(
-                        schema.clone(),
-                        vec![new_null_array(schema.field(0).data_type(), blanks)],
-                    )?;
-                    arrow_select::concat::concat_batches(&schema, [&nulls, &part.batch])?
+                    arrow_select::concat::concat_batches(&self.schema, [&self.nulls(blanks)?, &part.batch])?
                 }
             }));
         }
+        if let blanks @ 1.. = std::mem::take(&mut self.waiting_blanks)
+            && self.file.layout.keeps_empty_rows
+        {
+            return self.nulls(blanks).map(Some);
+        }
         self.leave_notes()?;
         Ok(None)
+    }
+
+    /// For a table of one column.
+    fn nulls(&self, rows: usize) -> Result<RecordBatch> {
+        let column = new_null_array(self.schema.field(0).data_type(), rows);
+        Ok(RecordBatch::try_new(self.schema.clone(), vec![column])?)
     }
 
     fn leave_notes(&self) -> Result<()> {

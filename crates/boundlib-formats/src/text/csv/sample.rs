@@ -29,6 +29,10 @@ impl Row {
         !self.quoted.contains(&false)
     }
 
+    pub fn quoted_cells(&self) -> impl Iterator<Item = &[u8]> {
+        self.cells.iter().zip(&self.quoted).filter(|(_, quoted)| **quoted).map(|(cell, _)| &cell[..])
+    }
+
     /// Whether it has a number, a date or the like in this column.
     pub fn is_typed(&self, column: usize) -> bool {
         self.cells.get(column).is_some_and(|cell| readings_of(cell) != 0)

@@ -46,6 +46,18 @@ impl<'a> Members<'a> {
         Ok(end + text.as_bytes()[end..].iter().take_while(|&&byte| byte != b'}').count() + 1)
     }
 
+    /// Forgets all but the first `objects` and `keys`, and any object that was left half added.
+    pub(super) fn truncate(&mut self, objects: usize, keys: usize) {
+        self.objects = objects;
+        self.columns.truncate(keys);
+        for name in self.keys.names.drain(keys..) {
+            self.keys.positions.remove(&name);
+        }
+        for column in &mut self.columns {
+            column.truncate(column.partition_point(|(object, _)| *object < objects));
+        }
+    }
+
     /// The values that the key at `index` has, nulls included.
     pub(super) fn values(&self, index: usize) -> impl Iterator<Item = &'a str> + Clone {
         self.columns[index].iter().map(|(_, value)| *value)

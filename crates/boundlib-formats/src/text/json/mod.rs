@@ -1,34 +1,36 @@
 //! JSON Lines, and a JSON array of objects.
 //!
-//! `members` sorts the values of a chunk's objects by key, `structure` learns their types, and `target` converts them.
+//! `rows` finds a chunk's objects, `members` sorts their values by key, `structure` learns their types, and `target`
+//! converts them.
 
 mod members;
 mod non_finite;
+mod rows;
 mod structure;
 mod target;
 mod values;
 
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use arrow_array::{BooleanArray, RecordBatch};
 use arrow_schema::Schema;
 use memchr::memrchr_iter;
 
-use self::members::{Members, Refusal};
+use self::members::Members;
 pub(super) use self::non_finite::ENCODING;
+use self::rows::Split;
 use self::structure::Structure;
-use self::target::Rows;
+use self::target::{Misfits, Rows};
 use self::values::Fault;
 pub(super) use self::values::{Strings, text};
 
 use super::chunks::{CHUNK_BYTES, Chunk, Chunks};
 use super::decode::Text;
-use super::excerpt;
 use crate::guessing::{self, Basis, Guessed};
 use crate::input::Input;
 use crate::parallel::Parallel;
 use crate::source::Tables;
-use crate::{Error, ImportOptions, Result, Table};
+use crate::{Error, ImportOptions, Reject, Result, Table};
 
 /// The memory that one value takes while its chunk is parsed, however short its text.
 const VALUE_BYTES: u64 = 64;
@@ -45,6 +47,13 @@ struct File {
     options: ImportOptions,
 }
 
+/// What was made of a chunk's rows.
+struct Part<T> {
+    made: T,
+    open_arrays: i64,
+    rejects: Vec<Reject>,
+}
+
 impl File {
     fn chunks(&self, size_bytes: usize) -> Result<impl Iterator<Item = Result<Chunk>> + Send + use<>> {
         Ok(Chunks::new(self.text.open()?, 1, size_bytes, |text| {
@@ -52,12 +61,13 @@ impl File {
         }))
     }
 
-    /// What `work` makes of a chunk's rows, and how many more arrays it opens around them than it closes.
+    /// `work` may list rows that are to be set aside, which it has left out.
     fn parse<T>(
         &self,
         mut chunk: Chunk,
-        work: impl FnOnce(&Members<'_>) -> Result<T, Fault>,
-    ) -> Result<(T, i64)> {
+        basis: Basis,
+        work: impl Fn(&Members<'_>, &mut Misfits) -> Result<T, Fault>,
+    ) -> Result<Part<T>> {
         if chunk.text.len() > 2 * CHUNK_BYTES {
             let mut strings = Strings::default();
             let values = chunk
@@ -70,12 +80,50 @@ impl File {
         }
         values::disguise_non_finite(&mut chunk.text);
         self.text.check(&chunk)?;
-        let (rows, open_arrays) = rows(&chunk)?;
-        Ok((work(&rows).map_err(|fault| explain(fault, &chunk))?, open_arrays))
+        let report = &self.text.input.report;
+        let rejects_max = report.takes_rejects().then(|| report.rejects_max());
+        let mut rejects = Vec::new();
+        loop {
+            let (mut split, mut misfits) = (Split::of(&chunk, rejects_max)?, Misfits::new());
+            let fault = match work(&split.objects, &mut misfits) {
+                Ok(made) => {
+                    let reject =
+                        |(row, cause): (usize, _)| rows::reject(&chunk, split.spans[row].clone(), cause);
+                    rejects
+                        .extend(misfits.into_iter().take(report.rejects_max().saturating_add(1)).map(reject));
+                    rejects.append(&mut split.rejects);
+                    rejects.sort_by_key(|reject| reject.record);
+                    return Ok(Part { made, open_arrays: split.open_arrays, rejects });
+                }
+                Err(fault) => fault,
+            };
+            // A fault deep inside a row is rare, so the row is blanked and the chunk read again. On a guess, the fault
+            // may be the guess's.
+            let may_reject = basis == Basis::EveryRow && rejects.len() < report.rejects_max();
+            let Some(span) = split.span_of(&fault, &chunk).filter(|_| may_reject) else {
+                return Err(rows::explain(fault, &chunk));
+            };
+            rejects.push(rows::reject(&chunk, span.clone(), fault.cause));
+            chunk.text[span].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
+        }
     }
 
-    fn structure(&self, chunk: Chunk) -> Result<(Structure, i64)> {
-        self.parse(chunk, |rows| Structure::of_objects(rows, 0))
+    fn structure(&self, chunk: Chunk, basis: Basis) -> Result<Part<Structure>> {
+        self.parse(chunk, basis, |rows, _| Structure::of_objects(rows, 0))
+    }
+
+    fn batch(&self, chunk: Chunk, basis: Basis, target: &Rows) -> Result<Part<RecordBatch>> {
+        self.parse(chunk, basis, |objects, misfits| {
+            let takes_rejects = self.text.input.report.takes_rejects();
+            let batch = RecordBatch::from(target.build(objects, takes_rejects.then_some(misfits))?);
+            if misfits.is_empty() {
+                return Ok(batch);
+            }
+            let is_good: BooleanArray =
+                (0..batch.num_rows()).map(|row| Some(!misfits.contains_key(&row))).collect();
+            arrow_select::filter::filter_record_batch(&batch, &is_good)
+                .map_err(|error| target::refused(None, &error))
+        })
     }
 }
 
@@ -88,19 +136,25 @@ impl Guessed for File {
             (1..=super::COLUMNS_MAX).contains(&structure.key_count())
                 && self.options.types.keys().all(|name| structure.keys.names.contains(name))
         };
-        Ok(first.and_then(|chunk| Some(self.structure(chunk).ok()?.0)).filter(is_enough))
+        Ok(first.and_then(|chunk| Some(self.structure(chunk, Basis::Guess).ok()?.made)).filter(is_enough))
     }
 
     fn examine_every_row(self: &Arc<Self>) -> Result<Structure> {
         let (file, mut structure, mut open_arrays) = (Arc::clone(self), Structure::default(), 0);
-        for part in Parallel::new(self.chunks(CHUNK_BYTES)?, move |chunk| file.structure(chunk)) {
-            let (later, opened) = part?;
-            structure.merge(later);
-            open_arrays += opened;
+        let report = &self.text.input.report;
+        for part in
+            Parallel::new(self.chunks(CHUNK_BYTES)?, move |chunk| file.structure(chunk, Basis::EveryRow))
+        {
+            let part = part?;
+            // Too many bad rows end the import here, since they hide the rest of their chunk.
+            part.rejects.into_iter().try_for_each(|reject| report.reject(reject, String::new()))?;
+            structure.merge(part.made);
+            open_arrays += part.open_arrays;
             if structure.key_count() > super::COLUMNS_MAX {
                 return Err(Error::Unsupported(format!("the objects have {}", values::too_many_keys())));
             }
         }
+        report.forget_rejects_after(0);
         check_closed(open_arrays)?;
         if structure.key_count() == 0 {
             return Err(Error::Malformed("the file is empty: it has no object with a key.".into()));
@@ -114,11 +168,12 @@ impl Guessed for File {
         // Each key costs a cell in every row, however short the rows.
         let chunks = self.chunks(CHUNK_BYTES.min(16 * CHUNK_BYTES / structure.key_count()))?;
         let (file, report, mut open_arrays) = (Arc::clone(self), self.text.input.report.clone(), 0);
-        let mut parts = Parallel::new(chunks, move |chunk| file.parse(chunk, |rows| target.build(rows)));
+        let mut parts = Parallel::new(chunks, move |chunk| file.batch(chunk, basis, &target));
         let mut next_batch = move || {
-            if let Some((rows, opened)) = parts.next().transpose()? {
-                open_arrays += opened;
-                return Ok(Some(RecordBatch::from(rows)));
+            if let Some(part) = parts.next().transpose()? {
+                part.rejects.into_iter().try_for_each(|reject| report.reject(reject, String::new()))?;
+                open_arrays += part.open_arrays;
+                return Ok(Some(part.made));
             }
             check_closed(open_arrays)?;
             notes.iter().for_each(|note| report.note(note));
@@ -154,45 +209,4 @@ fn last_object_end(text: &[u8]) -> Option<usize> {
         }
     }
     end
-}
-
-/// The objects of a chunk, and how many more arrays it opens around them than it closes.
-fn rows(chunk: &Chunk) -> Result<(Members<'_>, i64)> {
-    let text = std::str::from_utf8(&chunk.text).map_err(|error| Error::Malformed(error.to_string()))?;
-    let (mut rows, mut open_arrays, mut position) = (Members::default(), 0, 0);
-    while let Some(&byte) = chunk.text.get(position) {
-        let rest = &text[position..];
-        let line = || excerpt(rest.lines().next().unwrap_or_default().as_bytes());
-        match byte {
-            b'{' => match rows.push(rest) {
-                Ok(length) => position += length - 1,
-                Err(Refusal::Fault(fault)) => return Err(explain(fault, chunk)),
-                Err(Refusal::Syntax(error)) => {
-                    return Err(Error::Malformed(format!(
-                        "the row at line {} ({}) is not valid JSON: {}. Correct or remove it.",
-                        chunk.line_at(position),
-                        line(),
-                        values::cause(&error)
-                    )));
-                }
-            },
-            b'[' => open_arrays += 1,
-            b']' => open_arrays -= 1,
-            b',' | b' ' | b'\t' | b'\r' | b'\n' => {}
-            _ => {
-                return Err(Error::Malformed(format!(
-                    "line {}: {} is not a JSON object. Each row must be one, such as {{\"id\": 1}}.",
-                    chunk.line_at(position),
-                    line()
-                )));
-            }
-        }
-        position += 1;
-    }
-    Ok((rows, open_arrays))
-}
-
-fn explain(fault: Fault, chunk: &Chunk) -> Error {
-    let offset = fault.address.saturating_sub(chunk.text.as_ptr().addr());
-    Error::Malformed(format!("line {}: {}", chunk.line_at(offset), fault.cause))
 }

@@ -19,6 +19,9 @@ use crate::{ImportOptions, Result};
 /// Several times what a chunk of rows with no lists can have.
 const CELLS_MAX: usize = 32 << 20;
 
+/// By row, why it has a value that a type given by the user or the table cannot hold.
+pub(super) type Misfits = std::collections::BTreeMap<usize, String>;
+
 /// The columns that objects become.
 pub(super) struct Rows {
     keys: Keys,
@@ -46,7 +49,7 @@ fn unforeseen(value: &str) -> Fault {
     Fault::at(value, "the file changed while it was being read".into())
 }
 
-fn refused(value: Option<&str>, error: &ArrowError) -> Fault {
+pub(super) fn refused(value: Option<&str>, error: &ArrowError) -> Fault {
     Fault::at(value.unwrap_or_default(), error.to_string())
 }
 
@@ -75,11 +78,21 @@ impl Rows {
         self.keys.names.iter().zip(&self.members).map(|(name, member)| member.field(name)).collect()
     }
 
-    pub(super) fn build(&self, objects: &Members<'_>) -> Result<StructArray, Fault> {
-        self.build_with(objects, None)
+    /// Given `misfits`, a value that doesn't fit a declared type is null, and its row is listed there.
+    pub(super) fn build(
+        &self,
+        objects: &Members<'_>,
+        misfits: Option<&mut Misfits>,
+    ) -> Result<StructArray, Fault> {
+        self.build_with(objects, None, misfits)
     }
 
-    fn build_with(&self, objects: &Members<'_>, nulls: Option<NullBuffer>) -> Result<StructArray, Fault> {
+    fn build_with(
+        &self,
+        objects: &Members<'_>,
+        nulls: Option<NullBuffer>,
+        mut misfits: Option<&mut Misfits>,
+    ) -> Result<StructArray, Fault> {
         // Every object has a cell for each key, however few of them it holds.
         if objects.objects.saturating_mul(self.members.len()) > CELLS_MAX {
             let cause = format!(
@@ -92,8 +105,11 @@ impl Rows {
             let is_new = || unforeseen(objects.values(index).next().unwrap_or_default());
             found[self.keys.find(key, index).ok_or_else(is_new)?] = Some(index);
         }
-        let arrays =
-            self.members.iter().zip(found).map(|(member, index)| member.build(&objects.column(index)));
+        let arrays = self
+            .members
+            .iter()
+            .zip(found)
+            .map(|(member, index)| member.build(&objects.column(index), misfits.as_deref_mut()));
         StructArray::try_new(self.fields(), arrays.collect::<Result<_, _>>()?, nulls)
             .map_err(|error| refused(None, &error))
     }
@@ -160,15 +176,15 @@ impl Target {
         Field::new(name, data_type, true)
     }
 
-    fn build(&self, values: &[Option<&str>]) -> Result<ArrayRef, Fault> {
+    fn build(&self, values: &[Option<&str>], misfits: Option<&mut Misfits>) -> Result<ArrayRef, Fault> {
         let nulls = || {
             Some(values.iter().map(Option::is_some).collect::<NullBuffer>())
                 .filter(|nulls| nulls.null_count() > 0)
         };
         match self {
-            Self::Scalar(scalar) => scalar.build(values),
+            Self::Scalar(scalar) => scalar.build(values, misfits),
             Self::Struct(rows) => {
-                Ok(Arc::new(rows.build_with(&Members::of(values.iter().copied())?, nulls())?))
+                Ok(Arc::new(rows.build_with(&Members::of(values.iter().copied())?, nulls(), None)?))
             }
             Self::List(item) => {
                 let (mut items, mut offsets) = (Vec::new(), vec![0]);
@@ -179,7 +195,7 @@ impl Target {
                     offsets.push(items.len() as i32);
                 }
                 let (field, offsets) = (Arc::new(item.field("item")), OffsetBuffer::new(offsets.into()));
-                let list = ListArray::try_new(field, offsets, item.build(&items)?, nulls());
+                let list = ListArray::try_new(field, offsets, item.build(&items, None)?, nulls());
                 Ok(Arc::new(list.map_err(|error| refused(first(values), &error))?))
             }
         }
@@ -191,7 +207,7 @@ fn first<'a>(values: &[Option<&'a str>]) -> Option<&'a str> {
 }
 
 impl Scalar {
-    fn build(&self, values: &[Option<&str>]) -> Result<ArrayRef, Fault> {
+    fn build(&self, values: &[Option<&str>], misfits: Option<&mut Misfits>) -> Result<ArrayRef, Fault> {
         let mut texts: Vec<Option<Cow<'_, str>>> = Vec::with_capacity(values.len());
         for value in values {
             texts.push(match value {
@@ -208,7 +224,15 @@ impl Scalar {
         {
             return Err(unforeseen(first(values).unwrap_or_default()));
         }
-        convert(cells, &[], &self.plan, &self.missing, None).map_err(|misfit| {
+        let mut found = (misfits.is_some() && self.plan.style.declared).then(Vec::new);
+        let array = convert(cells, &[], &self.plan, &self.missing, found.as_mut());
+        if let Some((misfits, found)) = misfits.zip(found) {
+            for misfit in found {
+                let cause = || format!("column {:?}: {}", self.path, misfit.cause);
+                misfits.entry(misfit.row.unwrap_or(0)).or_insert_with(cause);
+            }
+        }
+        array.map_err(|misfit| {
             let value = misfit.row.and_then(|row| values[row]).or(first(values)).unwrap_or_default();
             Fault::at(
                 value,

@@ -49,11 +49,14 @@ pub(crate) fn text(value: &str) -> Result<Cow<'_, str>, Fault> {
         Some(contents) if !contents.as_bytes().contains(&b'\\') => Ok(contents.into()),
         Some(_) => parse(value).map(|Unescaped(text)| text),
         None if value.len() < NON_FINITE[0].1.len() => Ok(value.into()),
-        None => {
-            let disguised = NON_FINITE.iter().filter(|(_, disguise)| value.contains(disguise));
-            Ok(disguised.fold(value.into(), |text, (word, disguise)| text.replace(disguise, word).into()))
-        }
+        None => Ok(undisguised(value)),
     }
+}
+
+/// The text as it was before [`disguise_non_finite`].
+pub(super) fn undisguised(text: &str) -> Cow<'_, str> {
+    let disguised = NON_FINITE.iter().filter(|(_, disguise)| text.contains(disguise));
+    disguised.fold(text.into(), |text, (word, disguise)| text.replace(disguise, word).into())
 }
 
 /// Python writes these words, which are not JSON. They pass the parser as numbers that no program writes.
@@ -85,7 +88,8 @@ pub(crate) struct Strings {
 
 impl Strings {
     pub(crate) fn is_outside(&mut self, byte: u8) -> bool {
-        self.inside ^= byte == b'"' && !self.escaped;
+        // No string holds a line end, so a bad row's stray quote must not turn the next rows inside out.
+        self.inside = byte != b'\n' && self.inside != (byte == b'"' && !self.escaped);
         self.escaped = byte == b'\\' && !self.escaped;
         !self.inside
     }

@@ -107,10 +107,7 @@ fn card_demo() {
         let lines = json!({"recfm": "lines", "codepage": "ascii"});
         let text = read(&root, answer, copybook, lines.clone());
         assert_eq!(text.batch.columns(), table.batch.columns());
-        // The last line of this one ends otherwise than the rest.
-        if name != "TRANTYPE" {
-            assert_same_bytes(&root, answer, copybook, &text, lines);
-        }
+        assert_same_bytes(&root, answer, copybook, &text, lines);
         if name == "DALYTRAN" {
             assert_eq!(table.column("DALYTRAN_AMT")[..2], ["504.77", "-919.00"]);
         }
@@ -138,10 +135,7 @@ fn all_types() {
         assert_eq!(found.len(), expected.len());
         found.iter().zip(&expected).for_each(|(found, expected)| assert_eq!(found, expected));
     }
-    // A few fields hold a plus sign or zeros where their pictures print blanks, so only the values come back.
-    let options = with_copybook(&root.join("test6_copybook.cob"), json!({"floats": "ieee"}));
-    let written = crate::records_support::temporary(&export(&table.batch, options.clone()).unwrap());
-    assert_eq!(import(written.path(), options).unwrap().batch, table.batch);
+    assert_same_bytes(&root, "types_1_80.fb.dat", "test6_copybook.cob", &table, json!({"floats": "ieee"}));
 }
 
 #[test]
@@ -204,11 +198,20 @@ fn display_numbers() {
     let mut expected = json_lines(&root.join("test19.txt"));
     // This field is blank. Cobrix makes it zero, though it makes the blank whole numbers beside it null.
     assert_eq!(expected[5].remove("WS_AMOUNT_FRACTION").unwrap(), "0.00");
-    assert_starts_with(
-        &read(&root, "data.dat", "test19_display_num.cob", json!({"bad_values": "null"})),
-        7,
-        &expected,
-    );
+    let table = read(&root, "data.dat", "test19_display_num.cob", json!({"bad_values": "null"}));
+    assert_starts_with(&table, 7, &expected);
+
+    // The file is not well formed: the last record has letters for digits, and the field of PIC 9(8).9(2) holds
+    // text from its left end. Those bytes alone come back otherwise.
+    let written =
+        export(&table.batch, with_copybook(&root.join("test19_display_num.cob"), json!({}))).unwrap();
+    let mut original = fs::read(root.join("data.dat")).unwrap();
+    for (record, row) in original.chunks_mut(80).zip(records(&table)) {
+        let edited = format!("{:0>11}", row["WS_AMOUNT_FRACTION2"]);
+        record[62..73].copy_from_slice(&super::bytes(&format!("'{edited}'")));
+    }
+    [0..8, 29..39, 40..50].into_iter().for_each(|letters| original[6 * 80..][letters].fill(0x40));
+    assert_eq!(written, original);
 }
 
 #[test]

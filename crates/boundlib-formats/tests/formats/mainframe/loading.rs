@@ -51,6 +51,28 @@ fn a_trailer_must_agree_with_the_records() {
 }
 
 #[test]
+fn a_file_of_many_batches_keeps_its_order_its_places_and_its_trailer() {
+    let copybook = "01 PAY. 05 ID PIC 9(4) COMP. 05 FILLER PIC X(2000). 05 NET PIC S999 COMP-3.
+        01 TRAILER. 05 T-COUNT PIC 9(4) COMP.";
+    let record = |id: u16, net: [u8; 2]| [&id.to_be_bytes()[..], &[0x40; 2000], &net].concat();
+    // A batch has 261 of these records.
+    for count in [522, 1000] {
+        let bad = [0, 260, 261, 500, count - 1];
+        let records = (0..count).map(|id| record(id, [if bad.contains(&id) { 0xAA } else { 0x12 }, 0x3D]));
+        let header = [vec![0; 7], record(9999, [0; 2]), record(9999, [0; 2])];
+        let data: Vec<u8> =
+            header.into_iter().chain(records).chain([record(count, [0; 2])]).flatten().collect();
+        let options =
+            json!({"header_bytes": 7, "header_records": 2, "trailer_count": "T-COUNT", "reject": "r.csv"});
+        let table = super::read_raw(copybook.as_bytes(), &data, options).unwrap();
+        let rows = (0..count).filter(|id| !bad.contains(id)).map(|id| format!("{id}|-123"));
+        assert_eq!(table.rows(), rows.collect::<Vec<_>>());
+        let places: Vec<_> = table.rejects.iter().map(|bad| (bad.record, bad.offset)).collect();
+        assert_eq!(places, bad.map(u64::from).map(|id| (id + 3, Some(7 + (id + 2) * 2004))));
+    }
+}
+
+#[test]
 fn a_file_that_lacks_its_trailer_is_refused() {
     let one = || json!({"trailer_records": 1});
     assert_says(read(PAY_ALONE, "", one()), &["empty or cut short"]);

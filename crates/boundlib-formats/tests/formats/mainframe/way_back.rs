@@ -55,10 +55,21 @@ fn a_field_may_hold_the_length() {
 #[test]
 fn fixed_width_text_keeps_its_line_ends_and_its_blanks() {
     let options = json!({"recfm": "lines", "codepage": "ascii"});
-    for text in ["01abc \n02    \n", "01abc\r\n02\r\n"] {
+    for text in ["01abc \n02    \n", "01abc\r\n02\r\n", "01abc\r\n02\n", "01abc\n02", "01\r\n\r\n\x1a"] {
         let table = read_raw(BOOK.as_bytes(), text.as_bytes(), options.clone()).unwrap();
         assert_eq!(write(BOOK, &table.batch, options.clone()).unwrap(), text.as_bytes());
     }
     let table = read(BOOK, "'01a\nb '", json!({})).unwrap();
     assert_says(write(BOOK, &table.batch, options), &["row 0", "end the line"]);
+}
+
+#[test]
+fn a_plus_that_the_picture_lacks_comes_back() {
+    let copybook = "05 P PIC 999 COMP-3. 05 Z PIC 99. 05 E PIC 99-. 05 F PIC --9. 05 PLAIN PIC 9-.";
+    check(
+        copybook,
+        "123C '1B' '05-' ' +7' '1 '  004C '0{' '06+' '-10' '2-'",
+        json!({}),
+        &["123|12|-5|7|1", "4|0|6|-10|-2"],
+    );
 }
