@@ -1,7 +1,7 @@
 """What a suite needs in order to measure, check and state targets."""
 
 from .bench import Bench
-from .files import GIB, KIB, MIB, evict, flush, remove, size_on_disk
+from .files import GIB, KIB, MIB, evict, flush, remove, size_on_disk, warm
 from .measure import Case, Metrics, WrongResultError, expect
 from .results import Results
 from .targets import Target
@@ -21,4 +21,5 @@ __all__ = [
     "flush",
     "remove",
     "size_on_disk",
+    "warm",
 ]

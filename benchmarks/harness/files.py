@@ -40,6 +40,13 @@ def evict(path: Path) -> None:
             os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
+def warm(path: Path) -> None:
+    """Read a file into the kernel's cache."""
+    with path.open("rb", buffering=0) as file:
+        while file.read(MIB):
+            pass
+
+
 def size_on_disk(path: Path) -> int:
     """The summed lengths of the files."""
     return sum(each.stat().st_size for each in _tree(path) if each.is_file())

@@ -2,14 +2,19 @@
 
 import gc
 import resource
+import signal
 import time
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 Samples = dict[str, list[float]]
+
+RUN_LIMIT_SECONDS = 120
+"""For one run of one contender, with its set-up and check."""
 
 
 class WrongResultError(Exception):
@@ -74,32 +79,71 @@ def _sample(case: Case) -> dict[str, float]:
     return sample
 
 
+@contextmanager
+def _time_limit(seconds: float) -> Iterator[None]:
+    def expire(*_: object) -> None:
+        raise TimeoutError(f"no result within {seconds:g} s")
+
+    handler = signal.signal(signal.SIGALRM, expire)
+    timer = signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGALRM, handler)
+        signal.setitimer(signal.ITIMER_REAL, *timer)
+
+
 def interleave(
-    cases: Mapping[str, Case], *, repeats: int, warmups: int, budget_seconds: float
-) -> dict[str, Samples]:
+    cases: Mapping[str, Case | Callable[[], Case]],
+    *,
+    repeats: int,
+    warmups: int,
+    budget_seconds: float,
+    limit_seconds: float = RUN_LIMIT_SECONDS,
+) -> tuple[dict[str, Samples], dict[str, str]]:
     """Run the cases in rounds, so that a drift in the machine's speed falls on all alike.
 
-    A case sits out the remaining rounds once its timed runs have used up the budget.
+    A case sits out the remaining rounds once its timed runs have used up the budget. One that fails
+    loses all its samples, and the others go on. Returns the samples, and the cause of each failure.
     """
     samples: dict[str, Samples] = {name: {} for name in cases}
     peaks = dict.fromkeys(cases, 0.0)
+    failures: dict[str, str] = {}
+    ready: dict[str, Case] = {}
+
+    @contextmanager
+    def blame(name: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            traceback.print_exc()
+            failures.setdefault(name, f"{type(error).__name__}: {error}")
+
+    def close(name: str) -> None:
+        with blame(name):
+            if closing := ready[name].close:
+                closing()
+
     names = list(cases)
     with ExitStack() as stack:
-        for case in cases.values():
-            if case.close:
-                stack.callback(case.close)
+        for name, case in cases.items():
+            with blame(name):
+                ready[name] = case if isinstance(case, Case) else case()
+                stack.callback(close, name)
         for turn in range(-warmups, repeats):
             first = turn % len(names)
             for name in names[first:] + names[:first]:
-                if turn > 0 and sum(samples[name]["seconds"]) >= budget_seconds:
+                if name in failures or (turn > 0 and sum(samples[name]["seconds"]) >= budget_seconds):
                     continue
-                try:
-                    sample = _sample(cases[name])
-                except WrongResultError as error:
-                    raise WrongResultError(f"{name}: {error}") from error
-                # Allocators keep what the first run took, so later runs understate the peak.
-                peaks[name] = max(peaks[name], sample.pop("peak_bytes"))
-                if turn >= 0:
-                    for metric, value in sample.items():
-                        samples[name].setdefault(metric, []).append(value)
-    return {name: {**samples[name], "peak_bytes": [peaks[name]]} for name in names}
+                with blame(name), _time_limit(limit_seconds):
+                    sample = _sample(ready[name])
+                    # Allocators keep what the first run took, so later runs understate the peak.
+                    peaks[name] = max(peaks[name], sample.pop("peak_bytes"))
+                    if turn >= 0:
+                        for metric, value in sample.items():
+                            samples[name].setdefault(metric, []).append(value)
+    for name, case in ready.items():
+        for metric in samples[name].keys() & {"seconds", "cpu_seconds"}:
+            samples[name][metric] = [each / case.count for each in samples[name][metric]]
+    kept = [name for name in names if name not in failures]
+    return {name: {**samples[name], "peak_bytes": [peaks[name]]} for name in kept}, failures

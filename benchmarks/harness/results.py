@@ -1,8 +1,8 @@
-"""The figures of every run so far, kept one to a line so that an interrupted run loses none."""
+"""The figures of one build, kept one to a line so that an interrupted run loses none."""
 
 import json
 import statistics
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from .measure import Samples
@@ -18,6 +18,8 @@ class Figure:
     measured_at: str
     note: str
     contenders: dict[str, Samples]
+    failures: dict[str, str] = field(default_factory=dict)
+    """Why each contender that has no samples failed."""
 
     def median(self, contender: str, metric: str = "seconds") -> float:
         return statistics.median(self.contenders[contender][metric])
@@ -35,6 +37,18 @@ class Results:
         self._log = directory / "figures.jsonl"
         lines = self._log.read_text().splitlines() if self._log.exists() else []
         self.figures = [Figure(**json.loads(line)) for line in lines]
+        self._described = directory / "environment.json"
+        self.environment: dict[str, str] = {}
+        if self._described.exists():
+            self.environment = json.loads(self._described.read_text())
+
+    def begin(self, environment: dict[str, str], *, afresh: bool) -> None:
+        """Sets the figures so far aside, unless this run adds to them with the same build."""
+        if afresh or environment["build"] != self.environment.get("build"):
+            if self._log.exists():
+                self._log.rename(self._log.with_name(f"figures-until-{self._log.stat().st_mtime_ns}.jsonl"))
+            self.figures, self.environment = [], environment
+            self._described.write_text(json.dumps(environment, indent=1) + "\n")
 
     def add(self, figure: Figure) -> None:
         self.figures.append(figure)

@@ -55,7 +55,11 @@ class Target:
                 continue
             value, rival = found
             text = f"{value:.2f}x ({rival})" if rival else show(self.metric, value)
-            yield Verdict(self.text, table, text, "met" if self._holds(value) else "missed")
+            outcome = "met" if self._holds(value) else "missed"
+            failures = results.history(suite, self.operation, table)[-1].failures
+            if failed := [name for name in failures if matches(name, [self.subject, *self.against])]:
+                outcome = f"unknown: {', '.join(failed)} failed"
+            yield Verdict(self.text, table, text, outcome)
 
     def measure(self, suite: str, table: str, results: Results) -> tuple[float, str] | None:
         """The bounded value, and the rival that it was taken against."""

@@ -17,8 +17,6 @@ class Store(ABC):
 
     keeps_order = False
     """Whether `take` must answer in the order asked. Peers may sort, which is less work."""
-    slow_calls = False
-    """Whether one-row calls take milliseconds, so that far fewer are timed."""
     opens_once = False
     """Whether a process can hold only one handle on the file."""
 
@@ -41,7 +39,7 @@ class Store(ABC):
     @abstractmethod
     def take(self, rows: Rows) -> Any: ...
 
-    def scan(self, columns: list[str] | None = None) -> Iterator[Any]:
+    def scan(self) -> Iterator[Any]:
         """The table in order, in pieces that have a `len`."""
         raise NotImplementedError
 
@@ -76,7 +74,7 @@ class Store(ABC):
 
     def rows_to_arrow(self, rows: list[Any]) -> pa.Table:
         """The same for a list of results of `row_reader`."""
-        return pa.concat_tables(map(self.to_arrow, rows))
+        raise NotImplementedError
 
 
 def by_piece(rows: Rows, piece_rows: list[int]) -> Iterator[tuple[int, Rows]]:

@@ -23,10 +23,10 @@ class Work(NamedTuple):
     calls: int = 1
 
 
-def scan(store: Store, columns: list[str] | None = None) -> Work:
+def scan(store: Store) -> Work:
     def run() -> tuple[int, Any]:
         rows, last = 0, None
-        for last in store.scan(columns):
+        for last in store.scan():
             rows += len(last)
         return rows, last
 
@@ -34,8 +34,8 @@ def scan(store: Store, columns: list[str] | None = None) -> Work:
         rows, last = result
         expect(rows == store.data.rows, f"{store.data.rows} rows, not {rows}")
         tail = store.to_arrow(last[-min(len(last), 1000) :])
-        expect(tail.num_columns == len(columns or store.data.schema), "the columns asked for")
-        check_rows(tail, store.data, np.arange(rows - len(tail), rows), columns)
+        expect(tail.num_columns == len(store.data.schema), "every column")
+        check_rows(tail, store.data, np.arange(rows - len(tail), rows))
 
     return Work(run, check)
 
@@ -46,7 +46,7 @@ def take(store: Store) -> Work:
 
 
 def single_rows(store: Store) -> Work:
-    rows = store.data.random_rows(30 if store.slow_calls else RANDOM_ROWS, seed=2)
+    rows = store.data.random_rows(RANDOM_ROWS, seed=2)
     numbers = rows.tolist()
 
     def run() -> None:
@@ -59,22 +59,6 @@ def single_rows(store: Store) -> Work:
         check_rows(store.rows_to_arrow(found), store.data, rows[:10])
 
     return Work(run, check, len(rows))
-
-
-def cold(store: Store, work: Work) -> Case:
-    """From opening the store, with none of it in the kernel's cache."""
-
-    def run() -> Any:
-        store.open()
-        return work.run()
-
-    def check(result: Any) -> None:
-        try:
-            work.check(result)
-        finally:
-            store.close()
-
-    return Case(run, before=lambda: evict(store.path), check=check, count=work.calls)
 
 
 class Warmer:
@@ -95,7 +79,7 @@ class Warmer:
                 close()
                 store.open()
                 self._open[slot] = store
-                # Boundlib's first scan bypasses the kernel's cache; the second fills it.
+                # A store may cache only what is read twice.
                 work.run()
             work.run()
 

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +21,6 @@ def _among(ids: Rows) -> str:
 class Lance(Store):
     """Tuned: its io_uring reader."""
 
-    slow_calls = True
-
     def write(self, source: pa.RecordBatchReader) -> None:
         lance.write_dataset(source, self.path)
         flush(self.path)
@@ -35,26 +32,13 @@ class Lance(Store):
     def close(self) -> None:
         del self._dataset
 
-    def scan(self, columns: list[str] | None = None) -> Iterator[Any]:
-        yield from self._dataset.to_batches(columns=columns)
-
     def take(self, rows: Rows) -> Any:
         return self._dataset.take(np.sort(rows))
-
-    def row_reader(self) -> Callable[[int], Any]:
-        return lambda n: self._dataset.take([n])
 
     def update(self, rows: Rows, new: pa.RecordBatch) -> None:
         # Faster than `update`, which first reads the rows that it rewrites.
         self._dataset.merge_insert("id").when_matched_update_all().execute(pa.table(new))
         self._flush_new_files()
-
-    def appender(self) -> Callable[[Any], object]:
-        def append(row: pa.RecordBatch) -> None:
-            self._dataset.insert(row)
-            self._flush_new_files()
-
-        return append
 
     def _flush_new_files(self) -> None:
         for path in set(self.path.rglob("*")) - self._durable:

@@ -16,7 +16,7 @@ MEMBER = "t"
 
 
 class Boundlib(Store):
-    """Settings: `write` and `open`, each the keywords of that call."""
+    """Settings: `write`, the keywords of that call, and `dicts`, to append those and not Arrow batches."""
 
     keeps_order = True
 
@@ -25,15 +25,14 @@ class Boundlib(Store):
             library.write(MEMBER, source, **self.settings.get("write", {}))
 
     def open(self, writable: bool = False) -> None:
-        options = self.settings.get("open", {})
-        self.library = boundlib.open(self.path, "a" if writable else "r", **options)
+        self.library = boundlib.open(self.path, "a" if writable else "r")
         self.table = self.library[MEMBER]
 
     def close(self) -> None:
         self.library.close()
 
-    def scan(self, columns: list[str] | None = None) -> Iterator[Any]:
-        yield from self.table.scan(columns=columns)
+    def scan(self) -> Iterator[Any]:
+        yield from self.table.scan()
 
     def take(self, rows: Rows) -> Any:
         return self.table.take(rows)

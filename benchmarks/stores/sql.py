@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -25,33 +25,20 @@ def _insert(schema: pa.Schema) -> str:
 
 
 class DuckDb(Store):
-    """Tuned: an index on `id`, used for up to 20,000 rows."""
-
-    slow_calls = True
+    """Rows are found by a join on the id, which is quicker for thousands than its index is."""
 
     def write(self, source: pa.RecordBatchReader) -> None:
         with duckdb.connect(self.path) as connection:
             connection.from_arrow(source).create("t")
-            if self.tuned:
-                connection.execute("CREATE INDEX by_id ON t (id)")
         flush(self.path)
 
     def open(self, writable: bool = False) -> None:
         self._connection = duckdb.connect(self.path, read_only=not writable)
-        if self.tuned:
-            self._connection.execute("SET index_scan_max_count = 20000")
 
     def close(self) -> None:
         self._connection.close()
 
-    def scan(self, columns: list[str] | None = None) -> Iterator[Any]:
-        result = self._connection.sql(f"SELECT {', '.join(columns or ['*'])} FROM t")
-        yield from result.to_arrow_reader(self.data.batch_rows)
-
     def _among(self, rows: Rows) -> str:
-        if self.tuned:
-            # Only a list of constants reaches the index.
-            return f"id IN ({','.join(map(str, rows.tolist()))})"
         self._connection.register("wanted", pa.table({"id": rows}))
         return "id IN (SELECT id FROM wanted)"
 
@@ -59,23 +46,9 @@ class DuckDb(Store):
         query = f"SELECT * FROM t WHERE {self._among(rows)}"
         return self._connection.sql(query).to_arrow_table()
 
-    def row_reader(self) -> Callable[[int], Any]:
-        execute = self._connection.execute
-        return lambda n: execute("SELECT * FROM t WHERE id = ?", (n,)).fetchone()
-
     def update(self, rows: Rows, new: pa.RecordBatch) -> None:
         query = f"UPDATE t SET {self.data.updated_column} = ? WHERE {self._among(rows)}"
-        self._connection.execute(query, (new[self.data.updated_column][0].as_py(),))
-
-    def appender(self) -> Callable[[Any], object]:
-        query = _insert(self.data.schema)
-        return lambda row: self._connection.execute(query, row)
-
-    def single_rows(self, batch: pa.RecordBatch) -> list[Any]:
-        return [tuple(row.values()) for row in batch.to_pylist()]
-
-    def rows_to_arrow(self, rows: list[Any]) -> pa.Table:
-        return _from_tuples(rows, self.data.schema)
+        self._connection.execute(query, (new[self.data.updated_column][0].as_py(),)).fetchall()
 
 
 def _sqlite_type(kind: pa.DataType) -> tuple[str, pa.DataType]:

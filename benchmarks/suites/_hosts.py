@@ -36,9 +36,7 @@ class Hosts(ExitStack):
         self.root = root
         self.shared = shared
         self.inbox = root / "inbox"
-        self.staging = root / "staging"
         self.inbox.mkdir()
-        self.staging.mkdir()
         self.server_pid = 0
 
     def _start(self, port: int, *command: object) -> int:
@@ -65,7 +63,6 @@ class Hosts(ExitStack):
         config.write_text(
             f'listen = "127.0.0.1:{port}"\npeers.client.key = "{self._key("client")}"\n'
             f'[shares.inbox]\n{share} = "{self.shared}"\n'
-            f'[shares.staged]\n{share} = "{self.staging}"\n'
         )
         self.server_pid = self._start(port, *BOUNDLIB, "serve", "--config", config)
         return port

@@ -1,4 +1,4 @@
-"""A TCP relay on loopback that can delay a link, cut it once, and count what crosses it."""
+"""A TCP relay on loopback that delays a link."""
 
 import queue
 import socket
@@ -14,25 +14,18 @@ PIECE_BYTES = 256 * 1024
 
 
 class Relay:
-    def __init__(self, port: int, *, round_trip: float = 0, cut_after: int | None = None) -> None:
+    def __init__(self, port: int, *, round_trip: float) -> None:
         self._target = ("127.0.0.1", port)
         self._round_trip = round_trip
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=128)
-        self._lock = threading.Lock()
         self._open: list[socket.socket] = []
         self.port: int = self._listener.getsockname()[1]
-        self.cut_after = cut_after
-        self.bytes = 0
         threading.Thread(target=self._accept, daemon=True).start()
 
     def close(self) -> None:
         self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
-        self._cut()
-
-    def _cut(self) -> None:
-        ends, self._open = self._open, []
-        for end in ends:
+        for end in self._open:
             with suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)
             end.close()
@@ -57,11 +50,6 @@ class Relay:
             while piece := source.recv(PIECE_BYTES):
                 now = time.monotonic()
                 line.put((now + self._round_trip / 2, piece))
-                with self._lock:
-                    self.bytes += len(piece)
-                    if self.cut_after is not None and self.bytes >= self.cut_after:
-                        self.cut_after = None
-                        self._cut()
                 unacknowledged.append((now + self._round_trip, len(piece)))
                 while sum(size for _, size in unacknowledged) > WINDOW_BYTES:
                     time.sleep(max(0, unacknowledged.pop(0)[0] - time.monotonic()))

@@ -1,100 +1,107 @@
-"""A transaction of 28 random reads and one commit, with the fast path and with every read queued."""
+"""Transactions of 28 dependent reads by key and one commit, on the synchronous path and with reads queued."""
 
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 import boundlib
 
-from .. import charts
-from ..data import Dataset, dataset
-from ..harness import Bench, Case, Metrics, Results, Target, evict, expect
-from ..stores import kept_store
-from ..stores.base import Store
-from ..stores.library import MEMBER
+from ..data import Rows, dataset
+from ..harness import Bench, Case, Metrics, Target, evict, expect
 
 READS = 28
-ROWS_APART = 128
-"""More than a page holds, so that reading one chosen row never caches another."""
-OPERATIONS = {rate: f"transaction-{rate}" for rate in (50, 60, 70, 80, 90, 95, 100)}
+TRANSACTIONS_MAX = 200
+ROWS_APART = 512
+"""More than a page holds, so that reading one row of the chain never caches another."""
+HIT_PERCENTS = (95, 50, 100)
 NOTE = "Hits are in the kernel's cache, except for boundlib-pool, where they are in the pool."
 
 TARGETS = [
     Target(
         "transaction-95",
-        f"At a 95% hit rate: less {what} than queued",
+        "At 95% hits: 2x as fast as with every read queued",
         against=["boundlib-queued"],
-        metric=metric,
-        speedup=1,
+        speedup=2,
     )
-    for what, metric in (("time", "seconds"), ("CPU", "cpu_seconds"))
 ]
+
+
+class Chain:
+    """The tall table with a shuffled `key`, and a column `next` that leads through rows far apart."""
+
+    def __init__(self, bench: Bench) -> None:
+        self._data = dataset("tall", bench.size_bytes // 4)
+        random = np.random.default_rng(0)
+        self.keys: Rows = random.permutation(self._data.rows)
+        self.rows: Rows = random.permutation(self._data.rows // ROWS_APART) * ROWS_APART
+        self.path = bench.kept("fastpath.blib", self._write)
+
+    def _write(self, path: Path) -> None:
+        following = np.roll(self.keys, -1)
+        following[self.rows] = self.keys[np.roll(self.rows, -1)]
+        table = self._data.table().append_column("key", pa.array(self.keys))
+        with boundlib.open(path, "x") as library:
+            library.write("t", table.append_column("next", pa.array(following)), key="key")
 
 
 def _device_read_bytes() -> int:
     return int(Path("/proc/self/io").read_text().split("read_bytes:")[1].split()[0])
 
 
-def _case(path: Path, data: Dataset, rate: int, *, fast_path: bool, pooled: bool) -> Case:
-    count = min(200, data.rows // ROWS_APART // READS)
-    random = np.random.default_rng(rate)
-    rows = random.choice(data.rows // ROWS_APART, count * READS, replace=False) * ROWS_APART
-    hits = random.choice(rows, len(rows) * rate // 100, replace=False)
-    transactions = rows.reshape(count, READS).tolist()
-    entry = data.slice(0, 1)
+def _case(chain: Chain, percent: int, *, fast_path: bool = True, pooled: bool = False) -> Case:
+    count = min(TRANSACTIONS_MAX, len(chain.rows) // READS)
+    rows = chain.rows[: count * READS]
+    keys = chain.keys[rows]
+    hits = np.random.default_rng(percent).choice(keys, len(keys) * percent // 100, replace=False)
     library: Any
     read_bytes: int
 
     def before() -> None:
         nonlocal library, read_bytes
-        evict(path)
-        library = boundlib.open(path, "a", fast_path=fast_path)
-        library["journal"] = entry
-        with nullcontext(library) if pooled else boundlib.open(path, access="cached") as warmed:
-            # One by one: a take may merge its reads, and cache the pages between them.
-            table = warmed[MEMBER]
-            for n in hits.tolist():
-                table[n]
+        evict(chain.path)
+        library = boundlib.open(chain.path, "a", fast_path=fast_path)
+        library["journal"] = {"key": [0], "total": [0]}
+        with nullcontext(library) if pooled else boundlib.open(chain.path, access="cached") as warmed:
+            # One by one: get_many may merge its reads, and cache the pages between them.
+            table = warmed["t"]
+            for key in hits.tolist():
+                table.get(key)
         read_bytes = _device_read_bytes()
 
-    def run() -> int:
-        table, journal = library[MEMBER], library["journal"]
-        total = 0
-        for numbers in transactions:
+    def run() -> None:
+        table, journal = library["t"], library["journal"]
+        key, total = int(keys[0]), 0
+        for _ in range(count):
             with library.transaction():
-                for n in numbers:
-                    total += table[n]["id"]
-                journal.append(entry)
-        return total
+                for _ in range(READS):
+                    row = table.get(key)
+                    key = row["next"]
+                    total += row["id"]
+                journal.append([{"key": key, "total": total}])
 
-    def check(total: int) -> Metrics:
-        missed_blocks = (_device_read_bytes() - read_bytes) / 4096
+    def check(_: None) -> Metrics:
+        device_bytes = _device_read_bytes() - read_bytes
         with library:
-            expect(total == rows.sum() and len(library["journal"]) == count + 1, "every read and commit")
-        return Metrics(blocks_from_device=missed_blocks / count)
+            totals = library["journal"]["total"].to_pylist()
+        expect(totals == [0, *rows.cumsum()[READS - 1 :: READS]], "every read and commit")
+        return Metrics(device_bytes=device_bytes / count)
 
     return Case(run, before=before, check=check, count=count)
 
 
-def prepare(bench: Bench) -> Store | None:
-    if not any(bench.wants(operation, "tall", "boundlib") for operation in OPERATIONS.values()):
-        return None
-    return kept_store(bench, "boundlib", dataset("tall", bench.size_bytes // 4), prefix="fastpath-")
-
-
 def run(bench: Bench) -> None:
-    if not (store := prepare(bench)):
+    percents = [percent for percent in HIT_PERCENTS if bench.wants(f"transaction-{percent}")]
+    if not percents:
         return
-    for rate, operation in OPERATIONS.items():
+    chain = Chain(bench)
+    for percent in percents:
         cases = {
-            "boundlib": _case(store.path, store.data, rate, fast_path=True, pooled=False),
-            "boundlib-queued": _case(store.path, store.data, rate, fast_path=False, pooled=False),
-            "boundlib-pool": _case(store.path, store.data, rate, fast_path=True, pooled=True),
+            "boundlib": partial(_case, chain, percent),
+            "boundlib-queued": partial(_case, chain, percent, fast_path=False),
+            "boundlib-pool": partial(_case, chain, percent, pooled=True),
         }
-        bench.compare(operation, cases, table="tall", note=NOTE)
-
-
-def plot(results: Results) -> None:
-    charts.hit_rates(results, "fastpath", OPERATIONS, "tall")
+        bench.compare(f"transaction-{percent}", cases, note=NOTE)

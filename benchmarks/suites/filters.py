@@ -14,11 +14,9 @@ import vortex
 
 import boundlib
 
-from ..harness import GIB, Bench, Case, Target, evict, expect
-from ..real import REAL_TABLES, real_table, tpch
-
-ROW_GROUP_ROWS = 122_880
-ORDER_KEY = 4_000_001
+from ..harness import Bench, Case, Target, evict, expect
+from ..real import REAL_TABLES
+from ..stores.whole import stored
 
 # From the TPC-H specification, with its validation parameters.
 QUERIES = {
@@ -44,13 +42,13 @@ QUERIES = {
         SELECT sum(l_extendedprice * l_discount) FROM lineitem
         WHERE l_shipdate >= DATE '1994-01-01' AND l_shipdate < DATE '1995-01-01'
             AND l_discount BETWEEN 0.05 AND 0.07 AND l_quantity < 24""",
-    "order": f"SELECT * FROM lineitem WHERE l_orderkey = {ORDER_KEY} ORDER BY l_linenumber",
+    "order": "SELECT * FROM lineitem WHERE l_orderkey = {order} ORDER BY l_linenumber",
 }
 TPCH_TABLES = ("lineitem", "orders", "customer", "supplier", "nation", "region")
 
 TARGETS = [
     Target(
-        "range", "1% range, cold: 2x as fast as Parquet and Vortex", against=["parquet", "vortex"], speedup=2
+        "range", "1% range, cold: 2x as fast as Parquet and Vortex", against=["parquet", "vortex*"], speedup=2
     ),
     Target(
         "sparse", "A filter that skips nothing and keeps 1%: faster than a scan", against=["scan"], speedup=1
@@ -80,58 +78,52 @@ TARGETS = [
 ]
 
 
-def _stored(bench: Bench, name: str, store: str) -> Path:
-    def build(path: Path) -> None:
-        table = _table(name, bench.size_bytes / GIB)
-        if store == "parquet":
-            pq.write_table(table, path, compression="zstd", row_group_size=ROW_GROUP_ROWS)
-        elif store == "vortex":
-            vortex.io.write(table, str(path))
-        else:
-            with boundlib.open(path, "x") as lib:
-                lib[name] = table
-
-    return bench.kept(f"filters-{name}.{store}", build)
-
-
-@cache
-def _table(name: str, scale: float) -> pa.Table:
-    return real_table(name, scale) if name in REAL_TABLES else tpch(name, scale)
-
-
 def prepare(bench: Bench) -> None:
     for name in dict.fromkeys([*REAL_TABLES, *TPCH_TABLES]):
-        for store in ("boundlib", "parquet", "vortex")[: 3 if name in REAL_TABLES else 2]:
-            _stored(bench, name, store)
-    _table.cache_clear()
+        stored(bench, name, "parquet")
+        if name in REAL_TABLES:
+            stored(bench, name, "vortex")
 
 
-def _read(path: Path, name: str, where: str | None) -> pa.Table:
+def _order_key(bench: Bench) -> int:
+    """One two thirds of the way through. TPC-H uses the first few of every 32 keys."""
+    return bench.scaled(4_000_000) // 32 * 32 + 1
+
+
+def _read(path: Path, where: str | None) -> pa.Table:
     with boundlib.open(path) as lib:
-        return lib[name].to_arrow(where=where)
+        return lib["t"].to_arrow(where=where)
 
 
 def _filters(bench: Bench, name: str) -> None:
-    paths = {store: _stored(bench, name, store) for store in ("boundlib", "parquet", "vortex")}
+    paths = {
+        store: stored(bench, name, store) for store in ("boundlib", "parquet", "vortex", "vortex-mapped")
+    }
     rows = pq.read_metadata(paths["parquet"]).num_rows
     low, count = rows // 2, rows // 100
     high, n = low + count, vortex.expr.column("n")
+
+    def from_vortex(mapped: bool) -> pa.Table:
+        file = vortex.open(str(paths["vortex"]), memory_map=mapped)
+        return file.to_arrow(expr=(n >= low) & (n < high)).read_all()
+
     ways = {
-        "boundlib": partial(_read, paths["boundlib"], name, f"n >= {low} and n < {high}"),
+        "boundlib": partial(_read, paths["boundlib"], f"n >= {low} and n < {high}"),
         "parquet": partial(
             pq.read_table, paths["parquet"], filters=(pc.field("n") >= low) & (pc.field("n") < high)
         ),
-        "vortex": lambda: vortex.open(str(paths["vortex"])).to_arrow(expr=(n >= low) & (n < high)).read_all(),
+        "vortex": partial(from_vortex, False),
+        "vortex-mapped": partial(from_vortex, True),
     }
 
     def has(wanted: int) -> Callable[[pa.Table], None]:
         return lambda found: expect(len(found) == wanted, f"{wanted} rows")
 
     cases = {store: Case(way, partial(evict, paths[store]), has(count)) for store, way in ways.items()}
-    bench.compare("range", cases, table=name, warmups=1)
+    bench.compare("range", cases, table=name, warmups=1, brief=True)
     cases = {
-        "boundlib": Case(partial(_read, paths["boundlib"], name, f"key < {count}"), check=has(count)),
-        "scan": Case(partial(_read, paths["boundlib"], name, None), check=has(rows)),
+        "boundlib": Case(partial(_read, paths["boundlib"], f"key < {count}"), check=has(count)),
+        "scan": Case(partial(_read, paths["boundlib"], None), check=has(rows)),
     }
     bench.compare("sparse", cases, table=name, warmups=1)
 
@@ -142,14 +134,14 @@ def _duckdb(paths: dict[str, Path], query: str) -> list[Any]:
             if path.suffix == ".parquet":
                 sql.execute(f"CREATE VIEW {name} AS FROM read_parquet('{path}')")
             else:
-                sql.register(name, boundlib.open(path)[name])
+                sql.register(name, boundlib.open(path)["t"])
         return sql.sql(query).fetchall()
 
 
-def _polars(path: Path, query: str) -> list[Any]:
-    frame = pl.scan_parquet(path) if path.suffix == ".parquet" else boundlib.open(path)["lineitem"].lazy()
+def _polars(path: Path, query: str, order: int) -> list[Any]:
+    frame = pl.scan_parquet(path) if path.suffix == ".parquet" else boundlib.open(path)["t"].lazy()
     if query == "order":
-        return frame.filter(pl.col("l_orderkey") == ORDER_KEY).collect().rows()
+        return frame.filter(pl.col("l_orderkey") == order).collect().rows()
     year = pl.col("l_shipdate").is_between(pl.date(1994, 1, 1), pl.date(1995, 1, 1), closed="left")
     chosen = frame.filter(year, pl.col("l_discount").is_between(0.05, 0.07), pl.col("l_quantity") < 24)
     return chosen.select((pl.col("l_extendedprice") * pl.col("l_discount")).sum()).collect().rows()
@@ -158,23 +150,27 @@ def _polars(path: Path, query: str) -> list[Any]:
 def _race(bench: Bench, operation: str, ways: dict[str, Callable[[], list[Any]]]) -> None:
     answer = cache(ways["parquet"])
     cases = {
-        store: Case(way, check=lambda rows: expect(rows == answer(), "Parquet's answer"))
+        store: Case(way, check=lambda rows: expect(rows and rows == answer(), "Parquet's answer"))
         for store, way in ways.items()
     }
-    bench.compare(operation, cases, warmups=1)
+    bench.compare(operation, cases, warmups=1, brief=True)
 
 
 def run(bench: Bench) -> None:
-    prepare(bench)
     for name in REAL_TABLES:
-        _filters(bench, name)
-    stores = ("boundlib", "parquet")
-    for operation, query in QUERIES.items():
-        names = [name for name in TPCH_TABLES if name in query]
-        paths = {store: {name: _stored(bench, name, store) for name in names} for store in stores}
-        _race(
-            bench, f"duckdb-{operation}", {store: partial(_duckdb, paths[store], query) for store in stores}
-        )
-    for query in ("q6", "order"):
-        ways = {store: partial(_polars, _stored(bench, "lineitem", store), query) for store in stores}
-        _race(bench, f"polars-{query}", ways)
+        if bench.wants("range", name) or bench.wants("sparse", name):
+            with bench.guard(name):
+                _filters(bench, name)
+    stores, order = ("boundlib", "parquet"), _order_key(bench)
+    for name, query in QUERIES.items():
+        if bench.wants(f"duckdb-{name}"):
+            tables = [table for table in TPCH_TABLES if table in query]
+            paths = {store: {table: stored(bench, table, store) for table in tables} for store in stores}
+            ways = {store: partial(_duckdb, paths[store], query.format(order=order)) for store in stores}
+            _race(bench, f"duckdb-{name}", ways)
+    for name in ("q6", "order"):
+        if bench.wants(f"polars-{name}"):
+            ways = {
+                store: partial(_polars, stored(bench, "lineitem", store), name, order) for store in stores
+            }
+            _race(bench, f"polars-{name}", ways)

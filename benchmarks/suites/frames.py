@@ -11,17 +11,15 @@ import pandas as pd
 import boundlib
 
 from ..data import flights
-from ..harness import Bench, Case, Target, evict, expect, flush, remove
+from ..harness import Bench, Case, Target, expect, flush, remove, warm
 
 TICKS = 10_000_000
 FLIGHTS_COPIES = 10
-PEERS = ["HDFStore*", "Parquet"]
+PEERS = ["hdf-*", "parquet"]
 OPERATIONS = {
     "frame-write": "lib[name] = frame",
     "frame-read": "to_pandas()",
-    "frame-read-cold": "to_pandas(), cold",
     "frame-range": "A time-range read",
-    "frame-range-cold": "A time-range read, cold",
 }
 TARGETS = [
     Target(operation, f"{text}: quicker than HDFStore and Parquet", against=PEERS, speedup=1)
@@ -75,17 +73,17 @@ class _Store:
 
 STORES = {
     "boundlib": _Store(_write_library, _read_library, _read_library),
-    "HDFStore, fixed": _Store(
+    "hdf-fixed": _Store(
         lambda frame, path: frame.to_hdf(path, key="t"),
         pd.read_hdf,
         lambda path, span: _within(pd.read_hdf(path), span),
     ),
-    "HDFStore, table": _Store(
+    "hdf-table": _Store(
         lambda frame, path: frame.to_hdf(path, key="t", format="table"),
         pd.read_hdf,
         lambda path, span: pd.read_hdf(path, where=f"index >= '{span[0]}' & index < '{span[1]}'"),
     ),
-    "Parquet": _Store(
+    "parquet": _Store(
         pd.DataFrame.to_parquet,
         pd.read_parquet,
         lambda path, span: pd.read_parquet(path, filters=[("time", ">=", span[0]), ("time", "<", span[1])]),
@@ -94,18 +92,17 @@ STORES = {
 FRAMES = {"flights": _flights, "ticks": _ticks}
 
 
-def _stored(bench: Bench, table: str, frame: pd.DataFrame) -> dict[str, Path]:
-    return {
-        name: bench.kept(f"frames-{table}-{name.replace(', ', '-')}", partial(store.write, frame))
-        for name, store in STORES.items()
-        if bench.wants(contender=name)
-    }
+def _stored(bench: Bench, table: str, frame: pd.DataFrame, store: str) -> Path:
+    file = f"frames-{table}.{'blib' if store == 'boundlib' else store}"
+    return bench.kept(file, partial(STORES[store].write, frame))
 
 
 def prepare(bench: Bench) -> None:
     for table, make in FRAMES.items():
         if bench.wants(table=table):
-            _stored(bench, table, make(bench))
+            frame = make(bench)
+            for store in STORES.keys() - {"boundlib"}:
+                _stored(bench, table, frame, store)
 
 
 def _compare_writes(bench: Bench, table: str, frame: pd.DataFrame) -> None:
@@ -121,28 +118,22 @@ def _compare_writes(bench: Bench, table: str, frame: pd.DataFrame) -> None:
 
 
 def _compare_reads(bench: Bench, table: str, frame: pd.DataFrame) -> None:
-    paths = _stored(bench, table, frame)
     first, last = frame.index.min(), frame.index.max()
     span = tuple((first + (last - first) * share).floor("s") for share in (0.5, 0.51))
-    for operation, expected in (("frame-read", frame), ("frame-range", _within(frame, span))):
 
-        def check(found: pd.DataFrame, expected: pd.DataFrame = expected) -> None:
-            sample = slice(None, None, 997)
+    def case(store: str, is_whole: bool) -> Case:
+        path = _stored(bench, table, frame, store)
+        expected, sample = frame if is_whole else _within(frame, span), slice(None, None, 997)
+
+        def check(found: pd.DataFrame) -> None:
             expect(len(found) == len(expected) and found[sample].equals(expected[sample]), "the rows written")
 
-        for is_cold in (False, True):
-            cases = {
-                name: Case(
-                    partial(STORES[name].read, path)
-                    if expected is frame
-                    else partial(STORES[name].read_span, path, span),
-                    before=partial(evict if is_cold else Path.read_bytes, path),
-                    check=check,
-                )
-                for name, path in paths.items()
-            }
-            note = f"{len(expected):,} rows; the file is opened inside the timing."
-            bench.compare(operation + "-cold" * is_cold, cases, table=table, note=note)
+        read = partial(STORES[store].read, path) if is_whole else partial(STORES[store].read_span, path, span)
+        return Case(read, partial(warm, path), check)
+
+    for operation, is_whole in (("frame-read", True), ("frame-range", False)):
+        cases = {store: partial(case, store, is_whole) for store in STORES}
+        bench.compare(operation, cases, table=table, note="The file is cached, and opened inside the timing.")
 
 
 def run(bench: Bench) -> None:

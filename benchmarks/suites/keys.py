@@ -4,7 +4,7 @@ import itertools
 import json
 import shutil
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -19,26 +19,37 @@ import pyarrow.compute as pc
 import boundlib
 
 from ..harness import GIB, Bench, Case, Target, evict, expect, flush, remove
-from ..real import BATCH_ROWS, REAL_TABLES, real_table
+from ..real import BATCH_ROWS, REAL_TABLES, loaded
 
 MANY_KEYS = 10_000
 WARM_KEYS = {"boundlib": 2000, "sqlite": 2000, "duckdb": 20, "lance": 20}
 CORRECTIONS = {"boundlib": 100, "sqlite": 100, "duckdb": 5, "lance": 2}
 CORRECTED = {"lineitem": "l_partkey", "flights": "dep_delay"}
 GROWTH = 10
+GROWN = f"boundlib-x{GROWTH}"
 
 TARGETS = [
     Target("build", "Build the index: as fast as Lance", against=["lance"], speedup=1),
-    Target("row cold", "One row, cold, with the open: as fast as SQLite", against=["sqlite"], speedup=1),
-    Target("row warm", "One row, warm: 2x SQLite", against=["sqlite"], speedup=2),
-    Target("many cold", "10,000 keys, cold: 4x SQLite", against=["sqlite"], speedup=4),
+    Target("row-cold", "One row, cold, with the open: as fast as SQLite", against=["sqlite"], speedup=1),
+    Target("row-warm", "One row, warm: 2x SQLite", against=["sqlite"], speedup=2),
+    Target("many-cold", "10,000 keys, cold: 4x SQLite", against=["sqlite"], speedup=4),
     Target("correct", "Correct one value, durably: as fast as SQLite", against=["sqlite"], speedup=1),
     *(
         Target(work, f"1%, {work}: 2x the best peer", against=["sqlite", "duckdb", "lance"], speedup=2)
-        for work in ("upsert", "upsert every column")
+        for work in ("upsert", "upsert-every-column")
+    ),
+    *(
+        Target(
+            work,
+            "Ten times the rows: a lookup takes a level more, at most 1.5x as long",
+            subject=GROWN,
+            against=["boundlib"],
+            at_most=1.5,
+        )
+        for work in ("row-cold", "row-warm")
     ),
     Target("size", "Index: under 10 bytes a row", metric="per_row", at_most=10),
-    Target("size", "Index in key order: next to nothing", subject="in order", metric="per_row", at_most=0.25),
+    Target("size", "Index in key order: next to nothing", subject="in-order", metric="per_row", at_most=0.25),
 ]
 
 
@@ -52,6 +63,7 @@ class Store(Protocol):
     def n_of(self, key: int) -> int:
         """Fetches the whole row, and returns its column `n`."""
 
+    def value_of(self, key: int, column: str) -> Any: ...
     def many(self, keys: list[int]) -> Any: ...
     def correct(self, key: int, column: str, value: int) -> None: ...
     def changes(self, table: pa.Table) -> Any:
@@ -78,6 +90,9 @@ class Boundlib(Store):
 
     def n_of(self, key: int) -> Any:
         return self.table.get(key)["n"]  # type: ignore[index]
+
+    def value_of(self, key: int, column: str) -> Any:
+        return self.table.get(key)[column]  # type: ignore[index]
 
     def many(self, keys: list[int]) -> Any:
         return self.table.get_many(keys)
@@ -126,6 +141,9 @@ class Sql(Store):
 
     def n_of(self, key: int) -> Any:
         return self.connection.execute("SELECT * FROM t WHERE key = ?", (key,)).fetchall()[0][-2]
+
+    def value_of(self, key: int, column: str) -> Any:
+        return self.connection.execute(f"SELECT {column} FROM t WHERE key = ?", (key,)).fetchall()[0][0]
 
     def correct(self, key: int, column: str, value: int) -> None:
         self.connection.execute(f"UPDATE t SET {column} = ? WHERE key = ?", (value, key)).fetchall()
@@ -221,7 +239,10 @@ class Lance(Store):
         self._flush()
 
     def n_of(self, key: int) -> Any:
-        return self.dataset.to_table(filter=f"key = {key}")["n"][0].as_py()
+        return self.value_of(key, "n")
+
+    def value_of(self, key: int, column: str) -> Any:
+        return self.dataset.to_table(filter=f"key = {key}")[column][0].as_py()
 
     def many(self, keys: list[int]) -> Any:
         return self.dataset.to_table(filter=f"key IN ({','.join(map(str, keys))})")
@@ -252,11 +273,6 @@ def _store(kind: type[Store], table: Any, path: Path) -> None:
         store.build_index()
 
 
-def _save(table: pa.Table, path: Path) -> None:
-    with pa.ipc.new_file(path, table.schema) as file:
-        file.write_table(table)
-
-
 def _with(table: pa.Table, **columns: Any) -> pa.Table:
     for name, values in columns.items():
         table = table.set_column(
@@ -267,23 +283,23 @@ def _with(table: pa.Table, **columns: Any) -> pa.Table:
     return table
 
 
+def _kept(bench: Bench, name: str, store: str) -> Path:
+    file = f"keys-{name}.{'blib' if store == 'boundlib' else store}"
+    return bench.kept(file, lambda path: _store(STORES[store], loaded(bench, name), path))
+
+
 class Comparison:
-    def __init__(self, bench: Bench, name: str) -> None:
-        self.bench, self.name = bench, name
-        source = bench.kept(
-            f"{name}.arrow", lambda path: _save(real_table(name, bench.size_bytes / GIB), path)
-        )
-        self.table = pa.ipc.open_file(pa.memory_map(str(source))).read_all()
+    def __init__(self, bench: Bench, name: str, scratch: Path) -> None:
+        self.bench, self.name, self.scratch, self.table = bench, name, scratch, loaded(bench, name)
         self.keys, self.random = self.table["key"].to_numpy(), np.random.default_rng(1)
-        self.paths = {
-            store: bench.kept(f"keys-{name}-{store}", partial(_store, kind, self.table))
-            for store, kind in STORES.items()
-            if bench.wants(contender=store)
-        }
-        if bench.wants(contender=f"boundlib x{GROWTH}"):
-            self.paths[f"boundlib x{GROWTH}"] = bench.kept(
-                f"keys-{name}-grown", partial(_store, Boundlib, self._grown())
-            )
+
+    def _path(self, store: str) -> Path:
+        if store != GROWN:
+            return _kept(self.bench, self.name, store)
+        path = self.scratch / GROWN
+        if not path.exists():
+            _store(Boundlib, self._grown(), path)
+        return path
 
     def _grown(self) -> Iterator[pa.RecordBatch]:
         """The table several times over. The first copy's keys are its own, times the number of copies."""
@@ -296,29 +312,27 @@ class Comparison:
         keys = self.keys[rows]
         return (keys if store in STORES else keys * GROWTH + rows % GROWTH).tolist(), rows.tolist()
 
-    def _open(self, store: str) -> Store:
-        return STORES.get(store, Boundlib)(self.paths[store])
-
-    def _open_copy(self, store: str, scratch: Path) -> Store:
-        path = scratch / store
+    def _open_copy(self, store: str) -> Store:
+        path = self.scratch / store
         remove(path)
-        (shutil.copytree if self.paths[store].is_dir() else shutil.copyfile)(self.paths[store], path)
+        (shutil.copytree if self._path(store).is_dir() else shutil.copyfile)(self._path(store), path)
         flush(path)
         return STORES[store](path, writable=True)
 
-    def _compare(self, operation: str, case: Callable[[str], Case], only: Any = None) -> None:
-        if self.bench.wants(operation, self.name):
-            cases = {store: case(store) for store in self.paths if only is None or store in only}
-            self.bench.compare(operation, cases, table=self.name, warmups=1)
+    def _compare(
+        self, operation: str, case: Callable[[str], Case], stores: Iterable[str], **options: Any
+    ) -> None:
+        cases = {store: partial(case, store) for store in stores}
+        self.bench.compare(operation, cases, table=self.name, **options)
 
-    def size(self, scratch: Path) -> None:
-        if "boundlib" not in self.paths or not self.bench.wants("size", self.name):
+    def size(self) -> None:
+        if not self.bench.wants("size", self.name, "boundlib"):
             return
         # With uneven steps, since keys that count up by one take no room anyway.
         ascending = pc.cumulative_sum(self.table["key"]).to_numpy() + np.arange(len(self.keys))
-        _store(Boundlib, pa.table({"key": ascending}), scratch / "ordered")
+        _store(Boundlib, pa.table({"key": ascending}), self.scratch / "ordered")
         sizes = {}
-        for name, path in {"boundlib": self.paths["boundlib"], "in order": scratch / "ordered"}.items():
+        for name, path in {"boundlib": self._path("boundlib"), "in-order": self.scratch / "ordered"}.items():
             with boundlib.open(path) as library:
                 sizes[name] = {"per_row": library["t"].indexes[0]["size_bytes"] / len(self.keys)}
         self.bench.record("size", sizes, table=self.name, note="Bytes of index for each row.")
@@ -326,13 +340,14 @@ class Comparison:
     def lookups(self) -> None:
         def cold(count: int, store: str) -> Case:
             asked: list[Any] = []
+            path = self._path(store)
 
             def before() -> None:
                 asked[:] = self._pick(store, count)
-                evict(self.paths[store])
+                evict(path)
 
             def run() -> Any:
-                with closing(self._open(store)) as opened:
+                with closing(STORES.get(store, Boundlib)(path)) as opened:
                     return opened.n_of(asked[0][0]) if count == 1 else len(opened.many(asked[0]))
 
             return Case(
@@ -342,7 +357,8 @@ class Comparison:
             )
 
         def warm(store: str) -> Case:
-            opened, (keys, rows) = self._open(store), self._pick(store, WARM_KEYS[store.split()[0]])
+            opened = STORES.get(store, Boundlib)(self._path(store))
+            keys, rows = self._pick(store, WARM_KEYS[store.split("-")[0]])
             return Case(
                 lambda: list(map(opened.n_of, keys)),
                 check=lambda got: expect(got == rows, "those rows"),
@@ -350,13 +366,14 @@ class Comparison:
                 count=len(keys),
             )
 
-        self._compare("row cold", partial(cold, 1))
-        self._compare("row warm", warm)
-        self._compare("many cold", partial(cold, MANY_KEYS))
+        self._compare("row-cold", partial(cold, 1), [*STORES, GROWN], warmups=1, brief=True)
+        self._compare("row-warm", warm, [*STORES, GROWN], warmups=1, brief=True)
+        self._compare("many-cold", partial(cold, MANY_KEYS), [*STORES, GROWN])
+        remove(self.scratch / GROWN)
 
-    def changes(self, scratch: Path) -> None:
+    def changes(self) -> None:
         def build(store: str) -> Case:
-            opened = self._open_copy(store, scratch)
+            opened = self._open_copy(store)
             (key,), (row,) = self._pick(store, 1)
             return Case(
                 opened.build_index,
@@ -366,7 +383,7 @@ class Comparison:
             )
 
         def correct(store: str) -> Case:
-            opened, count, values = self._open_copy(store, scratch), CORRECTIONS[store], itertools.count()
+            opened, count, values = self._open_copy(store), CORRECTIONS[store], itertools.count()
             keys: list[int] = []
 
             def before() -> None:
@@ -376,11 +393,15 @@ class Comparison:
                 for key in keys:
                     opened.correct(key, CORRECTED[self.name], next(values))
 
-            return Case(run, before, close=opened.close, count=count)
+            def check(_: None) -> None:
+                found = opened.value_of(keys[-1], CORRECTED[self.name])
+                expect(found == next(values) - 1, "the new value")
+
+            return Case(run, before, check, opened.close, count)
 
         def upsert(columns: list[str], store: str) -> Case:
             """Whole rows, of which those that the table has differ in `columns`."""
-            opened, half = self._open_copy(store, scratch), max(1, len(self.keys) // 200)
+            opened, half = self._open_copy(store), max(1, len(self.keys) // 200)
             first_new_keys, ready = itertools.count(len(self.keys), half), {}
 
             def before() -> None:
@@ -402,18 +423,23 @@ class Comparison:
             return Case(lambda: opened.upsert(ready["changes"]), before, check, opened.close)
 
         self._compare("build", build, STORES)
-        self._compare("correct", correct, STORES)
+        self._compare("correct", correct, STORES, warmups=1, brief=True)
         self._compare("upsert", partial(upsert, [CORRECTED[self.name], "n"]), STORES)
-        self._compare("upsert every column", partial(upsert, self.table.column_names), STORES)
+        self._compare("upsert-every-column", partial(upsert, self.table.column_names), STORES)
 
 
-def prepare(bench: Bench) -> list[Comparison]:
-    return [Comparison(bench, name) for name in REAL_TABLES if bench.wants(table=name)]
+def prepare(bench: Bench) -> None:
+    for name, store in itertools.product(REAL_TABLES, STORES):
+        if store != "boundlib" and bench.wants(table=name, contender=store):
+            _kept(bench, name, store)
 
 
 def run(bench: Bench) -> None:
-    for comparison in prepare(bench):
-        with bench.scratch() as scratch:
-            comparison.size(scratch)
-            comparison.lookups()
-            comparison.changes(scratch)
+    for name in REAL_TABLES:
+        if bench.wants(table=name):
+            with bench.guard(name), bench.scratch() as scratch:
+                comparison = Comparison(bench, name, scratch)
+                with bench.guard("size"):
+                    comparison.size()
+                comparison.lookups()
+                comparison.changes()

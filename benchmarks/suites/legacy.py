@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 import boundlib
 
-from ..harness import MIB, Bench, Case, Target, expect, fio, remove
+from ..harness import Bench, Case, Target, expect, remove, warm
 
 TARGETS = [
     Target(
@@ -98,12 +98,12 @@ def copybook(layout: str) -> str:
 
 def xpt_file(bench: Bench) -> Path:
     # pyreadstat holds the file as Python objects, at several times its size.
-    return bench.kept("legacy.xpt", lambda path: build_xpt(path, bench.size_bytes // 8))
+    return bench.kept("legacy.xpt", lambda path: build_xpt(path, bench.size_bytes // 16))
 
 
 def fb_file(bench: Bench, layout: str) -> Path:
     def build(path: Path) -> None:
-        repeat(path, b"", encode_records(layout)[0], bench.size_bytes // 2)
+        repeat(path, b"", encode_records(layout)[0], bench.size_bytes // 4)
 
     return bench.kept(f"legacy-{layout}.fb", build)
 
@@ -112,12 +112,6 @@ def prepare(bench: Bench) -> None:
     xpt_file(bench)
     for layout in RECORDS:
         fb_file(bench, layout)
-
-
-def warm(path: Path) -> None:
-    with path.open("rb", buffering=0) as file:
-        while file.read(1 << 20):
-            pass
 
 
 def importing(source: Path, library: Path, check: Callable[[boundlib.Table], object], **options: Any) -> Case:
@@ -178,24 +172,15 @@ def compare_fb(bench: Bench, scratch: Path, layout: str) -> None:
                 found = pc.sum(column).as_py() * (100 if code[0] == "P" else 1)
                 expect(found == total, "the sum of each number")
 
-    library = scratch / "fb.blib"
-    cases = {
-        "boundlib": importing(source, library, check, copybook=book),
-        "boundlib-lz4": importing(source, scratch / "lz4.blib", check, copybook=book, compression="lz4"),
-    }
-    # Decimals grow to 16 bytes each, so the device has more to write than the source holds.
-    remove(library)
-    cases["boundlib"].run()
-    library_mib = library.stat().st_size // MIB
-    cases["fio"] = fio.sequential_write(scratch / "fio", library_mib * MIB)
-    note = f"source cached; fio writes the library's {library_mib} MiB; all rates are of the source's bytes"
-    bench.compare("fb", cases, table=layout, size_bytes=source.stat().st_size, note=note)
+    cases = {"boundlib": importing(source, scratch / "fb.blib", check, copybook=book)}
+    note = "source cached; the rate is of its bytes"
+    bench.compare("fb", cases, table=layout, size_bytes=source.stat().st_size, warmups=1, note=note)
 
 
 def run(bench: Bench) -> None:
     with bench.scratch() as scratch:
-        if bench.wants("xpt"):
-            compare_xpt(bench, scratch)
         for layout in RECORDS:
             if bench.wants("fb", layout):
                 compare_fb(bench, scratch, layout)
+        if bench.wants("xpt"):
+            compare_xpt(bench, scratch)

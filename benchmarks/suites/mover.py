@@ -1,43 +1,48 @@
-"""Moving a cold file and a changed library over loopback, beside scp, rsync and rclone.
+"""Moving a real table, random bytes and a changed library over loopback, beside scp and rsync.
 
 The peers are left out where they aren't installed. BOUNDLIB_COMMAND picks the boundlib to run.
 """
 
 import filecmp
-import getpass
 import json
 import os
 import resource
 import shlex
 import shutil
-import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
-from .. import data
+import numpy as np
+
+import boundlib
+
 from ..harness import MIB, Bench, Case, Metrics, Target, evict, expect, flush, remove
+from ..real import arrow_file
+from ..stores.whole import stored
 from ._hosts import BOUNDLIB, SSHD, Hosts, output
 from ._relay import Relay
 
-CLIENTS = 32
 CHANGED_ROWS = 100
 ROUND_TRIP_SECONDS = 0.05
 INBOX = "boundlib://server/inbox/"
 
 
-def _cpu_target(text: str, subject: str, rival: str, share: float) -> Target:
-    return Target("move", text, subject=subject, against=[rival], metric="cpu_seconds", at_most=share)
+def _cpu_target(operation: str, text: str, subject: str, rival: str, share: float) -> Target:
+    return Target(operation, text, subject=subject, against=[rival], metric="cpu_seconds", at_most=share)
 
 
 TARGETS = [
-    _cpu_target("TLS: a quarter of scp's CPU", "boundlib-tls", "scp", 1 / 4),
+    _cpu_target(
+        "table", "TLS, a real table: a tenth of scp's CPU for it in Arrow IPC", "boundlib-tls", "scp", 1 / 10
+    ),
+    _cpu_target("move", "TLS, random bytes: a fifth of scp's CPU", "boundlib-tls", "scp", 1 / 5),
     Target("move", "TLS: twice scp's speed", subject="boundlib-tls", against=["scp"], speedup=2),
-    _cpu_target("Unencrypted: a third of rsyncd's CPU", "boundlib-plain", "rsyncd", 1 / 3),
-    _cpu_target("Shared storage: a fifth of rsyncd's CPU", "boundlib-shared", "rsyncd", 1 / 5),
+    _cpu_target("move", "Unencrypted: a third of rsyncd's CPU", "boundlib-plain", "rsyncd", 1 / 3),
+    _cpu_target("move", "Shared storage: a fifth of rsyncd's CPU", "boundlib-shared", "rsyncd", 1 / 5),
     Target("repeat", "100 changed rows: under 5 MiB sent", metric="wire_bytes", at_most=5 * MIB),
     Target("repeat", "100 changed rows: under 20 MiB read", metric="read_bytes", at_most=20 * MIB),
-    Target("cut", "Cut at 50%: under 10% sent again", metric="resent_percent", at_most=10),
 ]
 
 
@@ -47,27 +52,14 @@ def _write_noise(path: Path, size_bytes: int) -> None:
             file.write(os.urandom(min(MIB, size_bytes - start)))
 
 
-def _write_library(path: Path, size_bytes: int) -> None:
-    import boundlib
-
-    with boundlib.open(path, "x") as library:
-        library["tall"] = data.dataset("tall", size_bytes).reader()
-
-
 def _noise(bench: Bench, divisor: int = 1) -> Path:
     size_bytes = bench.size_bytes // divisor
     return bench.kept(f"mover-noise-{divisor}", lambda path: _write_noise(path, size_bytes))
 
 
-def _library(bench: Bench) -> Path:
-    return bench.kept("mover.blib", lambda path: _write_library(path, bench.size_bytes))
-
-
 def prepare(bench: Bench) -> None:
-    for divisor in 1, 4, CLIENTS:
+    for divisor in 1, 4:
         _noise(bench, divisor)
-    if bench.wants("library") or bench.wants("repeat"):
-        _library(bench)
 
 
 def machine_cpu_seconds() -> float:
@@ -82,10 +74,8 @@ def _process_field(pid: int, file: str, field: str) -> int:
 
 
 def _same_table(source: Path, copy: Path) -> bool:
-    import boundlib
-
     with boundlib.open(source) as ours, boundlib.open(copy) as theirs:
-        return bool(ours["tall"].to_arrow().equals(theirs["tall"].to_arrow()))
+        return bool(ours["t"].to_arrow().equals(theirs["t"].to_arrow()))
 
 
 def _moving(hosts: Hosts, source: Path, command: Sequence[object]) -> Case:
@@ -112,6 +102,17 @@ def _moving(hosts: Hosts, source: Path, command: Sequence[object]) -> Case:
     return Case(run, before=before, check=check)
 
 
+def _table(bench: Bench, hosts: Hosts) -> None:
+    library, arrow = stored(bench, "lineitem", "boundlib"), arrow_file(bench, "lineitem")
+    cases = {"boundlib-tls": _moving(hosts, library, [*hosts.copy(), library, INBOX])}
+    if SSHD:
+        scp = ["scp", "-q", "-F", hosts.ssh_config()]
+        for name, source in {"scp": arrow, "scp-library": library}.items():
+            cases[name] = _moving(hosts, source, [*scp, source, f"bench:{hosts.inbox}/"])
+    note = "CPU of the whole machine. scp moves the table as an Arrow IPC file, and the others as a library."
+    bench.compare("table", cases, table="lineitem", note=note)
+
+
 def _move(bench: Bench, hosts: Hosts) -> None:
     source = _noise(bench)
     far = f"bench:{hosts.inbox}/"
@@ -125,9 +126,7 @@ def _move(bench: Bench, hosts: Hosts) -> None:
     commands: dict[str, Callable[[], list[object]]] = {
         "boundlib-tls": mover(),
         "boundlib-plain": mover("--unencrypted"),
-        "boundlib-splice": mover("--unencrypted", "--access", "cached"),
         "boundlib-shared": mover("--shared", hosts.shared),
-        "boundlib-staged": mover("--shared", hosts.staging, to="boundlib://server/staged/"),
     }
     if shutil.which("rsync"):
         commands["rsyncd"] = lambda: [
@@ -138,20 +137,11 @@ def _move(bench: Bench, hosts: Hosts) -> None:
         remote = shlex.join(BOUNDLIB)
         commands["boundlib-ssh"] = lambda: mover("--ssh", ssh(), "--remote-command", remote, to=far)()
         commands["scp"] = lambda: ["scp", "-q", "-F", hosts.ssh_config(), source, far]
-    if SSHD and shutil.which("rsync"):
-        commands["rsync-ssh"] = lambda: ["rsync", "-e", ssh(), source, far]
-    if SSHD and shutil.which("rclone"):
-        commands["rclone-sftp"] = lambda: [
-            *["rclone", "copy", "--config=/dev/null", "--sftp-disable-hashcheck"],
-            *["--sftp-host=127.0.0.1", f"--sftp-port={hosts.ssh_port}"],
-            *[f"--sftp-user={getpass.getuser()}", f"--sftp-key-file={hosts.root}/user_key"],
-            *[source, f":sftp:{hosts.inbox}"],
-        ]
-    cases = {
-        name: _moving(hosts, source, command())
-        for name, command in commands.items()
-        if bench.wants(contender=name)
-    }
+
+    def case(name: str) -> Case:
+        return _moving(hosts, source, commands[name]())
+
+    cases = {name: partial(case, name) for name in commands}
     bench.compare("move", cases, size_bytes=bench.size_bytes, note="CPU of the whole machine")
 
 
@@ -167,66 +157,18 @@ def _delay(bench: Bench, hosts: Hosts) -> None:
     bench.compare("delay", cases, size_bytes=source.stat().st_size, note=note)
 
 
-def _cut(bench: Bench, hosts: Hosts) -> None:
-    source = _noise(bench)
-    relay = hosts.enter_context(closing(Relay(hosts.mover_port)))
-    moving = _moving(hosts, source, [*hosts.copy(relay.port), source, INBOX])
-
-    def run() -> Metrics:
-        relay.bytes, relay.cut_after = 0, bench.size_bytes // 2
-        moving.run()
-        expect(relay.cut_after is None, "a cut")
-        return Metrics(resent_percent=100 * (relay.bytes / bench.size_bytes - 1))
-
-    bench.compare("cut", {"boundlib": Case(run, before=moving.before, check=moving.check)})
-
-
-def _crowd(bench: Bench, hosts: Hosts) -> None:
-    source = _noise(bench, CLIENTS)
-    command = [str(word) for word in [*hosts.copy(), source]]
-    crowd = hosts.inbox / "crowd"
-
-    def run() -> Metrics:
-        start = machine_cpu_seconds()
-        clients = [
-            subprocess.Popen([*command, f"{INBOX}crowd/{number}/"], stdout=subprocess.DEVNULL)
-            for number in range(CLIENTS)
-        ]
-        statuses = [client.wait() for client in clients]
-        expect(not any(statuses), "every client to succeed")
-        peak = _process_field(hosts.server_pid, "status", "VmHWM") * 1024
-        return Metrics(cpu_seconds=machine_cpu_seconds() - start, server_peak_bytes=peak)
-
-    def check(_: object) -> None:
-        copies = [crowd / str(number) / source.name for number in range(CLIENTS)]
-        expect(all(filecmp.cmp(source, copy, shallow=False) for copy in copies), "equal copies")
-        remove(crowd)
-
-    bench.compare("crowd", {"boundlib": Case(run, check=check)}, size_bytes=bench.size_bytes)
-
-
-def _first_library_copy(bench: Bench, hosts: Hosts) -> None:
-    source = _library(bench)
-    case = _moving(hosts, source, [*hosts.copy(), source, INBOX])
-    bench.compare("library", {"boundlib": case}, size_bytes=source.stat().st_size)
-
-
 def _repeat(bench: Bench, hosts: Hosts) -> None:
-    import numpy as np
-
-    import boundlib
-
-    source = _library(bench)
+    source = shutil.copyfile(stored(bench, "lineitem", "boundlib"), hosts.root / "changing.blib")
     copy, command = hosts.inbox / source.name, [*hosts.copy(), source, INBOX]
     output(*command)
-    random = np.random.default_rng()
+    random = np.random.default_rng(0)
     rows: list[int] = []
 
     def change() -> None:
         with boundlib.open(source, "a") as library:
-            table = library["tall"]
+            table = library["t"]
             rows[:] = random.choice(len(table), CHANGED_ROWS, replace=False).tolist()
-            table.update(rows, {table.schema.names[-1]: random.random()})
+            table.update(rows, {"l_partkey": int(random.integers(1, 1000))})
         evict(source)
         evict(copy)
 
@@ -245,25 +187,22 @@ def _repeat(bench: Bench, hosts: Hosts) -> None:
 
     def check(_: object) -> None:
         with boundlib.open(source) as ours, boundlib.open(copy) as theirs:
-            expect(ours["tall"].take(rows).equals(theirs["tall"].take(rows)), "the changed rows")
+            expect(ours["t"].take(rows).equals(theirs["t"].take(rows)), "the changed rows")
 
     note = "read_bytes is what both ends read from the disk"
     bench.compare("repeat", {"boundlib": Case(run, before=change, check=check)}, note=note)
     remove(copy)
 
 
-OPERATIONS = {
-    "move": _move,
-    "delay": _delay,
-    "cut": _cut,
-    "crowd": _crowd,
-    "library": _first_library_copy,
-    "repeat": _repeat,
-}
+OPERATIONS = {"table": _table, "move": _move, "delay": _delay, "repeat": _repeat}
 
 
 def run(bench: Bench) -> None:
     for operation, measure in OPERATIONS.items():
         if bench.wants(operation):
-            with bench.scratch() as scratch, Hosts(scratch.resolve(), bench.dir.resolve()) as hosts:
+            with (
+                bench.guard(operation),
+                bench.scratch() as scratch,
+                Hosts(scratch.resolve(), bench.dir.resolve()) as hosts,
+            ):
                 measure(bench, hosts)

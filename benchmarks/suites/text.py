@@ -12,19 +12,19 @@ from ..harness import Bench, Case, Target, expect
 
 TARGETS = [
     Target(
-        "import CSV",
+        "csv",
         "CSV: an import takes at most 1.3x as long as PyArrow's reader",
         against=["pyarrow"],
         at_most=1.3,
     )
 ]
-OPERATIONS = {".csv": "import CSV", ".jsonl": "import JSON Lines"}
+OPERATIONS = {".csv": "csv", ".jsonl": "jsonl"}
 READERS = {".csv": pyarrow.csv.read_csv, ".jsonl": pyarrow.json.read_json}
 
 
 def _dataset(bench: Bench, name: str, suffix: str) -> data.Dataset:
     # PyArrow holds the whole table in memory, and JSON repeats every name in every row.
-    return data.dataset(name, bench.size_bytes // (4 if suffix == ".csv" else 16))
+    return data.dataset(name, bench.size_bytes // (8 if suffix == ".csv" else 32))
 
 
 def _write_json(dataset: data.Dataset, path: Path) -> None:
@@ -47,7 +47,7 @@ def prepare(bench: Bench) -> list[tuple[str, str, Path]]:
     return [
         (name, suffix, source(name, suffix))
         for suffix, operation in OPERATIONS.items()
-        for name in data.TABLES
+        for name in ("flights", "wide")
         if bench.wants(operation, name)
     ]
 

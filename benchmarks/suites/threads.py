@@ -1,56 +1,73 @@
 """Many threads on one library, from Python and from Rust, and one row from Rust."""
 
 import json
-import os
 import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from ..data import dataset
-from ..harness import Bench, Case, Metrics, Target
+from ..data import Dataset, dataset
+from ..harness import Bench, Case, Metrics, Target, expect
+from ..harness.examples import example
 from ..stores import new_store
-from ..stores.base import Store
 from ..stores.checks import check_rows, opened
 
 READERS = 64
-RUST_OPERATIONS = ["rust-row", "rust-commits", "rust-readers"]
+COMMITTERS = {"boundlib": 1, "boundlib-16": 16}
 
 TARGETS = [
-    Target("rust-row", "One row from Rust, on a pool hit: under 1 µs", at_most=1e-6),
-    Target(
-        "rust-commits",
-        "From Rust, 16 threads commit 5x as often as one",
-        subject="boundlib-16",
-        against=["boundlib"],
-        speedup=5,
+    *(
+        Target(
+            f"{language.lower()}-commits",
+            f"From {language}, 16 threads commit 8x as often as one",
+            subject="boundlib-16",
+            against=["boundlib"],
+            speedup=8,
+        )
+        for language in ("Python", "Rust")
     ),
+    Target("rust-row", "One row from Rust, on a pool hit: under 1 µs", at_most=1e-6),
 ]
 
 
-@cache
-def _program() -> str:
-    """The `latency` example: built here, unless BOUNDLIB_LATENCY names a build of it."""
-    if given := os.environ.get("BOUNDLIB_LATENCY"):
-        return given
-    command = "cargo build --release -p boundlib --example latency --message-format=json-render-diagnostics"
-    output = subprocess.check_output(command.split(), cwd=Path(__file__).parents[2], text=True)
-    messages = map(json.loads, output.splitlines())
-    return str(next(message["executable"] for message in messages if message.get("executable")))
-
-
 def _rust(path: Path, job: str, threads: int, seconds: float) -> Case:
-    command = [_program(), job, str(path), str(threads), str(seconds)]
-
+    command = [example("boundlib", "latency"), job, str(path), str(threads), str(seconds)]
     return Case(lambda: Metrics(json.loads(subprocess.check_output(command))))
 
 
-def _python_readers(store: Store, seconds: float) -> Case:
-    data = store.data
+def _python_commits(path: Path, data: Dataset, threads: int, count: int) -> Case:
+    """The threads share one handle, and each makes `count` commits of one row."""
+    store = new_store(path, "boundlib-dicts", data)
+    rows = store.single_rows(data.slice(data.rows, data.rows + count))
+    pool, runs = ThreadPoolExecutor(threads), 0
+
+    def commit(_: int) -> None:
+        append = store.appender()
+        for row in rows:
+            append(row)
+
+    def check(_: object) -> None:
+        nonlocal runs
+        runs += 1
+        store.close()
+        with opened(store):
+            expect(sum(map(len, store.scan())) == data.rows + runs * threads * count, "every commit")
+
+    return Case(
+        lambda: list(pool.map(commit, range(threads))),
+        before=partial(store.open, writable=True),
+        check=check,
+        close=pool.shutdown,
+        count=threads * count,
+    )
+
+
+def _python_readers(path: Path, name: str, data: Dataset, seconds: float) -> Case:
+    store = new_store(path, name, data)
     next_row = data.rows
     deadline = cpu_start = 0.0
 
@@ -102,11 +119,6 @@ def _python_readers(store: Store, seconds: float) -> Case:
     return Case(run)
 
 
-def prepare(bench: Bench) -> None:
-    if any(map(bench.wants, RUST_OPERATIONS)):
-        _program()
-
-
 def run(bench: Bench) -> None:
     if not bench.wants(table="tall"):
         return
@@ -116,18 +128,20 @@ def run(bench: Bench) -> None:
         f"{READERS} readers of {data.rows:,} cached rows, and one writer. Time is elapsed time for each read."
     )
     with bench.scratch() as scratch:
-        names = [
-            name for name in ("boundlib", "lmdb", "sqlite") if bench.wants("python-readers", contender=name)
-        ]
-        readers = {name: _python_readers(new_store(scratch / name, name, data), seconds) for name in names}
+        count = 50 if bench.quick else 500
+        commits = {
+            n: partial(_python_commits, scratch / f"{n}.blib", data, threads, count)
+            for n, threads in COMMITTERS.items()
+        }
+        bench.compare("python-commits", commits, table="tall", warmups=1, brief=True)
+        readers = {
+            n: partial(_python_readers, scratch / n, n, data, seconds) for n in ("boundlib", "lmdb", "sqlite")
+        }
         bench.compare("python-readers", readers, table="tall", warmups=1, note=note)
-        if not any(bench.wants(operation, contender="boundlib") for operation in RUST_OPERATIONS):
-            return
-        path = new_store(scratch / "rust.blib", "boundlib", data).path
-        bench.compare("rust-row", {"boundlib": _rust(path, "row", 1, seconds / 4)}, table="tall")
-        committers = {"boundlib": 1, "boundlib-16": 16}
-        commits = {name: _rust(path, "commit", threads, seconds / 2) for name, threads in committers.items()}
-        bench.compare("rust-commits", commits, table="tall")
-        bench.compare(
-            "rust-readers", {"boundlib": _rust(path, "mixed", READERS, seconds)}, table="tall", note=note
-        )
+        if bench.wants("rust-row") or bench.wants("rust-commits"):
+            rust = partial(_rust, new_store(scratch / "rust.blib", "boundlib", data).path)
+            bench.compare("rust-row", {"boundlib": partial(rust, "row", 1, seconds / 4)}, table="tall")
+            commits = {
+                name: partial(rust, "commit", threads, seconds / 2) for name, threads in COMMITTERS.items()
+            }
+            bench.compare("rust-commits", commits, table="tall")

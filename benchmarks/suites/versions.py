@@ -13,13 +13,15 @@ import pyarrow as pa
 import boundlib
 
 from ..harness import GIB, MIB, Bench, Case, Target, expect, size_on_disk
-from ..real import real_table
+from ..real import loaded
 
 MANY_TAGS = 1000
 DAYS = 30
 CORRECTIONS = 1000
 COMMITS = 100
 RELOADS = 5
+LARGE_SIZES = 10
+"""The library that is tagged and restored is this many times the run's size: 10 GiB by default."""
 
 TARGETS = [
     *(
@@ -54,7 +56,7 @@ def _correct(table: boundlib.Table, column: str, count: int, seed: int) -> None:
 def _tag_and_restore(bench: Bench, directory: Path) -> None:
     numbers = itertools.count()
     with boundlib.open(directory / "large.blib", "x") as lib:
-        table = lib.write("t", _batches(bench.size_bytes), compression="none")
+        table = lib.write("t", _batches(LARGE_SIZES * bench.size_bytes), compression="none")
         lib.tag("first")
         first = table.take([0, len(table) - 1])
 
@@ -72,19 +74,7 @@ def _tag_and_restore(bench: Bench, directory: Path) -> None:
             "tag": Case(lambda: lib.tag(str(next(numbers))), before=change),
             "restore": Case(lambda: lib.restore("first"), before=change, check=check),
         }
-        bench.compare("tag-and-restore", cases, note="Each after ten scattered corrections.")
-
-        def replace() -> None:
-            lib.write("t", _batches(bench.size_bytes), compression="none")
-
-        bench.compare(
-            "restore-replaced",
-            {
-                "restore": Case(lambda: lib.restore("first"), before=replace, check=check),
-                "remove": Case(lambda: lib.remove("t"), before=replace),
-            },
-            note="After the whole table was replaced, so that all its new pages must be found and freed.",
-        )
+        bench.compare("tag-and-restore", cases, brief=True, note="Each after ten scattered corrections.")
 
 
 def _many_tags(bench: Bench, directory: Path) -> None:
@@ -107,18 +97,20 @@ def _many_tags(bench: Bench, directory: Path) -> None:
 
     for operation, mode in (("tags-open", "r"), ("tags-open-to-write", "a")):
         cases = {name: Case(partial(reopen, path, mode)) for name, path in paths.items()}
-        bench.compare(operation, cases, count=COMMITS, warmups=1)
+        bench.compare(operation, cases, count=COMMITS, warmups=1, brief=True)
     with ExitStack() as stack:
         tables = {name: stack.enter_context(boundlib.open(path, "a"))["t"] for name, path in paths.items()}
-        bench.compare("tags-scan", {name: Case(table.to_arrow) for name, table in tables.items()}, warmups=2)
+        bench.compare(
+            "tags-scan", {name: Case(table.to_arrow) for name, table in tables.items()}, warmups=2, brief=True
+        )
         cases = {name: Case(partial(commit, table)) for name, table in tables.items()}
-        bench.compare("tags-commit", cases, count=COMMITS, warmups=1)
+        bench.compare("tags-commit", cases, count=COMMITS, warmups=1, brief=True)
 
 
 def _daily_tags(bench: Bench, directory: Path) -> None:
     path, scale = directory / "daily.blib", min(1, bench.size_bytes / GIB)
     with boundlib.open(path, "x") as lib:
-        lib["lineitem"] = real_table("lineitem", scale)
+        lib["lineitem"] = loaded(bench, "lineitem")
     one_copy = size_on_disk(path)
     for day in range(DAYS):
         with boundlib.open(path, "a") as lib:
@@ -147,12 +139,12 @@ def _idle_reader(bench: Bench, directory: Path) -> None:
 
 def run(bench: Bench) -> None:
     parts = {
-        ("tag-and-restore", "restore-replaced"): partial(_tag_and_restore, bench),
+        ("tag-and-restore",): partial(_tag_and_restore, bench),
         ("tags-open", "tags-open-to-write", "tags-scan", "tags-commit"): partial(_many_tags, bench),
         ("daily-tags",): partial(_daily_tags, bench),
         ("idle-reader",): partial(_idle_reader, bench),
     }
     for operations, measure in parts.items():
         if any(map(bench.wants, operations)):
-            with bench.scratch() as directory:
+            with bench.guard(operations[0]), bench.scratch() as directory:
                 measure(directory)

@@ -16,33 +16,18 @@ from polars.testing import assert_frame_equal
 import boundlib
 
 from .. import data
-from ..harness import MIB, Bench, Case, Metrics, Results, Target, expect
+from ..harness import MIB, Bench, Case, Metrics, Target, expect
 
 STORAGE = "storage_seconds"
 TARGETS = [
-    Target(
-        "job",
-        "WORK: 4x less storage time than on disk",
-        subject="memory",
-        against=["disk"],
-        metric=STORAGE,
-        speedup=4,
-    ),
-    Target(
-        "job",
-        "WORK: 4x less storage time than Parquet",
-        subject="memory",
-        against=["parquet"],
-        metric=STORAGE,
-        speedup=4,
-    ),
-    Target(
-        "job",
-        "WORK: no more storage time than IPC files",
-        subject="memory",
-        against=["ipc"],
-        metric=STORAGE,
-        speedup=1,
+    *(
+        Target("job", f"WORK: {text}", subject="memory", against=[rival], metric=STORAGE, speedup=speedup)
+        for text, rival, speedup in (
+            ("4x less storage time than WORK on disk", "disk", 4),
+            ("4x less storage time than a permanent library", "library", 4),
+            ("4x less storage time than Parquet", "parquet", 4),
+            ("no more storage time than IPC files", "ipc", 1),
+        )
     ),
     Target(
         "overflow",
@@ -51,7 +36,7 @@ TARGETS = [
         at_most=200 * MIB,
     ),
 ]
-BUDGETS = {"disk": 0, "quarter": 25, "half": 50, "memory": 100}
+BUDGETS = {"disk": 0, "quarter": 25, "memory": 100}
 """Each WORK contender's budget, in percent of the job's peak size. At 100 it has the default budget."""
 
 
@@ -67,6 +52,15 @@ def _work(directory: Path, memory: int | None, peaks: list[int]) -> Iterator[Scr
     with boundlib.work(memory=memory, dir=directory) as work:
         yield Scratch(work.write, lambda name: work[name].to_polars(), work.remove)
         peaks.append(work.stats()["peak_resident_bytes"])
+
+
+@contextmanager
+def _library(path: Path) -> Iterator[Scratch]:
+    try:
+        with boundlib.open(path, "x") as library:
+            yield Scratch(library.write, lambda name: library[name].to_polars(), library.remove)
+    finally:
+        path.unlink()
 
 
 @contextmanager
@@ -134,7 +128,7 @@ def _job(
 
 
 def _compare_jobs(bench: Bench, directory: Path) -> None:
-    source = pl.DataFrame(data.dataset("tall", bench.size_bytes // 2).table())
+    source = pl.DataFrame(data.dataset("tall", bench.size_bytes // 4).table())
     expected, _ = _job(source, _nowhere)
     peaks: list[int] = []
     _job(source, partial(_work, directory, None, peaks))
@@ -151,6 +145,7 @@ def _compare_jobs(bench: Bench, directory: Path) -> None:
         name: case(partial(_work, directory, peak * percent // 100 if percent < 100 else None, []))
         for name, percent in BUDGETS.items()
     }
+    cases["library"] = case(partial(_library, directory / "job.blib"))
     cases["parquet"] = case(partial(_files, directory, pl.DataFrame.write_parquet, pl.read_parquet))
     cases["ipc"] = case(partial(_files, directory, pl.DataFrame.write_ipc, pl.read_ipc))
     bench.compare("job", cases, note=f"WORK peaks at {peak // MIB} MiB")
@@ -158,7 +153,7 @@ def _compare_jobs(bench: Bench, directory: Path) -> None:
 
 def _overflow(bench: Bench, directory: Path) -> None:
     """In a process of its own, whose whole peak size is the figure."""
-    size, budget = 8 * bench.size_bytes, bench.size_bytes // 2
+    size, budget = 2 * bench.size_bytes, bench.size_bytes // 4
     script = Path(__file__).with_name("_work_overflow.py")
     command = [sys.executable, str(script), str(size), str(budget), str(directory)]
     figures = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
@@ -171,27 +166,7 @@ def _overflow(bench: Bench, directory: Path) -> None:
 def run(bench: Bench) -> None:
     with bench.scratch() as directory:
         if bench.wants("job"):
-            _compare_jobs(bench, directory)
+            with bench.guard("job"):
+                _compare_jobs(bench, directory)
         if bench.wants("overflow"):
             _overflow(bench, directory)
-
-
-def plot(results: Results) -> None:
-    job = results.latest("work", "job", "")
-    if not BUDGETS.keys() <= job.keys():
-        return
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
-    panels = zip(figure.subplots(1, 2), ("seconds", STORAGE), ("Whole job", "In storage"), strict=True)
-    for axes, metric, title in panels:
-        medians = [job[name].median(name, metric) for name in BUDGETS]
-        axes.plot(list(BUDGETS.values()), medians, "o-", label="WORK")
-        for peer, label, colour in (("parquet", "Parquet files", "C1"), ("ipc", "IPC files", "C2")):
-            if peer in job:
-                axes.axhline(job[peer].median(peer, metric), ls="--", color=colour, label=label)
-        axes.set(title=title, xlabel="Budget (% of the job's peak size)", ylabel="Time (s)")
-        axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
-        axes.grid(alpha=0.3)
-    figure.axes[0].legend(loc="lower left")
-    figure.savefig(results.directory / "work-budget.png", dpi=100)

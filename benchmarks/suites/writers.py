@@ -1,9 +1,16 @@
-"""Several processes that write one library: small commits, and bulk writes beside them."""
+"""Several processes that write one library: small commits, and bulk writes beside them.
+
+BOUNDLIB_BASELINE names a directory with an earlier release's package, for the lone writer to be set against.
+"""
 
 import multiprocessing
+import os
 import sqlite3
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +19,35 @@ import pyarrow as pa
 
 import boundlib
 
-from ..harness import MIB, Bench, Target
+from ..harness import MIB, Bench, Case, Metrics, Target, expect, remove
 
 PROCESSES = 8
 BULK_PROCESSES = 4
 BATCH_BYTES = 32 * MIB
 LONG_WRITE_SIZES = 10
 """The long write is this many times the run's size: 10 GiB by default."""
+WAIT_SECONDS = 300
+LONE_WRITER = """
+import statistics, sys, time
+import boundlib
+
+with boundlib.open(sys.argv[1], "x") as library:
+    table, waits = library.write("t", {"id": [0], "value": [0.5]}), []
+    for n in range(1500):
+        began = time.perf_counter()
+        table.append([{"id": n, "value": 0.5}])
+        waits.append(time.perf_counter() - began)
+    assert len(table) == 1 + len(waits)
+print(statistics.median(waits))
+"""
 
 TARGETS = [
+    Target(
+        "lone-commit",
+        "A lone writer's commit: within 1.1x of the baseline's",
+        against=["baseline"],
+        at_most=1.1,
+    ),
     Target(
         "small-commits",
         "8 processes, one-row commits: at least SQLite's rate",
@@ -61,12 +88,12 @@ def _together(jobs: list[Job]) -> tuple[float, list[Any]]:
     """Run each job in a process, from when all have called their first argument. Returns the seconds too."""
     context = multiprocessing.get_context("fork")
     ready, results = context.Barrier(len(jobs) + 1), context.Queue()
-    processes = [context.Process(target=_run, args=(job, ready, results)) for job in jobs]
+    processes = [context.Process(target=_run, args=(job, ready, results), daemon=True) for job in jobs]
     for process in processes:
         process.start()
     ready.wait(60)
     began = time.perf_counter()
-    values = [results.get(timeout=3600) for _ in jobs]
+    values = [results.get(timeout=WAIT_SECONDS) for _ in jobs]
     seconds = time.perf_counter() - began
     for process in processes:
         process.join()
@@ -90,7 +117,7 @@ def _commit_boundlib(start: Callable[[], object], path: Path, count: int) -> lis
 
 
 def _commit_sqlite(start: Callable[[], object], path: Path, count: int) -> list[float]:
-    connection = sqlite3.connect(path, isolation_level=None, timeout=3600)
+    connection = sqlite3.connect(path, isolation_level=None, timeout=WAIT_SECONDS)
     connection.execute("PRAGMA synchronous = FULL")
     start()
     waits = _timed(lambda n: connection.execute("INSERT INTO t VALUES (?, 0.5)", (n,)), count)
@@ -126,10 +153,27 @@ def _small_commits(bench: Bench, scratch: Path) -> None:
             path = scratch / f"{name}-{repeat}"
             count_rows = create(path)
             seconds, waits = _together([(commit, (path, count))] * PROCESSES)
-            assert count_rows() == PROCESSES * count
+            expect(count_rows() == PROCESSES * count, "every commit")
             figures[name]["commits_per_second"].append(PROCESSES * count / seconds)
             figures[name]["worst_seconds"].append(max(map(max, waits)))
     bench.record("small-commits", figures, note=f"{PROCESSES} processes make {count} commits each.")
+
+
+def _lone_commit(bench: Bench, scratch: Path) -> None:
+    path = scratch / "lone.blib"
+
+    def case(**variables: str) -> Case:
+        command = [sys.executable, "-c", LONE_WRITER, str(path)]
+        run = partial(subprocess.check_output, command, env=os.environ | variables)
+        return Case(lambda: Metrics(seconds=float(run())), before=partial(remove, path))
+
+    cases = {"boundlib": case()}
+    if baseline := os.environ.get("BOUNDLIB_BASELINE"):
+        (package,) = Path(baseline).glob("boundlib/__init__.py")
+        cases["baseline"] = case(PYTHONPATH=str(package.parents[1]))
+    bench.compare(
+        "lone-commit", cases, note="The median commit of a new process. The CPU is the whole process's."
+    )
 
 
 def _batch() -> pa.RecordBatch:
@@ -146,7 +190,7 @@ def _write_members(start: Callable[[], object], path: Path, names: list[str], si
     with boundlib.open(path, "a") as library:
         start()
         for name in names:
-            assert len(library.write(name, stream())) == batches * len(batch)
+            expect(len(library.write(name, stream())) == batches * len(batch), "every row")
 
 
 def _commit_until_written(start: Callable[[], object], path: Path) -> list[float]:
@@ -166,7 +210,7 @@ def _beside_long_write(bench: Bench, scratch: Path) -> None:
     jobs: list[Job] = [(_write_members, (path, ["long"], size_bytes)), (_commit_until_written, (path,))]
     seconds, values = _together(jobs)
     (waits,) = filter(None, values)
-    assert count_rows() == len(waits)
+    expect(count_rows() == len(waits), "every commit")
     path.unlink()
     figure = {"p99_seconds": float(np.quantile(waits, 0.99)), "worst_seconds": max(waits), "seconds": seconds}
     note = f"{len(waits)} commits, 10 ms apart, during a write of {size_bytes // MIB:,} MiB."
@@ -181,7 +225,7 @@ def _bulk_members(bench: Bench, scratch: Path) -> None:
     for _ in range(bench.repeats):
         for contender, members in shares.items():
             seconds, _ = _together([(_write_members, (path, own, size_bytes)) for own in members])
-            assert list(boundlib.open(path)) == names
+            expect(list(boundlib.open(path)) == names, "every member")
             path.unlink()
             figures[contender]["seconds"].append(seconds)
     bench.record("bulk-members", figures, note=f"{BULK_PROCESSES} members of {size_bytes // MIB:,} MiB.")
@@ -190,10 +234,11 @@ def _bulk_members(bench: Bench, scratch: Path) -> None:
 def run(bench: Bench) -> None:
     operations = {
         "small-commits": _small_commits,
+        "lone-commit": _lone_commit,
         "beside-long-write": _beside_long_write,
         "bulk-members": _bulk_members,
     }
     for operation, measure in operations.items():
         if bench.wants(operation):
-            with bench.scratch() as scratch:
+            with bench.guard(operation), bench.scratch() as scratch:
                 measure(bench, scratch)
