@@ -94,9 +94,11 @@ def test_only_libraries_are_built_again_for_a_new_extension(tmp_path, monkeypatc
 
 @pytest.mark.parametrize(("build", "afresh", "kept"), [("a", False, 1), ("a", True, 0), ("b", False, 0)])
 def test_figures_of_two_builds_or_two_whole_runs_never_mix(tmp_path, build, afresh, kept):
-    Results(tmp_path).begin({"build": "a"}, afresh=True)
-    results_of(tmp_path, figure(boundlib=1)).begin({"build": build}, afresh=afresh)
-    assert len(Results(tmp_path).figures) == kept
+    directory = tmp_path / "results"
+    Results(directory).begin({"build": "a"}, afresh=True)
+    results_of(directory, figure(boundlib=1)).begin({"build": build}, afresh=afresh)
+    assert len(Results(directory).figures) == kept
+    assert sum(len(Results(each).figures) for each in tmp_path.iterdir()) == 1
 
 
 TAKE = Row("take", "tables", "take", {"LMDB": "lmdb*", "SQLite": "sqlite"}, tables=["tall"], why_lost="Why.")

@@ -46,7 +46,8 @@ class Results:
         """Sets the figures so far aside, unless this run adds to them with the same build."""
         if afresh or environment["build"] != self.environment.get("build"):
             if self._log.exists():
-                self._log.rename(self._log.with_name(f"figures-until-{self._log.stat().st_mtime_ns}.jsonl"))
+                self.directory.rename(f"{self.directory}-until-{self._log.stat().st_mtime_ns}")
+                self.directory.mkdir()
             self.figures, self.environment = [], environment
             self._described.write_text(json.dumps(environment, indent=1) + "\n")
 

@@ -26,7 +26,7 @@ def _bars(axes: Any, row: Row, values: dict[str, float | None], top: float) -> N
         axes.barh(y, length, 0.72, color=colour)
         if value and value > full:
             axes.fill([0.86, 0.89, 0.92, 0.89], [y + 0.4, y + 0.4, y - 0.4, y - 0.4], "white")
-        text = ABSENT if value is None else show(row.metric, value) + (", a loss" if is_ours and lost else "")
+        text = ABSENT if value is None else show(row.metric, value) + (", loss" if is_ours and lost else "")
         style = {"va": "center", "weight": "bold" if is_ours else "normal"}
         axes.text(-0.04, y, label, ha="right", **style)
         axes.text(length + 0.03, y, text, **style)
@@ -44,7 +44,7 @@ def draw(results: Results) -> Figure:
         for n, table in enumerate(row.tables):
             axes.text(0, n * LINES_PER_TABLE, table, style="italic", va="center")
             _bars(axes, row, row.values(results, table), n * LINES_PER_TABLE + 1)
-        axes.set(xlim=(-0.55, 1.85), ylim=(2 * LINES_PER_TABLE - 0.8, -0.5))
+        axes.set(xlim=(-0.62, 1.9), ylim=(2 * LINES_PER_TABLE - 0.8, -0.5))
         axes.axis("off")
     note = "Shorter is better. Orange: a peer beats Boundlib. A broken bar is cut short."
     figure.text(0.02, 0.02, note)

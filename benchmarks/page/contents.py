@@ -239,9 +239,9 @@ SECTIONS = {
             subject="boundlib-tls",
             metric="cpu_seconds",
         ),
-        Row("its time", "mover", "move", {"scp": "scp"}, subject="boundlib-tls"),
+        Row("time for the same", "mover", "move", {"scp": "scp"}, subject="boundlib-tls"),
         Row(
-            "its CPU unencrypted",
+            "CPU for the same, unencrypted",
             "mover",
             "move",
             {"rsync daemon": "rsyncd"},

@@ -104,4 +104,4 @@ def run(bench: Bench) -> None:
             "boundlib-queued": partial(_case, chain, percent, fast_path=False),
             "boundlib-pool": partial(_case, chain, percent, pooled=True),
         }
-        bench.compare(f"transaction-{percent}", cases, note=NOTE)
+        bench.compare(f"transaction-{percent}", cases, brief=percent == HIT_PERCENTS[0], note=NOTE)
