@@ -1,9 +1,9 @@
 //! A table that follows its library: single rows, and every change.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use boundlib::arrow_schema::SchemaRef;
-use boundlib::{Error, IndexKind, MetadataChange};
+use boundlib::{Error, IndexKind, MetadataChange, Row};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyInt, PyTuple};
@@ -30,6 +30,20 @@ pub struct Table {
     /// The schema of the last small append. Asking for it would give up the GIL a second time, which among threads costs
     /// more than the append. It is locked only under the GIL, and around no Python code.
     appended: Mutex<Option<SchemaRef>>,
+    /// The same for the last lookup by key.
+    keyed: Mutex<Option<Arc<Keyed>>>,
+}
+
+/// What it takes to convert a key.
+struct Keyed {
+    schema: SchemaRef,
+    key_columns: Vec<usize>,
+}
+
+impl Keyed {
+    fn of(table: &boundlib::TableSnapshot) -> boundlib::Result<Arc<Keyed>> {
+        Ok(Arc::new(Keyed { schema: table.schema().clone(), key_columns: table.key_columns(None)? }))
+    }
 }
 
 #[pymethods]
@@ -37,7 +51,8 @@ impl Table {
     #[new]
     fn new(py: Python<'_>, library: Py<Library>, name: &str) -> PyResult<Table> {
         let inner = released(py, || library.get().inner.table(name))?;
-        Ok(Table { inner: Held::new(inner), library, askers: Askers::default(), appended: Mutex::default() })
+        let (askers, appended, keyed) = Default::default();
+        Ok(Table { inner: Held::new(inner), library, askers, appended, keyed })
     }
 
     /// The table's name in its library.
@@ -237,20 +252,28 @@ impl Table {
         let Ok(names) = columns.map(|names| names.extract::<Vec<String>>()).transpose() else {
             return Ok(None);
         };
-        let (table, key_columns, columns) = released(py, || {
-            let table = self.inner.snapshot()?;
-            let (key_columns, columns) =
-                (table.key_columns(None)?, names.map(|names| table.positions(&borrowed(&names))));
-            Ok((table, key_columns, columns.transpose()?))
-        })?;
-        let (plan, tuple) = (Plan::of(py, table.schema())?, key.cast::<PyTuple>().ok());
+        let keyed = || self.keyed.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = keyed().clone();
+        let known = known.map_or_else(|| released(py, || Keyed::of(&self.inner.snapshot()?)), Ok)?;
+        let (plan, tuple) = (Plan::of(py, &known.schema)?, key.cast::<PyTuple>().ok());
         let parts = tuple.map(|tuple| tuple.iter().collect::<Vec<_>>());
-        let values = plan.key(parts.as_deref().unwrap_or(std::slice::from_ref(key)), &key_columns);
-        let found = released(py, move || match values.map(|values| table.get(&values)) {
-            Some(Err(Error::Schema(_))) => Ok(None),
-            found => found.transpose(),
+        let values = plan.key(parts.as_deref().unwrap_or(std::slice::from_ref(key)), &known.key_columns);
+        let found = released(py, || {
+            let table = self.inner.snapshot()?;
+            let is_same =
+                Arc::ptr_eq(table.schema(), &known.schema) && table.key_columns(None)? == known.key_columns;
+            let Some(values) = values.filter(|_| is_same) else { return Ok(None) };
+            let columns = names.map(|names| table.positions(&borrowed(&names))).transpose()?;
+            match table.get(&values) {
+                Err(Error::Schema(_)) => Ok(None),
+                row => Ok(Some((row?, columns))),
+            }
         })?;
-        found.map(|row| row.map(|row| plan.dict_of(py, &row, columns.as_deref())).transpose()).transpose()
+        *keyed() = found.is_some().then_some(known);
+        let dict = |(row, columns): (Option<Row>, Option<Vec<usize>>)| {
+            row.map(|row| plan.dict_of(py, &row, columns.as_deref())).transpose()
+        };
+        found.map(dict).transpose()
     }
 
     /// Counting from the end and making the change are one transaction, or another thread's append

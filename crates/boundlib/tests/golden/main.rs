@@ -20,12 +20,18 @@ use contents::{Contents, Member};
 
 /// Each file's XXH3.
 const FILES: &[(&str, u64)] = &[
+    ("bounds.blib.zst", 0x0708_5982_498d_0f98),
     ("copy.blib", 0x59d5_dc16_4559_601a),
     ("edited.blib", 0xef5d_39e0_5c15_57c7),
+    ("forms.blib.zst", 0x4273_6150_efbe_c549),
+    ("keys.blib.zst", 0xadb0_2151_7ddd_83e6),
     ("layouts.blib", 0xcdd3_cdcf_4506_0b18),
     ("log.blib.zst", 0x5a7d_6f2e_12b5_fef6),
+    ("retyped.blib.zst", 0xcfc2_ddca_8f03_5ae3),
+    ("tagged-copy.blib.zst", 0x6a6a_63ae_64b9_9bc3),
     ("tall.blib.zst", 0x8499_1d26_58db_f126),
     ("types.blib", 0x0a2b_b952_03b8_e4d5),
+    ("versions.blib.zst", 0x41e0_3517_727a_6c33),
     ("volumes/00", 0xdbe5_38eb_a051_e915),
     ("volumes/01", 0x8240_3bfd_5edd_a9e4),
     ("volumes/02", 0xb023_6275_6617_bd44),
