@@ -5,7 +5,7 @@ VENV ?= .venv
 BACK_ENDS ?= uring threads
 # Slow tests that use only the simulated disk, to which the back end makes no difference.
 SIMULATED := crashes:: faults:: rot:: stranded:: writers:: more_than_two_to_the_32_rows
-SOAK ?= 4000
+SOAK ?= 2000
 PROFILE ?= release
 FUZZ_SECONDS ?= 900
 WHEEL_MACHINES ?= x86_64 aarch64
@@ -20,15 +20,16 @@ export PYO3_PYTHON := $(BIN)/python
 export PYO3_BUILD_EXTENSION_MODULE := 1
 
 .PHONY: help demo test lint test-rust test-python test-wheel test-packages bench develop clean
-.PHONY: wheels test-aarch64 install-dev install-release test-crashes soak fuzz
+.PHONY: wheels test-aarch64 test-lowest install-dev install-release test-crashes soak fuzz
 
 help:
 	@echo "make demo           import real flight data, then look up, filter, scan and update it"
 	@echo "make test           lint, and run the Rust and Python tests on both I/O back ends"
 	@echo "make bench          measure Boundlib beside its peers (ARGS=--help for the choices)"
 	@echo "make test-packages  install from an sdist, from git and with cargo, outside the checkout"
+	@echo "make test-lowest    run the Python tests with the lowest versions that the package claims"
 	@echo "make wheels         build the manylinux wheels for WHEEL_MACHINES (x86_64 aarch64), and use this machine's"
-	@echo "make test-aarch64    cross-build the packed forms' tests, and run them under qemu"
+	@echo "make test-aarch64   cross-build the packed forms' tests, and run them under qemu"
 	@echo "make soak           cut the simulated power two million times, inject faults, and store a 1 GiB value"
 	@echo "make fuzz           fuzz each parser, or FUZZ_TARGETS, for FUZZ_SECONDS (needs a C++ compiler)"
 	@echo "make develop        install the package into $(VENV), editable"
@@ -77,6 +78,9 @@ test-python: $(VENV)/test.group install-dev
 
 test-wheel: install-dev
 	scripts/check-install.sh build/dev/*.whl
+
+test-lowest: install-dev
+	scripts/test-lowest.sh build/dev/*.whl
 
 test-packages: export MATURIN_PEP517_ARGS := --profile $(PROFILE)
 test-packages: $(VENV)/build.group

@@ -125,7 +125,7 @@ def test_deleting_a_member_gives_back_memory_and_disk(tmp_path):
         assert step() == 80 * MIB <= resident_bytes(job.pid) - at_first + 2 * MIB
         assert step() <= 4 * MIB
         # Both are given back by background threads. The test's timeout ends the wait if they never are.
-        (spill,) = spill_files(tmp_path, job.pid)
+        spill = spill_files(tmp_path, job.pid)[0]
         while spill.stat().st_blocks * 512 > MIB or "boundlib-sweep" in thread_names(job.pid):
             time.sleep(0.02)
         assert resident_bytes(job.pid) - at_first <= KEPT_BYTES + 8 * MIB

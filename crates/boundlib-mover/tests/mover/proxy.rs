@@ -4,6 +4,9 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
+/// A cut loses up to this much of each connection, which is counted all the same.
+pub const READ_BYTES: usize = 64 << 10;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fault {
     Cut,
@@ -70,7 +73,7 @@ impl Proxy {
 }
 
 fn relay(mut from: TcpStream, mut to: TcpStream, state: &Mutex<State>, fault: Fault, after_bytes: usize) {
-    let mut buffer = vec![0; 64 << 10];
+    let mut buffer = vec![0; READ_BYTES];
     while let Ok(length @ 1..) = from.read(&mut buffer) {
         let mut state = state.lock().unwrap();
         let is_due = (state.bytes..state.bytes + length).contains(&after_bytes);

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 
 use boundlib_mover::{CopyOptions, ErrorKind, Progress, Report, Result, Route, copy_with_progress};
 
-use crate::proxy::{Fault, Proxy};
+use crate::proxy::{Fault, Proxy, READ_BYTES};
 use crate::support::*;
 
 const SIZE: usize = 8 * MIB;
@@ -59,7 +59,8 @@ fn a_cut_link_resumes_unencrypted() {
             hosts.assert_holds(format!("{arrival}/a"), bytes);
             assert_eq!((hosts.names(arrival).len(), report.retries, report.route), (1, 1, Route::Plain));
             assert!(report.resumed_bytes >= MIB as u64 && report.seconds < 30.0, "{report:?}");
-            assert!(proxy.bytes() < SIZE * 7 / 4 + 100_000 - report.resumed_bytes as usize, "{report:?}");
+            let sent_bytes = proxy.bytes() - streams as usize * READ_BYTES;
+            assert!(sent_bytes < SIZE * 7 / 4 + 32_000 - report.resumed_bytes as usize, "{report:?}");
         }
     }
 }

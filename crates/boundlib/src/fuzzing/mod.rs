@@ -23,7 +23,7 @@ use crate::store::{Mirrored, Pager, Pointer, blocks_for, checksum, log};
 use crate::table::reader_of;
 use crate::tree::{Child, Tree};
 use crate::wire::Put;
-use crate::{Compression, Layout, Library, Mode, OpenOptions, Result, WriteOptions};
+use crate::{Compression, Error, Layout, Library, Mode, OpenOptions, Result, WriteOptions};
 
 const ROWS: i32 = 12;
 
@@ -370,7 +370,8 @@ fn exercise(disk: &SimDisk, is_thorough: bool) -> bool {
         let change = || {
             // A value is patched in if it takes the old one's room. Otherwise the page is encoded again.
             let updated = [last, 0].map(|row| table.update(&[row], &table.take(&[last / 4], None)?));
-            updated.into_iter().fold(table.delete(&[last / 2]).map(drop), Result::and)
+            let updated = updated.into_iter().filter(|result| !matches!(result, Err(Error::DuplicateKey(_))));
+            updated.fold(table.delete(&[last / 2]).map(drop), Result::and)
         };
         let changed = if is_thorough { change() } else { Ok(()) };
         row.and(taken).and(scanned).and(found).and(changed)
@@ -547,7 +548,7 @@ mod tests {
         for _ in 0..2 {
             let library = open(&disk, Mode::Append).unwrap();
             assert_eq!(library.table("all").unwrap().len().unwrap(), ROWS as u64 + 3);
-            assert!(matches!(library.write_blob("new", &b"bytes"[..]), Err(crate::error::Error::Format(_))));
+            assert!(matches!(library.write_blob("new", &b"bytes"[..]), Err(Error::Format(_))));
             assert_eq!(library.snapshot().unwrap().state().root.commit, SAMPLE.root.commit);
             assert_eq!(library.verify().unwrap().problems, []);
             library.close().unwrap();

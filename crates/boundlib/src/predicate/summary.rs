@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, downcast_run_array};
 use arrow_buffer::i256;
 use arrow_schema::DataType;
 
 use super::extremes::{self, Reach};
-use super::key::{self, Key, NAN_KEY, Strings};
+use super::key::{Key, NAN_KEY, Strings};
 use super::{Predicate, Test};
 use crate::error::Result;
 use crate::wire::{Put, Reader};
@@ -43,7 +43,7 @@ impl Summary {
 
     /// `array` is in its stored type, so a dictionary's bounds are those of its positions.
     pub fn of(array: &ArrayRef) -> Result<Summary> {
-        let array = key::without_runs(array)?;
+        let array = values_of_runs(array);
         if let DataType::Union(..) = array.data_type() {
             // Its nulls may lie in a dictionary's values, which are not here.
             return Ok(Summary::unknown());
@@ -59,7 +59,7 @@ impl Summary {
 
     /// Whether it leaves out none of the array's rows.
     pub fn is_true_of(&self, array: &ArrayRef) -> Result<bool> {
-        let (array, mut widened) = (key::without_runs(array)?, self.clone());
+        let (array, mut widened) = (values_of_runs(array), self.clone());
         widened.include(Summary::of(&array)?);
         let (Some(strings), Some(Reach { low, high })) = (Strings::of(&array), &self.values) else {
             return Ok(widened == *self);
@@ -159,6 +159,12 @@ impl Predicate {
             _ => Verdict::Unknown,
         }
     }
+}
+
+/// A run has the bounds of its one value, however long it is.
+fn values_of_runs(array: &ArrayRef) -> ArrayRef {
+    let whole = array.as_ref();
+    downcast_run_array!(whole => values_of_runs(&whole.values_slice()), _ => array.clone())
 }
 
 /// The byte that extends a two's complement number whose highest byte is this.

@@ -193,13 +193,18 @@ impl Space {
         self.free.nearest(home, blocks, HOME_REACH_BLOCKS).map(|hole| self.take(hole))
     }
 
+    /// The blocks between two copies of a structure, in a library that uses this many.
+    pub fn mirror_gap(used_blocks: u64) -> u64 {
+        (used_blocks / MIRROR_GAP_DIVISOR).clamp(MIRROR_GAP_BLOCKS_MIN, MIRROR_GAP_BLOCKS_MAX)
+    }
+
     /// The lowest place for a copy of `first` that one bad stretch of the disk is unlikely to share with it. `None`
     /// if only the reserve could make room for that.
     pub fn allocate_away_from(&mut self, first: Extent) -> Option<Extent> {
         if self.is_borrowing() || self.pager.is_in_memory() {
             return None;
         }
-        let gap = (self.end / MIRROR_GAP_DIVISOR).clamp(MIRROR_GAP_BLOCKS_MIN, MIRROR_GAP_BLOCKS_MAX);
+        let gap = Space::mirror_gap(self.end - self.free.blocks());
         let (placement, beyond) = (self.placement, first.end() + gap);
         let from = if let Placement::Ascending(from) = placement { from } else { 0 };
         let holes =

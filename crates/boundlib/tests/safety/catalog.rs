@@ -55,13 +55,15 @@ fn gaps(disk: &SimDisk) -> Vec<u64> {
     let (bytes, mut nodes) = (disk.to_bytes(), catalog_blocks(disk));
     let first_block = |block: u64| &bytes[block as usize * BLOCK_BYTES..][..BLOCK_BYTES];
     nodes.sort_by_key(|&(block, _)| (first_block(block), block));
-    nodes.chunks(2).map(|pair| pair[1].0 - pair[0].0 - 1).collect()
+    // A log may lie over one copy of an old node.
+    let pairs = nodes.windows(2).filter(|pair| first_block(pair[0].0) == first_block(pair[1].0));
+    pairs.map(|pair| pair[1].0 - pair[0].0 - 1).collect()
 }
 
 #[test]
 fn the_two_copies_lie_apart_after_any_change() {
     let (disk, library, _) = deep_library();
-    assert!(gaps(&disk).iter().all(|&gap| gap >= 16), "{:?}", gaps(&disk));
+    assert_eq!(gaps(&disk).iter().filter(|&&gap| gap >= 16).count(), catalog_blocks(&disk).len() / 2);
     for seed in 0..4 {
         let (disk, mut workload, mut model) = (SimDisk::new(), Workload::new(seed), Model::new());
         let library = open(&disk, Mode::Create).unwrap();

@@ -66,13 +66,15 @@ impl Fixed<'_> {
         }
     }
 
-    /// Runs of neighbouring values from all over the array, without their nulls.
+    /// Runs of neighbouring values from all over the array, without their nulls and exceptions.
     fn sample(&self, runs: usize, run_values: usize) -> Vec<Vec<i64>> {
         let run = |start: usize| {
-            let rows = start..self.len().min(start + run_values);
-            let words = rows.clone().zip(self.words(rows, &mut Vec::new()));
+            let (rows, mut exceptions) = (start..self.len().min(start + run_values), Vec::new());
+            let words = rows.clone().zip(self.words(rows, &mut exceptions));
+            // Values that are mostly too large are judged as they are.
+            let is_rare = |row: &usize| exceptions.len() * 4 <= run_values && exceptions.contains(row);
             words
-                .filter(|(row, _)| self.nulls.is_none_or(|nulls| nulls.is_valid(*row)))
+                .filter(|(row, _)| self.nulls.is_none_or(|nulls| nulls.is_valid(*row)) && !is_rare(row))
                 .map(|(_, word)| word)
                 .collect()
         };
