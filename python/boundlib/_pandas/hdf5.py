@@ -40,6 +40,8 @@ _OWN_ATTRIBUTE = re.compile(
 def main(trust: str, only_key: str | None = None) -> None:
     """`trust` is "trusted" if the file's pickles may run."""
     warnings.simplefilter("ignore")
+    # Without pickles PyTables can't read what pandas writes, so the guard judges them one by one.
+    tables.parameters.ALLOW_PICKLE = True
     if trust != "trusted":
         _guard_against_pickles()
     place = "the file"

@@ -148,7 +148,7 @@ class _Unpickler(pickle.Unpickler):
         return type(name, (), {"__new__": lambda _, *arguments: make(*arguments)})
 
 
-def loads(data: bytes, *, encoding: str = "latin1") -> Any:
+def loads(data: bytes, *, encoding: str = "latin1", **_options: object) -> Any:
     """`pickle.loads` for plain data. Raises `UntrustedPickle` for anything else."""
     value = _Unpickler(io.BytesIO(data), encoding=encoding).load()
     return value.view(np.ndarray) if isinstance(value, _Array) else value
