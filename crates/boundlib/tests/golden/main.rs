@@ -23,7 +23,7 @@ const FILES: &[(&str, u64)] = &[
     ("bounds.blib.zst", 0x0708_5982_498d_0f98),
     ("copy.blib", 0x59d5_dc16_4559_601a),
     ("edited.blib", 0xef5d_39e0_5c15_57c7),
-    ("forms.blib.zst", 0x4273_6150_efbe_c549),
+    ("forms.blib.zst", 0xdf05_4856_ae4f_0942),
     ("keys.blib.zst", 0xadb0_2151_7ddd_83e6),
     ("layouts.blib", 0xcdd3_cdcf_4506_0b18),
     ("log.blib.zst", 0x5a7d_6f2e_12b5_fef6),
