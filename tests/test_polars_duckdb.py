@@ -155,3 +155,35 @@ def test_a_series_is_one_column_and_int128_is_refused_by_name(lib):
     assert list(lib.write("t", pl.Series("n", [1]))) == [{"n": 1}]
     with pytest.raises(boundlib.SchemaError, match="huge"):
         lib["t"] = pl.Series("huge", [1], pl.Int128)
+
+
+def test_duckdb_sees_flags_as_text_whatever_is_added_to_them(lib):
+    flags = ["A", "", None, "é", "A\0", "SEVEN77"] * 5000
+    table = lib.write("t", {"flag": flags, "n": range(len(flags))})
+    assert table._snapshot().flags() == ["flag"]
+    letters = lib.write("letters", {"letter": list("\0NY\x7fN") * 5000})
+    assert letters._snapshot().flags() == ["letter"]
+    counts = duckdb.sql("SELECT letter, count(*) FROM letters GROUP BY ALL ORDER BY 1").fetchall()
+    assert counts == [("\0", 5000), ("N", 10_000), ("Y", 5000), ("\x7f", 5000)]
+    with duckdb.connect() as sql:
+        sql.register("t", table)
+        query = sql.sql("SELECT flag, count(*), min(n) FROM t WHERE flag IS DISTINCT FROM 'é' GROUP BY ALL ORDER BY 3")
+        assert query.types[0] == "VARCHAR" and len(query.fetchall()) == 5
+        added = [*(f"{n % 9000}" for n in range(30_000)), *["SEVEN777", "SEVEN778"] * 9, "A"]
+        table.append({"flag": added, "n": range(len(flags), len(flags) + len(added))})
+        sql.register("plain", table.to_arrow())
+        assert query.execute().fetchall() == sql.sql(query.sql_query().replace("FROM t ", "FROM plain ")).fetchall()
+
+
+def test_a_polars_frame_in_uneven_chunks_is_stored_whole(lib):
+    def chunks(*lengths):
+        whole = pl.DataFrame({"n": range(sum(lengths))}).with_columns(
+            text=pl.when(pl.col("n") % 7 > 0).then(pl.col("n").cast(pl.String) + " of a long list"),
+            odd=pl.when(pl.col("n") % 5 > 0).then(pl.col("n") % 2 == 1),
+        )
+        ends = np.cumsum([0, *lengths])
+        return pl.concat([whole[start:end] for start, end in zip(ends, ends[1:], strict=False)], rechunk=False)
+
+    frame = chunks(5001, 3, 1, 9000, 7).with_columns(chunks(11, 14_001)["text"].alias("other"))
+    assert max(frame.n_chunks("all")) > 1
+    assert_frame_equal(lib.write("t", frame).to_polars(), frame)

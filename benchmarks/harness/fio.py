@@ -47,3 +47,17 @@ def write_and_flush(path: Path, count: int) -> Case:
         ),
         count=count,
     )
+
+
+def read_and_rewrite(source: Path, target: Path, count: int, page_bytes: int) -> Case:
+    """Read `count` pages at random through a deep queue, then write as many in a row and flush them."""
+    size_bytes = count * page_bytes
+
+    def run() -> Metrics:
+        queued = {"ioengine": "io_uring", "direct": 1, "io_size": size_bytes}
+        read = _fio(source, **queued, rw="randread", iodepth=255, bs=page_bytes, size=source.stat().st_size)
+        written = _fio(target, **queued, rw="write", iodepth=16, bs=MIB, size=size_bytes + MIB, end_fsync=1)
+        return Metrics({name: read[name] + written[name] for name in read})
+
+    fill(target, size_bytes + MIB)
+    return Case(run)

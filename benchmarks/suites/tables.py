@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from ..data import Dataset, dataset
-from ..harness import Bench, Case, Target
+from ..harness import Bench, Case, Target, fio
 from ..stores import cases, kept_store
 from ..stores.base import Store
 
@@ -13,6 +13,8 @@ SIZE_DIVISORS = {"wide": 1, "tall": 4}
 """In a smaller wide table, 10,000 updates would touch most of the pages."""
 _SCANNERS = ["boundlib-plain", "arrow-ipc", "arrow-ipc-tuned"]
 _EDITORS = ["boundlib", "lance", "lance-tuned", "duckdb"]
+PAGE_BYTES = {"wide": 8192, "tall": 4096}
+"""What Boundlib chooses for these rows. fio moves one such page for each updated row."""
 ENTRANTS = {
     ("scan-warm", "wide"): _SCANNERS,
     ("update-cold", "wide"): _EDITORS,
@@ -68,6 +70,10 @@ def _compare(bench: Bench, operation: str, data: Dataset, names: list[str], scra
 
     size_bytes = data.size_bytes if operation == "scan-warm" else None
     chosen = {name: partial(case, name) for name in names}
+    if not work and "boundlib" in names:
+        pages = cases.RANDOM_ROWS, PAGE_BYTES[data.name]
+        source = kept_store(bench, "boundlib", data).path
+        chosen["fio"] = partial(fio.read_and_rewrite, source, scratch / "fio", *pages)
     bench.compare(operation, chosen, table=data.name, size_bytes=size_bytes, brief=work is not None)
 
 

@@ -83,6 +83,17 @@ def _nowhere() -> Iterator[Scratch]:
     yield Scratch(frames.__setitem__, frames.__getitem__, frames.pop)
 
 
+@contextmanager
+def _copies() -> Iterator[Scratch]:
+    """The least that a store can do, if its caller may change a frame afterwards: one copy, and none to read."""
+    frames: dict[str, pl.DataFrame] = {}
+
+    def write(name: str, frame: pl.DataFrame) -> None:
+        frames[name] = pl.concat([frame.head(1), frame.slice(1)], rechunk=True)
+
+    yield Scratch(write, frames.__getitem__, frames.pop)
+
+
 def _steps(source: pl.DataFrame) -> dict[str, Callable[[pl.DataFrame], pl.DataFrame]]:
     regions = pl.DataFrame({"code": pl.int_range(1000, dtype=pl.Int32, eager=True)}).with_columns(
         region=pl.col("code") % 17, rate=pl.col("code") / 1000
@@ -148,6 +159,7 @@ def _compare_jobs(bench: Bench, directory: Path) -> None:
     cases["library"] = case(partial(_library, directory / "job.blib"))
     cases["parquet"] = case(partial(_files, directory, pl.DataFrame.write_parquet, pl.read_parquet))
     cases["ipc"] = case(partial(_files, directory, pl.DataFrame.write_ipc, pl.read_ipc))
+    cases["one-copy"] = case(_copies)
     bench.compare("job", cases, note=f"WORK peaks at {peak // MIB} MiB")
 
 

@@ -38,8 +38,13 @@ def _introduce(sources: Any) -> None:
         return
 
     class TableSource(base):  # type: ignore[misc, valid-type]
+        @functools.cached_property
+        def _coded(self) -> list[str]:
+            """Chosen once, so that every stream has the types that DuckDB planned for."""
+            return list(self.obj._engine_snapshot().flags())
+
         def __arrow_c_schema__(self) -> object:
-            return self.obj.__arrow_c_schema__()
+            return self.obj._engine_snapshot().coded_schema(self._coded).__arrow_c_schema__()
 
         def rows(self) -> int:
             return len(self.obj)
@@ -56,7 +61,7 @@ def _introduce(sources: Any) -> None:
             matches = snapshot.matching(
                 ("and", [_tree(predicate, leaves, is_exact) for predicate in filters])
             )
-            return matches.stream(chosen), chosen is not None
+            return matches.stream(chosen, self._coded), chosen is not None
 
     sources.ArrowStreamSource = lambda obj: (TableSource if isinstance(obj, _native.Table) else plain)(obj)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 else:
     pl = require("polars", "polars")
 
+_PIECE_ROWS_MIN = 4096
+"""Fewer rows are joined sooner than they are exported alone."""
+
 
 def to_arrow(frame: pl.DataFrame | pl.Series) -> pa.Table:
     frame = frame.to_frame() if isinstance(frame, pl.Series) else frame
@@ -27,7 +31,7 @@ def to_arrow(frame: pl.DataFrame | pl.Series) -> pa.Table:
         if dtype.is_integer() and str(dtype).endswith("128"):
             raise SchemaError(f'column "{name}" is {dtype}, which Arrow lacks; cast it to Decimal(38, 0)')
     # Unlike DataFrame.to_arrow, the C stream hands strings over as they are, without a copy.
-    table = pa.RecordBatchReader.from_stream(frame).read_all()
+    table = pa.concat_tables(pa.RecordBatchReader.from_stream(piece).read_all() for piece in _pieces(frame))
     try:
         if any(dtype.is_nested() for dtype in frame.dtypes):
             table.validate()
@@ -40,6 +44,19 @@ def to_arrow(frame: pl.DataFrame | pl.Series) -> pa.Table:
         if column.dtype == pl.String and column.null_count() == len(column) > 0:
             table = table.set_column(position, field.with_metadata(UNTYPED), table.column(position))
     return table
+
+
+def _pieces(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Cuts a frame where its chunks end, since Polars would export it whole only after joining them in a copy."""
+    start = 0
+    # Each piece would bring all the categories again.
+    if not any(dtype.is_nested() or dtype in (pl.Categorical, pl.Enum) for dtype in frame.dtypes):
+        lengths = max((column.chunk_lengths() for column in frame.iter_columns()), key=len, default=[])
+        for end in itertools.accumulate(lengths[:-1]):
+            if end - start >= _PIECE_ROWS_MIN:
+                yield frame.slice(start, end - start)
+                start = end
+    yield frame.slice(start) if start else frame
 
 
 def from_arrow(data: pa.Table | pa.RecordBatch) -> pl.DataFrame:

@@ -10,6 +10,7 @@ mod directory;
 mod error;
 mod export;
 mod export_all;
+pub mod flags;
 mod import;
 mod own_files;
 mod plain;

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use boundlib::arrow_array::{ArrayRef, RecordBatch, RecordBatchReader};
 use boundlib::{ColumnPath, Comparison, Filter, Literal, Matched};
-use boundlib_interchange::polars;
+use boundlib_interchange::{flags, polars};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyString};
 
@@ -131,9 +131,15 @@ impl Matches {
         Ok(MatchScan { scan: Held::new(Mutex::new((scan, None))), schema })
     }
 
-    fn stream<'py>(&self, py: Python<'py>, columns: Option<Vec<String>>) -> PyResult<Bound<'py, PyCapsule>> {
+    /// `coded` is from the snapshot's `flags`.
+    fn stream<'py>(
+        &self,
+        py: Python<'py>,
+        columns: Option<Vec<String>>,
+        coded: Vec<String>,
+    ) -> PyResult<Bound<'py, PyCapsule>> {
         let columns = columns.as_deref().map(borrowed);
-        export_stream(py, released(py, || self.0.scan(columns.as_deref(), ..))?)
+        export_stream(py, flags::coded_rows(released(py, || self.0.scan(columns.as_deref(), ..))?, &coded))
     }
 }
 

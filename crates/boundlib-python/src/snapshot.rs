@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use boundlib::arrow_array::{RecordBatch, RecordBatchReader};
 use boundlib::arrow_schema::SchemaRef;
 use boundlib::{IndexInfo, IndexKind};
-use boundlib_interchange::polars;
+use boundlib_interchange::{flags, polars};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
 
@@ -65,7 +65,15 @@ impl TableSnapshot {
         self.pyarrow_schema(py, self.inner.schema())
     }
 
-    /// The rows as one or more `pyarrow.RecordBatch`.
+    /// The columns that an engine is better given as dictionaries.
+    fn flags(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        released(py, || flags::columns(&self.inner))
+    }
+
+    fn coded_schema<'py>(&self, py: Python<'py>, coded: Vec<String>) -> PyResult<Bound<'py, PyAny>> {
+        export_schema(py, &flags::coded_schema(self.inner.schema(), &coded))
+    }
+
     fn prefetch(&self, py: Python<'_>, columns: Option<Vec<String>>) -> PyResult<()> {
         released(py, || self.inner.prefetch(columns.as_deref().map(borrowed).as_deref()))
     }
@@ -74,6 +82,7 @@ impl TableSnapshot {
         released(py, || self.inner.fits_in_memory(columns.as_deref().map(borrowed).as_deref()))
     }
 
+    /// The rows as one or more `pyarrow.RecordBatch`.
     fn take<'py>(
         &self,
         rows: &Bound<'py, PyAny>,

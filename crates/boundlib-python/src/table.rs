@@ -235,7 +235,7 @@ impl Table {
         let known = appended().clone();
         let schema = known.map_or_else(|| released(py, || self.inner.schema()), Ok)?;
         let is_done = match small_batch(data, &schema)? {
-            Some(batch) => released(py, move || self.inner.append_if_same_schema(&batch))?,
+            Some(batch) => released(py, move || self.inner.append_if_same_schema(batch))?,
             None => false,
         };
         *appended() = is_done.then_some(schema);

@@ -70,9 +70,9 @@ pub use predicate::{ColumnPath, Comparison, Filter, Literal};
 pub use state::Snapshot;
 pub use store::{Holder, PoolStats, Stamp, TierStats, Tiers};
 pub use table::{
-    ColumnStorage, MetadataChange, MetadataEdits, Missing, Row, Scan, TableSnapshot, UNTYPED_KEY,
-    UpdateCounts, Value,
+    ColumnStorage, MetadataChange, MetadataEdits, Missing, Row, Scan, TableSnapshot, UpdateCounts, Value,
 };
 pub use table::{Explanation, MatchScan, Matched, Matches};
 pub use table::{IfMissing, IndexInfo, IndexKind, Progress};
+pub use types::UNTYPED_KEY;
 pub use {arrow_array, arrow_schema};

@@ -126,3 +126,11 @@ pub(crate) fn check_limits(field: &Field) -> Result<()> {
     }
     Ok(())
 }
+
+/// A key of a field's metadata, for a type that was chosen without any value to go by, as pandas chooses floats
+/// for an empty column. Like the null type, it gives way to the column's first values, which remove the key.
+pub const UNTYPED_KEY: &str = "boundlib:untyped";
+
+pub(crate) fn is_untyped(field: &Field) -> bool {
+    field.data_type().is_null() || field.metadata().contains_key(UNTYPED_KEY)
+}

@@ -3,11 +3,10 @@
 use std::ops::Range;
 
 use arrow_array::ArrayRef;
-use arrow_buffer::Buffer;
 
 use super::bits::write_bits;
-use super::physical::PageSchema;
-use super::source::{Body, Source, put, zero_nulls};
+use super::physical::{PageSchema, Physical};
+use super::source::{Source, fixed_values, put, zero_nulls};
 use super::unchecked::prefetch;
 use super::view::{BY_COLUMN, BY_ROW, HEADER_BYTES};
 use crate::error::{Error, Result};
@@ -18,7 +17,7 @@ const READ_AHEAD_BYTES: usize = 192;
 pub(crate) struct Encoder<'a> {
     pub page_schema: &'a PageSchema,
     /// The values and width of each fixed-width column.
-    fixed: Vec<(Buffer, usize)>,
+    fixed: Vec<(&'a [u8], usize)>,
     variable: Vec<Source>,
     /// The fixed-width columns that have nulls, each after its index and the bytes for each row before it.
     nullable: Vec<(usize, usize, Source)>,
@@ -26,29 +25,25 @@ pub(crate) struct Encoder<'a> {
 
 impl<'a> Encoder<'a> {
     /// `columns` are of equal length, and of the page schema's types.
-    pub fn new<'b>(
-        page_schema: &'a PageSchema,
-        columns: impl IntoIterator<Item = &'b ArrayRef>,
-    ) -> Result<Self> {
+    pub fn new(page_schema: &'a PageSchema, columns: impl IntoIterator<Item = &'a ArrayRef>) -> Result<Self> {
         let fixed = Vec::with_capacity(page_schema.fixed_columns);
         let mut encoder = Encoder { page_schema, fixed, variable: Vec::new(), nullable: Vec::new() };
         let mut before = 0;
         for (column, slot) in columns.into_iter().zip(&page_schema.slots) {
+            let column = column.as_ref();
             if !column.data_type().equals_datatype(&slot.data_type) {
                 let (found, wanted) = (column.data_type(), &slot.data_type);
                 return Err(Error::Schema(format!("a column of {found} can't be stored as {wanted}")));
             }
-            let source = Source::new(column, &slot.physical)?;
-            if let Body::Fixed { bytes, width } = &source.body {
-                encoder.fixed.push((bytes.clone(), *width));
-                let at = before;
-                before += width;
-                if source.nulls.is_some() {
-                    encoder.nullable.push((encoder.fixed.len() - 1, at, source));
-                }
-            } else {
-                encoder.variable.push(source);
+            let Physical::Fixed { width, .. } = slot.physical else {
+                encoder.variable.push(Source::new(column, &slot.physical)?);
+                continue;
+            };
+            if column.null_count() > 0 {
+                encoder.nullable.push((encoder.fixed.len(), before, Source::new(column, &slot.physical)?));
             }
+            encoder.fixed.push((fixed_values(column).as_slice(), width));
+            before += width;
         }
         Ok(encoder)
     }
@@ -95,7 +90,7 @@ impl<'a> Encoder<'a> {
             }
         }
         let (row_bytes, mut before) = (self.page_schema.fixed_row_bytes, 0);
-        for &(ref bytes, width) in self.fixed.iter().filter(|_| !rows.is_empty()) {
+        for &(bytes, width) in self.fixed.iter().filter(|_| !rows.is_empty()) {
             let (values, out) = (&bytes[rows.start * width..rows.end * width], &mut out[before..]);
             prefetch(bytes.get(rows.start * width + READ_AHEAD_BYTES..).unwrap_or_default(), values.len());
             match width {

@@ -100,17 +100,14 @@ impl Offsets {
     }
 }
 
-fn primitive_bytes(array: &dyn Array) -> Option<&Buffer> {
-    arrow_array::downcast_primitive_array!(array => Some(array.values().inner()), _ => None)
+/// The values of an array whose physical type is `Fixed`.
+pub(super) fn fixed_values(array: &dyn Array) -> &Buffer {
+    arrow_array::downcast_primitive_array!(array => array.values().inner(), _ => array.as_fixed_size_binary().values())
 }
 
 impl Source {
     pub fn new(array: &dyn Array, physical: &Physical) -> Result<Source> {
         let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0).cloned();
-        // A one-row commit does this for each column, so the commonest kinds are spared the copy of their description.
-        if let (&Physical::Fixed { width, .. }, Some(bytes)) = (physical, primitive_bytes(array)) {
-            return Ok(Source { nulls, body: Body::Fixed { bytes: bytes.clone(), width } });
-        }
         let data = array.to_data();
         let (offset, count) = (data.offset(), data.len());
         let boxed = |array: &ArrayRef, physical| Source::new(array, physical).map(Box::new);
@@ -120,10 +117,9 @@ impl Source {
                 let values = array.as_boolean().values();
                 Body::Bool(nulls.as_ref().map_or_else(|| values.clone(), |nulls| values & nulls.inner()))
             }
-            &Physical::Fixed { width, .. } => Body::Fixed {
-                bytes: data.buffers()[0].slice_with_length(offset * width, count * width),
-                width,
-            },
+            &Physical::Fixed { width, .. } => {
+                Body::Fixed { bytes: fixed_values(array).slice_with_length(0, count * width), width }
+            }
             &Physical::Bytes { large } => {
                 let offsets = Offsets::new(&data, large);
                 let hides_bytes = |row| !offsets.span(&(row..row + 1)).is_empty();

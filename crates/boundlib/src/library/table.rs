@@ -184,10 +184,10 @@ impl Table {
 
     /// The same for a few rows whose values were converted to the table's types. If another writer has changed its
     /// schema since, this adds nothing and returns false.
-    pub fn append_if_same_schema(&self, rows: &RecordBatch) -> Result<bool> {
+    pub fn append_if_same_schema(&self, rows: RecordBatch) -> Result<bool> {
         self.edit_as(Length::Short, Reveals::Nothing, |edit, name| {
             let is_same = edit.table(name)?.definition.schema() == rows.schema_ref();
-            Ok(is_same && write::append(edit, name, &mut reader_of(rows)).map(|_| true)?)
+            Ok(is_same && write::append_matching(edit, name, rows).map(|()| true)?)
         })
     }
 

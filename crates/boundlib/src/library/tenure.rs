@@ -40,8 +40,11 @@ const TICK: Duration = Duration::from_millis(2);
 /// While someone waits, a holder that starts nothing for this long is idle. It is about one small commit.
 const IDLE: Duration = Duration::from_micros(250);
 
-/// How often the next in line tries for the lease, during its first two terms of waiting.
+/// How often the next in line tries for the lease, at first and when the holder's term should be ending.
 const EAGER_POLL: Duration = Duration::from_micros(200);
+
+/// Each look wakes a thread, which slows the holder's commits. So looks grow rarer: this many in the time so far.
+const LOOKS: u32 = 8;
 
 /// An idle holder that nobody asks lets go after this long. The first release doesn't ask, and a process that
 /// is then stopped can't answer.
@@ -115,8 +118,11 @@ pub(super) fn wait_for_lease(
             while_next();
             prepared = Instant::now();
         }
-        let is_eager = is_next && next_since.get_or_insert_with(Instant::now).elapsed() < 2 * TERM;
-        thread::sleep(if is_eager { EAGER_POLL } else { TICK });
+        thread::sleep(match is_next.then(|| next_since.get_or_insert_with(Instant::now).elapsed()) {
+            Some(waited) if (TERM - 2 * TICK..2 * TERM).contains(&waited) => EAGER_POLL,
+            Some(waited) => (waited / LOOKS).clamp(EAGER_POLL, TICK),
+            None => (began.elapsed() / LOOKS).clamp(TICK, 2 * TICK),
+        });
     }
 }
 
@@ -300,8 +306,10 @@ impl Writer {
     fn keep_lease(&self) {
         let (Some(lease), tenure) = (&self.lease, &self.tenure) else { return };
         let (mut last, mut since, mut stall) = ((0, 0), Instant::now(), Stall::Moving);
+        let mut wanted_since = None;
         while !tenure.is_closed.load(Acquire) {
             if !tenure.is_held() {
+                wanted_since = None;
                 thread::park();
                 continue;
             }
@@ -329,7 +337,11 @@ impl Writer {
             if found != std::mem::replace(&mut stall, found) {
                 lease.show_stalled(stall);
             }
-            thread::park_timeout(if is_wanted && quiet < TERM { IDLE } else { TICK });
+            wanted_since = is_wanted.then(|| wanted_since.unwrap_or_else(Instant::now));
+            thread::park_timeout(match wanted_since.filter(|_| quiet < TERM) {
+                Some(wanted_since) => (wanted_since.elapsed() / LOOKS).clamp(IDLE, TICK),
+                None => TICK,
+            });
         }
     }
 }

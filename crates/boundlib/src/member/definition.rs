@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Schema, SchemaRef};
+use arrow_schema::{DataType, FieldRef, Schema, SchemaRef};
 use boundlib_io::BLOCK_BYTES;
 use foldhash::HashMap;
 
@@ -81,6 +81,8 @@ pub(crate) struct Definition {
     pub columns: Vec<Column>,
     /// The value type of each dictionary, and the one-column group that stores its values.
     pub dictionaries: Vec<(DataType, Group)>,
+    /// Whether rows of its schema are stored just as they come: no column is nested, has categories or waits for a type.
+    pub is_flat: bool,
     /// `None` for a name that several columns have.
     by_name: HashMap<String, Option<usize>>,
     encoded: Vec<u8>,
@@ -150,7 +152,13 @@ impl Definition {
                 (columns[column].group, columns[column].slot) = (group, slot);
             }
         }
+        let is_flat = |(field, column): (&FieldRef, &Column)| {
+            *field.data_type() == column.storage
+                && types::child_fields(field.data_type()).is_empty()
+                && !types::is_untyped(field)
+        };
         Ok(Arc::new(Definition {
+            is_flat: declaration.schema.fields().iter().zip(&columns).all(is_flat),
             declaration,
             groups: groups.into(),
             columns,

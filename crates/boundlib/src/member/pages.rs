@@ -109,8 +109,12 @@ pub(crate) fn encode<'a>(
     grower: Option<&Grower>,
     sink: &mut PageSink,
 ) -> Result<Vec<u64>> {
-    let slots = group.with_retired(columns.into_iter().cloned(), rows);
-    Cutter::with(group, &Vec::from_iter(&slots), grower, |cutter| cutter.cut(0..rows, None, sink))
+    let mut cut =
+        |slots: Vec<&ArrayRef>| Cutter::with(group, &slots, grower, |cutter| cutter.cut(0..rows, None, sink));
+    match group.retired.is_empty() {
+        true => cut(Vec::from_iter(columns)),
+        false => cut(Vec::from_iter(&group.with_retired(columns.into_iter().cloned(), rows))),
+    }
 }
 
 pub(crate) fn encode_fresh<'a>(

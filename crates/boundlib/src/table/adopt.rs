@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use super::alter::reload;
-use super::{apply, extension, widen, write};
+use super::{apply, extension, write};
 use crate::error::Result;
 use crate::member::{Body, Declaration, Definition, Member, PageSink, TableState, pages};
 use crate::options::Compression;
 use crate::state::{Edit, Snapshot, as_table};
 use crate::store::Pager;
 use crate::tree::{self, Child, Cursor, Located, Tree};
+use crate::types;
 use crate::workers::Pipeline;
 
 const JOB_BYTES: usize = 8 << 20;
@@ -130,7 +131,7 @@ pub(crate) fn append(edit: &mut Edit, name: &str, from: &Snapshot, from_name: &s
             a.name() == b.name()
                 && a.data_type() == b.data_type()
                 && (a.is_nullable() || !b.is_nullable())
-                && !widen::is_untyped(a)
+                && !types::is_untyped(a)
                 && extension::check_same(a, b).is_ok()
         });
     for index in 0..ours.dictionaries.len() {

@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::index::{self, Index, IndexKind, canonical, describe, plain_type};
-use super::{Row, TableSnapshot, Value, cast, widen};
+use super::{Row, TableSnapshot, Value, cast};
 use crate::error::{Error, Result, listing};
 use crate::member::dictionary;
 use crate::types;
@@ -71,7 +71,7 @@ impl<'a> Wanted<'a> {
             let field = &self.table.schema().fields()[column];
             let plain = match plain_type(field.data_type()) {
                 // A column of nothing but nulls will take the type of these values.
-                _ if widen::is_untyped(field) => {
+                _ if types::is_untyped(field) => {
                     types::unpacked(&types::declared(self.keys.get(position).unwrap_or(array).data_type()))
                 }
                 plain => types::unpacked(plain),

@@ -70,7 +70,9 @@ impl Loader {
         }
         // A batch costs memory beyond its values, and holds on to what it was sliced from.
         let size_bytes = chunk.size_bytes() + 64 * chunk.columns.len();
-        if size_bytes >= self.chunk_bytes / 2 && !edit.is_replaying() {
+        // Joining batches costs a copy. It gives longer writes and better packing, which memory has little use for.
+        let unjoined_bytes = self.chunk_bytes / if edit.pager().is_in_memory() { 8 } else { 2 };
+        if size_bytes >= unjoined_bytes && !edit.is_replaying() {
             self.submit_pending(edit, table)?;
             let rows = chunk.rows.div_ceil(size_bytes.div_ceil(self.chunk_bytes));
             for start in (0..chunk.rows).step_by(rows) {

@@ -43,7 +43,6 @@ pub use scan::Scan;
 pub use snapshot::TableSnapshot;
 pub use storage::ColumnStorage;
 pub use upsert::{Missing, UpdateCounts};
-pub use widen::UNTYPED_KEY;
 
 use crate::error::Error;
 

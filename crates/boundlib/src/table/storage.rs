@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use arrow_schema::DataType;
+
 use super::TableSnapshot;
 use crate::codec::{Form, PageView};
 use crate::error::Result;
@@ -28,6 +30,22 @@ impl TableSnapshot {
     /// Each column's form and size, from up to 64 pages of each group, evenly spaced.
     pub fn storage(&self) -> Result<Vec<ColumnStorage>> {
         self.here()?.sample_storage().map_err(|error| self.locate(error))
+    }
+
+    /// The positions of the columns of plain text whose packed pages draw on at most `values_max` values, of at most
+    /// `length_max` bytes. It reads no pages, so it is a guess: any row may hold any value.
+    pub fn few_valued_columns(&self, values_max: usize, length_max: usize) -> Result<Vec<usize>> {
+        let table = self.here()?;
+        let (codebook, declaration) =
+            (table.state.codebook(table.pager())?, &table.state.definition.declaration);
+        let has_few = |&column: &usize| {
+            let field = declaration.schema.field(column);
+            let texts = codebook.texts_of(declaration.column_ids[column]);
+            field.data_type() == &DataType::Utf8
+                && field.extension_type_name().is_none()
+                && texts.is_some_and(|(values, length)| values <= values_max && length <= length_max)
+        };
+        Ok((0..declaration.column_ids.len()).filter(has_few).collect())
     }
 
     fn sample_storage(&self) -> Result<Vec<ColumnStorage>> {

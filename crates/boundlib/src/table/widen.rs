@@ -10,19 +10,11 @@ use super::{cast, retype};
 use crate::error::Result;
 use crate::member::TableState;
 use crate::state::Edit;
-use crate::types::{self, child_fields};
-
-/// A key of a field's metadata, for a type that was chosen without any value to go by, as pandas chooses floats
-/// for an empty column. Like the null type, it gives way to the column's first values, which remove the key.
-pub const UNTYPED_KEY: &str = "boundlib:untyped";
+use crate::types::{self, UNTYPED_KEY, child_fields, is_untyped};
 
 /// Whether this key of a field's metadata goes with its type, and not with the column that has that type.
 pub(super) fn describes_type(key: &str) -> bool {
     key.starts_with("ARROW:") || key == UNTYPED_KEY
-}
-
-pub(super) fn is_untyped(field: &Field) -> bool {
-    field.data_type().is_null() || field.metadata().contains_key(UNTYPED_KEY)
 }
 
 /// Whether keys of this type can number `count` categories.

@@ -8,9 +8,9 @@ use boundlib_io::BLOCK_BYTES;
 use foldhash::HashMap;
 
 use super::apply::Append;
-use super::conform::{Conformer, Purpose, have_same_names, used_bytes};
+use super::conform::{Chunk, Conformer, Purpose, have_same_names, used_bytes};
 use super::index;
-use super::{evolve, retype};
+use super::{evolve, reader_of, retype};
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::limits::PAGE_BYTES_MAX;
@@ -118,6 +118,17 @@ pub(crate) fn append_with(
         edit.put_table(name, table)?;
     }
     Ok(added)
+}
+
+/// Appends rows that have the table's own schema. A wide row's commit can't afford to match each column again.
+pub(crate) fn append_matching(edit: &mut Edit, name: &str, rows: RecordBatch) -> Result<()> {
+    let table = edit.table(name)?;
+    if !table.definition.is_flat || rows.num_rows() == 0 {
+        return append(edit, name, &mut reader_of(&rows)).map(drop);
+    }
+    let (mut table, (_, columns, rows)) = (TableState::clone(&table), rows.into_parts());
+    Append::new(edit, name, &mut table).finish_with(Chunk { columns, rows })?;
+    edit.put_table(name, table)
 }
 
 fn load(

@@ -89,6 +89,14 @@ impl Codebook {
         self.latest.get(&(leaf, kind)).map(|&book| (book, &self.books[book].2))
     }
 
+    /// The number of values in the dictionary of a column of text, if it has one, and the longest one's length.
+    pub fn texts_of(&self, column_id: u64) -> Option<(usize, usize)> {
+        match self.latest(Leaf { column_id, position: 0 }, Kind::Texts)? {
+            (_, Content::Dictionary(dictionary)) => Some((dictionary.len(), dictionary.longest_bytes())),
+            _ => None,
+        }
+    }
+
     /// Adds a book, and returns its number.
     pub(super) fn add(&mut self, leaf: Leaf, kind: Kind, content: Content) -> usize {
         self.stored_bytes += content.stored_bytes();

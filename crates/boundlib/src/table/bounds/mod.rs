@@ -29,7 +29,7 @@ use crate::state::Edit;
 use zone::Zone;
 
 /// A lookup by bounds reads this many rows, about 250 KiB of a typical table. Bounds then take 0.2% of it.
-const ZONE_ROWS: usize = 8192;
+pub(super) const ZONE_ROWS: usize = 8192;
 
 /// An append gives bounds to a table that has none only if that means reading no more rows than this.
 const CATCH_UP_ROWS_MAX: u64 = 1 << 20;
