@@ -54,9 +54,9 @@ test-rust: $(VENV)/build.group
 	for io in $(wordlist 2,$(words $(BACK_ENDS)),$(BACK_ENDS)); do \
 		BOUNDLIB_IO=$$io cargo test --locked --workspace -- $(addprefix --skip ,$(SIMULATED)) || exit; done
 
-# Each unit of BOUNDLIB_SOAK is 500 crash points. This reuses the build of test-rust.
+# Each unit of BOUNDLIB_SOAK is 900 crash points. This reuses the build of test-rust.
 test-crashes: $(VENV)/build.group
-	BOUNDLIB_SOAK=40 cargo test --locked --workspace --test safety after_any_crash -- --nocapture
+	BOUNDLIB_SOAK=22 cargo test --locked --workspace --test safety -- --nocapture after_any_crash several_writers_lose
 
 # This needs Rust's library for the target: rustup target add aarch64-unknown-linux-gnu
 test-aarch64: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER := aarch64-linux-gnu-gcc

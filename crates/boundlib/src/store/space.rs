@@ -213,10 +213,10 @@ impl Space {
         let start = hole.map_or(beyond.max(self.end), |(start, _)| start);
         if start >= self.end {
             self.grow_to(start + first.blocks + self.reserve_blocks()).ok()?;
-            // A log may come to lie in the gap, and needs blocks that have been written.
-            self.pager
-                .erase([Extent { start: self.written, blocks: start.saturating_sub(self.written) }])
-                .ok()?;
+            // A log may come to lie in the gap, and needs blocks that have been written. Unwritten ones below the end may
+            // be a bulk write's by now.
+            let unwritten = self.written.max(self.end);
+            self.pager.erase([Extent { start: unwritten, blocks: start.saturating_sub(unwritten) }]).ok()?;
             self.extend_to(start);
         }
         let far = self.take(Extent { start, blocks: first.blocks });

@@ -201,6 +201,16 @@ fn writers_share_one_log() {
 }
 
 #[test]
+fn checkpoints_spare_the_pages_of_a_bulk_write() {
+    let (disk, one, other) = two_writers();
+    let bulk = stage(&one, "bulk").unwrap();
+    // These use up the holes, so that the catalog's second copy goes past the end.
+    (0..40).for_each(|n| _ = other.write_blob(&n.to_string(), noise(n, 9000)).unwrap());
+    bulk.commit().unwrap();
+    assert_eq!(ids(&open(&disk, Mode::Read).unwrap(), "bulk"), Vec::from_iter(0..BULK_ROWS));
+}
+
+#[test]
 fn nothing_is_logged_after_a_frame_whose_flush_failed() {
     let (disk, one, other) = two_writers();
     add(&other, 3).and(add(&one, 4)).unwrap();
