@@ -99,6 +99,7 @@ wheels: $(VENV)/build.group $(VENV)/wheels.group
 
 bench: $(VENV)/demo.group install-release
 	$(INSTALL) --requirements benchmarks/requirements.txt
+	cargo build --locked --release -p boundlib-python -p boundlib -p boundlib-io --examples
 	-scripts/system-packages.sh fio rsync rclone sshd:openssh-server
 	$(BIN)/python -m benchmarks $(ARGS)
 

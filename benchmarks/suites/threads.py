@@ -144,4 +144,5 @@ def run(bench: Bench) -> None:
             commits = {
                 name: partial(rust, "commit", threads, seconds / 2) for name, threads in COMMITTERS.items()
             }
+            commits["bare-16"] = partial(rust, "bare", 16, seconds / 2)
             bench.compare("rust-commits", commits, table="tall")

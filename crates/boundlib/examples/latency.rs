@@ -3,14 +3,18 @@
 //! The library must hold a table `t` whose first column is the row number.
 
 use std::hint::black_box;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::{Condvar, Mutex};
 use std::time::{Duration, Instant};
 
 use boundlib::{Library, Mode, Table, Value};
+use boundlib_io::{BLOCK_BYTES, IoBuffer};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 type Figures = Vec<(&'static str, f64)>;
 
-const USAGE: &str = "usage: latency row|commit|mixed LIBRARY THREADS SECONDS";
+const USAGE: &str = "usage: latency row|commit|bare|mixed LIBRARY THREADS SECONDS";
 const WARM_ROWS: usize = 10_000;
 
 fn main() -> Result<()> {
@@ -21,6 +25,7 @@ fn main() -> Result<()> {
     let figures = match job.as_str() {
         "row" => pool_hits(&library.table("t")?, duration)?,
         "commit" => commits(&library, threads, duration)?,
+        "bare" => bare_commits(Path::new(path), threads, duration)?,
         "mixed" => readers_and_writer(&library, threads, duration)?,
         _ => return Err(USAGE.into()),
     };
@@ -73,6 +78,35 @@ fn commits(library: &Library, threads: usize, duration: Duration) -> Result<Figu
         return Err("a commit is missing".into());
     }
     Ok([clocks.per_operation("commits/s", times.len()), percentiles(times)].concat())
+}
+
+/// Group commit with nothing to commit: what the flushes and the threads' sleeps cost by themselves.
+fn bare_commits(beside: &Path, threads: usize, duration: Duration) -> Result<Figures> {
+    const BLOCKS: usize = 1024;
+    let log = tempfile::NamedTempFile::new_in(beside.parent().ok_or(USAGE)?)?;
+    log.as_file().write_all_at(&vec![1; BLOCKS * BLOCK_BYTES], 0).and_then(|()| log.as_file().sync_all())?;
+    let file =
+        std::fs::File::options().write(true).custom_flags(libc::O_DIRECT | libc::O_DSYNC).open(&log)?;
+    let (block, flushed) = (IoBuffer::for_io(BLOCK_BYTES)?, Condvar::new());
+    // The flushes begun, and those ended.
+    let (flushes, clocks) = (Mutex::new((0, 0)), Clocks::start_soon());
+    let times = on_threads(threads, clocks.start, duration, |_, _| {
+        let lock = || flushes.lock().map_err(|_| "a thread panicked");
+        let counts = lock()?;
+        let mine = counts.0 + 1;
+        let is_waiting = |counts: &mut (usize, usize)| counts.1 < mine && counts.0 > counts.1;
+        let mut counts = flushed.wait_while(counts, is_waiting).map_err(|_| "a thread panicked")?;
+        if counts.1 < mine {
+            counts.0 = mine;
+            drop(counts);
+            let written = file.write_all_at(&block, (mine % BLOCKS * BLOCK_BYTES) as u64);
+            lock()?.1 = mine;
+            flushed.notify_all();
+            written?;
+        }
+        Ok(())
+    })?;
+    Ok(clocks.per_operation("commits/s", times.iter().map(Vec::len).sum()))
 }
 
 fn readers_and_writer(library: &Library, readers: usize, duration: Duration) -> Result<Figures> {

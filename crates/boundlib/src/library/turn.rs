@@ -16,8 +16,8 @@ use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::sync::{lock, thread_number};
 
-/// A small change gives up the turn within this time, and sleeping for it would take longer.
-const SPIN: Duration = Duration::from_micros(50);
+/// A small change gives up the turn within this time, even after waiting for a core, and sleeping for it costs more.
+const SPIN: Duration = Duration::from_micros(500);
 
 /// Waking a sleeper leaves the turn unused for some tens of microseconds: a few percent of this.
 const FAIR_PERIOD: Duration = Duration::from_millis(1);
