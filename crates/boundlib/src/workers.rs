@@ -103,25 +103,16 @@ pub(crate) struct Pipeline<T> {
     held_bytes: usize,
     cancelled: Arc<AtomicBool>,
     generation: u64,
-    /// Whether its jobs only compute. More of those than cores would just push each other out of the caches.
-    pub is_in_memory: bool,
 }
 
 impl<T: Send + 'static> Pipeline<T> {
     pub fn new() -> Self {
         let generation = fork_generation();
-        Pipeline {
-            results: VecDeque::new(),
-            held_bytes: 0,
-            cancelled: Arc::default(),
-            generation,
-            is_in_memory: false,
-        }
+        Pipeline { results: VecDeque::new(), held_bytes: 0, cancelled: Arc::default(), generation }
     }
 
     pub fn is_full(&self) -> bool {
-        self.results.len() > if self.is_in_memory { cores() } else { threads_max() }
-            || self.held_bytes >= PIPELINE_BYTES
+        self.results.len() > threads_max() || self.held_bytes >= PIPELINE_BYTES
     }
 
     pub fn is_empty(&self) -> bool {

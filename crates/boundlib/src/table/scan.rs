@@ -12,7 +12,6 @@ use super::projection::Projection;
 use crate::codec::{Decoder, PAGE_ROWS_MAX};
 use crate::error::{Error, Result};
 use crate::member::pages;
-use crate::store::Pager;
 use crate::tree::{self, Cursor, Located};
 use crate::workers::Pipeline;
 
@@ -166,7 +165,6 @@ impl Scan {
                 }
                 Ok(work) => {
                     let projection = self.projection.clone();
-                    self.pipeline.is_in_memory = seem_cached(projection.table.pager(), &work.lists);
                     self.pipeline.submit(work.plain_bytes * 3 / 2, move || read(&projection, &work));
                 }
                 Err(error) => self.planning_error = Some(error),
@@ -178,12 +176,6 @@ impl Scan {
             batch => Ok(batch),
         }
     }
-}
-
-/// Judges by one page.
-pub(super) fn seem_cached(pager: &Pager, lists: &[Vec<Located>]) -> bool {
-    let middle = lists.first().and_then(|list| list.get(list.len() / 2)?.child.pointer());
-    middle.is_some_and(|pointer| pager.is_cached(&[*pointer]))
 }
 
 fn read(projection: &Projection, work: &Work) -> Result<RecordBatch> {

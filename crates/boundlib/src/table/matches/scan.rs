@@ -14,7 +14,7 @@ use crate::member::pages;
 use crate::predicate::Predicate;
 use crate::table::TableSnapshot;
 use crate::table::plan::Stretch;
-use crate::table::scan::{Planner, seem_cached};
+use crate::table::scan::Planner;
 use crate::workers::Pipeline;
 
 /// Short stretches share a job until their pages are this large.
@@ -146,7 +146,6 @@ impl MatchScan {
                 }
                 Ok(job) => {
                     let reading = self.reading.clone();
-                    self.pipeline.is_in_memory = seem_cached(reading.table().pager(), &job.lists);
                     self.pipeline.submit(job.plain_bytes * 3 / 2, move || reading.run(job));
                 }
                 Err(error) => self.planning_error = Some(error),
