@@ -167,12 +167,17 @@ def test_duckdb_sees_flags_as_text_whatever_is_added_to_them(lib):
     assert counts == [("\0", 5000), ("N", 10_000), ("Y", 5000), ("\x7f", 5000)]
     with duckdb.connect() as sql:
         sql.register("t", table)
-        query = sql.sql("SELECT flag, count(*), min(n) FROM t WHERE flag IS DISTINCT FROM 'é' GROUP BY ALL ORDER BY 3")
+        query = sql.sql(
+            "SELECT flag, count(*), min(n) FROM t WHERE flag IS DISTINCT FROM 'é' GROUP BY ALL ORDER BY 3"
+        )
         assert query.types[0] == "VARCHAR" and len(query.fetchall()) == 5
         added = [*(f"{n % 9000}" for n in range(30_000)), *["SEVEN777", "SEVEN778"] * 9, "A"]
         table.append({"flag": added, "n": range(len(flags), len(flags) + len(added))})
         sql.register("plain", table.to_arrow())
-        assert query.execute().fetchall() == sql.sql(query.sql_query().replace("FROM t ", "FROM plain ")).fetchall()
+        assert (
+            query.execute().fetchall()
+            == sql.sql(query.sql_query().replace("FROM t ", "FROM plain ")).fetchall()
+        )
 
 
 def test_a_polars_frame_in_uneven_chunks_is_stored_whole(lib):
@@ -182,7 +187,9 @@ def test_a_polars_frame_in_uneven_chunks_is_stored_whole(lib):
             odd=pl.when(pl.col("n") % 5 > 0).then(pl.col("n") % 2 == 1),
         )
         ends = np.cumsum([0, *lengths])
-        return pl.concat([whole[start:end] for start, end in zip(ends, ends[1:], strict=False)], rechunk=False)
+        return pl.concat(
+            [whole[start:end] for start, end in zip(ends, ends[1:], strict=False)], rechunk=False
+        )
 
     frame = chunks(5001, 3, 1, 9000, 7).with_columns(chunks(11, 14_001)["text"].alias("other"))
     assert max(frame.n_chunks("all")) > 1

@@ -86,7 +86,9 @@ def test_a_table_passes_through_a_small_budget_and_several_directories(tmp_path)
             assert work["big"].to_arrow().equals(table)
             after = work.stats()
             # A scan reads what has spilled once, and loses none of the part that is in memory.
-            assert 32 * MIB <= after["spill_read_bytes"] - before["spill_read_bytes"] <= before["spilled_bytes"]
+            assert (
+                32 * MIB <= after["spill_read_bytes"] - before["spill_read_bytes"] <= before["spilled_bytes"]
+            )
             assert after["spilled_bytes"] <= before["spilled_bytes"]
         stats = work.stats()
         assert stats["peak_resident_bytes"] == stats["budget_bytes"] == 8 * MIB

@@ -85,7 +85,7 @@ def _nowhere() -> Iterator[Scratch]:
 
 @contextmanager
 def _copies() -> Iterator[Scratch]:
-    """The least that a store can do, if its caller may change a frame afterwards: one copy, and none to read."""
+    """The least that a store can do if its caller may change the data: one copy in, and none out."""
     frames: dict[str, pl.DataFrame] = {}
 
     def write(name: str, frame: pl.DataFrame) -> None:

@@ -156,7 +156,7 @@ def change_unmoved(rows: Any, table: Table, change: Callable[[], _Result]) -> _R
     if (origin := origin_of(rows, table)) is None:
         return change()
     with table.library.transaction():
-        # This read tells the core that the numbers are meant for the latest rows. Their origin decides if they are.
+        # This read tells the core that the numbers are for the latest rows. Their origin says if they are.
         table._snapshot()
         # The change comes before that check, since it may be what waits for the other writer.
         try:

@@ -47,12 +47,12 @@ def to_arrow(frame: pl.DataFrame | pl.Series) -> pa.Table:
 
 
 def _pieces(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """Cuts a frame where its chunks end, since Polars would export it whole only after joining them in a copy."""
+    """Cuts a frame where its chunks end. To export it whole, Polars would first join them in a copy."""
     start = 0
     # Each piece would bring all the categories again.
     if not any(dtype.is_nested() or dtype in (pl.Categorical, pl.Enum) for dtype in frame.dtypes):
-        lengths = max((column.chunk_lengths() for column in frame.iter_columns()), key=len, default=[])
-        for end in itertools.accumulate(lengths[:-1]):
+        lengths = [column.chunk_lengths() for column in frame.iter_columns()] or [[]]
+        for end in itertools.accumulate(max(lengths, key=len)[:-1]):
             if end - start >= _PIECE_ROWS_MIN:
                 yield frame.slice(start, end - start)
                 start = end

@@ -81,6 +81,8 @@ pub(super) fn plant(forgery: &mut Forgery, (which, part): (u8, u8), bytes: &[u8]
             None => hidden.parameters = bytes.into(),
         }
     }
+    // It has the member's other blocks as unused, so a change would write over them.
+    forgery.root.free_list = None;
     forgery.plant_member(&member)
 }
 

@@ -206,8 +206,8 @@ impl Store {
         space.commit(staged);
         space.release(&root.readable);
         // The commit stands whether or not the file can be cut down.
-        let _ = space
-            .shrink(end / SLACK_DIVISOR + if log.is_some() { SLACK_BLOCKS_LOGGING } else { SLACK_BLOCKS });
+        let slack = if log.is_some() { SLACK_BLOCKS_LOGGING } else { SLACK_BLOCKS };
+        let _ = space.shrink(end / SLACK_DIVISOR + slack + 2 * Space::mirror_gap(end));
         drop(space);
         self.pins.extend(pin.iter().map(|pin| pin.watch()));
         self.head =

@@ -241,17 +241,18 @@ impl Library {
         }
 
         let info = self.info()?;
-        // The catalog's second copy must fit below it too, and lies as far off as for both copies of the pages.
-        let boundary = info.used_blocks + info.used_blocks / 256 + Space::mirror_gap(2 * info.used_blocks);
+        // The catalog's second copy must fit below it too.
+        let boundary = info.used_blocks + info.used_blocks / 256 + Space::mirror_gap(info.used_blocks) + 1;
         let is_clear =
             !is_held && unless_full(move_all(writer, boundary, &|extent| extent.start < boundary))?;
         if is_clear {
             move_all(writer, RESERVED_BLOCKS, &|_| true)?;
         } else if info.highest_used_block > boundary && info.free_blocks > info.waiting_blocks {
             unless_full(move_all(writer, RESERVED_BLOCKS, &|extent| extent.start >= boundary))?;
+        } else {
+            // No page moves, but the catalog is written afresh, which repairs a damaged copy.
+            unless_full(move_all(writer, RESERVED_BLOCKS, &|_| false))?;
         }
-        // The catalog is written afresh, which repairs a damaged copy and narrows the gap between the two.
-        unless_full(move_all(writer, RESERVED_BLOCKS, &|_| false))?;
         writer.alone("compaction", |store| {
             if erase {
                 // Another writer may have made a tag or a generation meanwhile.

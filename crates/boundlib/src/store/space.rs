@@ -204,7 +204,12 @@ impl Space {
         if self.is_borrowing() || self.pager.is_in_memory() {
             return None;
         }
-        let gap = Space::mirror_gap(self.end - self.free.blocks());
+        // What a transaction has taken may replace the rest, as in compaction, so only the larger counts.
+        let taken_blocks: u64 = self.taken.iter().map(|extent| extent.blocks).sum();
+        let gap =
+            Space::mirror_gap((self.end - self.free.blocks()).saturating_sub(taken_blocks).max(taken_blocks));
+        // The copy may cut a run in two, and the reserve must still fit in what lies past it.
+        self.ensure_room(gap + first.blocks).ok()?;
         let (placement, beyond) = (self.placement, first.end() + gap);
         let from = if let Placement::Ascending(from) = placement { from } else { 0 };
         let holes =

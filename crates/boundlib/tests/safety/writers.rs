@@ -70,7 +70,7 @@ fn run(seed: u64) -> std::result::Result<u64, String> {
         identify(library, &[&before]).map_err(|cause| at(format!("once refreshed, {cause}")))?;
 
         // A tag waits for bulk writes.
-        if seed % 3 == 0 && staged.is_none() && this.random.u8(..8) == 0 {
+        if seed.is_multiple_of(3) && staged.is_none() && this.random.u8(..8) == 0 {
             let dropped = this.tagged.take().map_or(Ok(()), |_| library.drop_tag(TAG));
             dropped.and_then(|()| library.tag(TAG)).map_err(|error| at(error.to_string()))?;
             for moment in machine.moments() {

@@ -44,7 +44,8 @@ fn bulk_edits_across_many_nodes_then_compaction_restores_order_and_size() {
     audit(&library);
 
     let compaction = library.compact(false).unwrap();
-    assert!(compaction.size_after_bytes < model.len() as u64 * 1024 * 21 / 20, "{compaction:?}");
+    // A 64th lies between the catalog's copies.
+    assert!(compaction.size_after_bytes * 63 / 64 < model.len() as u64 * 1024 * 21 / 20, "{compaction:?}");
     assert!(
         library.block_map().unwrap().iter().filter(|span| span.owner == Owner::Member("t".into())).count()
             <= 2
