@@ -32,7 +32,7 @@ export ASAN_OPTIONS="${ASAN_OPTIONS-detect_leaks=0:malloc_context_size=0:quarant
 for target; do
     mkdir -p "corpus/$target"
     # Short text reaches nearly all of these parsers, and many times faster.
-    case $target in text | mainframe) length=1024 ;; *) length=0 ;; esac
+    case $target in text) length=256 ;; mainframe) length=1024 ;; *) length=0 ;; esac
     "target/debug/$target" "corpus/$target" -max_total_time="$seconds" -timeout=60 -max_len=$length \
-        -print_final_stats=1 -artifact_prefix="artifacts/$target-"
+        -entropic_scale_per_exec_time=1 -print_final_stats=1 -artifact_prefix="artifacts/$target-"
 done
