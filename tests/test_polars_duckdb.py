@@ -174,10 +174,7 @@ def test_duckdb_sees_flags_as_text_whatever_is_added_to_them(lib):
         added = [*(f"{n % 9000}" for n in range(30_000)), *["SEVEN777", "SEVEN778"] * 9, "A"]
         table.append({"flag": added, "n": range(len(flags), len(flags) + len(added))})
         sql.register("plain", table.to_arrow())
-        assert (
-            query.execute().fetchall()
-            == sql.sql(query.sql_query().replace("FROM t ", "FROM plain ")).fetchall()
-        )
+        assert query.fetchall() == sql.sql(query.sql_query().replace("FROM t ", "FROM plain ")).fetchall()
 
 
 def test_a_polars_frame_in_uneven_chunks_is_stored_whole(lib):
