@@ -32,7 +32,7 @@ def gather(stream: Stream, count: int, names: list[str]) -> tuple[pa.Table, dict
     """
     schema = stream.schema
     dtypes = {name: dtype for name in names if (dtype := _dtype(schema.field(name).type)) is not None}
-    arrays = {name: np.frombuffer(pa.allocate_buffer(count * x.itemsize), x) for name, x in dtypes.items()}
+    arrays = {name: np.empty(count, dtype) for name, dtype in dtypes.items()}
     chunks: dict[str, list[pa.Array]] = {name: [] for name in schema.names}
     start = 0
     for batch in stream:

@@ -120,6 +120,7 @@ impl Lender for Reserver {
         let writer = self.writer.upgrade().ok_or_else(|| closed("the library"))?;
         // A worker may be waiting for a transaction that needs the workers, so it gives up in the end.
         if self.thread == thread_number() { writer.turn.take() } else { writer.turn.take_briefly() }?;
+        self.pace.make_way();
         let reserved = writer.hold_lease().and_then(|()| {
             writer.with(|store| {
                 store.committer.check()?;
@@ -128,6 +129,7 @@ impl Lender for Reserver {
             })
         });
         writer.turn.give();
+        self.pace.make_way();
         reserved
     }
 
