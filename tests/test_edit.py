@@ -1,3 +1,6 @@
+import datetime as dt
+from decimal import Decimal
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -123,3 +126,24 @@ def test_pandas_metadata_from_elsewhere_is_left_alone(lib):
     table = lib.write("t", pa.table({"a": [1], "b": [2]}, metadata={"pandas": "not JSON"}))
     table.drop_columns("a")
     assert table.schema.metadata == {b"pandas": b"not JSON"}
+
+
+@pytest.mark.parametrize("layout", ["rows", "columns"])
+def test_rows_appended_alone_are_stored_as_in_a_batch(lib, path, layout):
+    types = [pa.int8(), pa.decimal128(9, 2), pa.bool_(), pa.float32(), pa.string(), pa.date32(), pa.uint64()]
+    values = [-7, Decimal("-1.25"), True, 0.5, "é" * 3, dt.date(1969, 1, 2), 2**40]
+    schema = pa.schema([pa.field("id", pa.int16(), False), *zip("abcdefg", types, strict=True)])
+    rows = [
+        {"id": n, **{name: None if n >> at & 1 else values[at] for at, name in enumerate("abcdefg")}}
+        for n in range(0, 128, 3)
+    ]
+    rows[1]["e"] = "long" * 200_000
+    table = lib.write("t", schema.empty_table(), layout=layout, key="id")
+    for row in rows:
+        table.append([row])
+    with pytest.raises(boundlib.SchemaError, match="not nullable"):
+        table.append([{"a": 1}])
+    with pytest.raises(boundlib.DuplicateKeyError):
+        table.append(rows[:1])
+    with boundlib.open(path) as replayed:
+        assert replayed["t"].to_arrow().to_pylist() == table.to_arrow().to_pylist() == rows

@@ -12,7 +12,7 @@ use crate::blob::{BlobReader, FileSource};
 use crate::errors::raise;
 use crate::gil::{Held, released};
 use crate::options;
-use crate::rows::small_batch;
+use crate::rows::small_rows;
 use crate::source::Source;
 use crate::transaction::Transaction;
 
@@ -125,12 +125,12 @@ impl Library {
         let find = || Ok(library.table(name).and_then(|table| Ok((table.schema()?, table))).ok());
         if keywords.is_none()
             && let Some((schema, table)) = released(py, find)?
-            && let Some(batch) = small_batch(data, &schema)?
+            && let Some(rows) = small_rows(data, &schema)?
         {
-            let append = move || match table.append_batch(&batch) {
+            let append = || match rows.append_to(&table, &schema) {
                 // Another writer has removed it, so it is to be created.
                 Err(boundlib::Error::NoMember(_)) => Ok(false),
-                appended => appended.map(|_| true),
+                appended => appended,
             };
             if released(py, append)? {
                 return Ok(());

@@ -13,7 +13,7 @@ use crate::engines::Askers;
 use crate::gil::{Held, released};
 use crate::library::Library;
 use crate::options;
-use crate::rows::{Plan, RowNumbers, resolve, small_batch, small_changes};
+use crate::rows::{Plan, RowNumbers, resolve, small_changes, small_rows};
 use crate::snapshot::TableSnapshot;
 use crate::source::Source;
 
@@ -234,8 +234,8 @@ impl Table {
         let (py, appended) = (data.py(), || self.appended.lock().unwrap_or_else(PoisonError::into_inner));
         let known = appended().clone();
         let schema = known.map_or_else(|| released(py, || self.inner.schema()), Ok)?;
-        let is_done = match small_batch(data, &schema)? {
-            Some(batch) => released(py, move || self.inner.append_if_same_schema(batch))?,
+        let is_done = match small_rows(data, &schema)? {
+            Some(rows) => released(py, || rows.append_to(&self.inner, &schema))?,
             None => false,
         };
         *appended() = is_done.then_some(schema);

@@ -53,7 +53,7 @@ mod wire;
 mod workers;
 
 pub use boundlib_io::{Access, Backend, IoStats, SpillStats, VolumeInfo, VolumeOptions};
-pub use codec::Form;
+pub use codec::{Entry, Form};
 pub use error::{BoxError, Damage, Error, Result};
 pub use interrupt::set_interrupt_check;
 pub use library::TagInfo;

@@ -7,9 +7,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_buffer::{Buffer, MutableBuffer, NullBuffer, NullBufferBuilder, ScalarBuffer};
+use boundlib::Entry;
 use boundlib::arrow_array::builder::GenericByteBuilder;
 use boundlib::arrow_array::types::*;
-use boundlib::arrow_array::{ArrayRef, BooleanArray, PrimitiveArray, RecordBatch};
+use boundlib::arrow_array::{ArrayRef, BooleanArray, PrimitiveArray, RecordBatch, new_null_array};
 use boundlib::arrow_schema::{DataType, SchemaRef, TimeUnit};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -27,14 +28,31 @@ const VALUE_BYTES_MAX: usize = 1 << 20;
 /// One column's values; a missing key and Python's None are both `None`.
 type Cells<'a, 'py> = &'a [Option<Bound<'py, PyAny>>];
 
+/// Rows in their table's own types.
+pub enum Converted<'a> {
+    Batch(RecordBatch),
+    Row(Columns<'a>),
+}
+
+impl Converted<'_> {
+    /// False if the table no longer has the `schema` that they were converted for.
+    pub fn append_to(self, table: &boundlib::Table, schema: &SchemaRef) -> boundlib::Result<bool> {
+        match self {
+            Converted::Batch(batch) => table.append_if_same_schema(batch),
+            Converted::Row(row) => table.append_row_if_same_schema(schema, &row.entries()),
+        }
+    }
+}
+
 /// A `pyarrow.RecordBatch` of the table's own types is taken too.
-pub fn small_batch(data: &Bound<'_, PyAny>, schema: &SchemaRef) -> PyResult<Option<RecordBatch>> {
+pub fn small_rows<'a>(data: &Bound<'_, PyAny>, schema: &'a SchemaRef) -> PyResult<Option<Converted<'a>>> {
     let Some(list) = data.cast::<PyList>().ok().filter(|list| (1..=ROWS_MAX).contains(&list.len())) else {
         // pyarrow's comparison of schemas passes over the parameters of an extension type that it doesn't know.
         if schema.fields().iter().any(|field| field.extension_type_name().is_some()) {
             return Ok(None);
         }
-        return import_matching_batch(data, schema, &Plan::of(data.py(), schema)?.pyarrow_schema(data.py())?);
+        let exported = Plan::of(data.py(), schema)?.pyarrow_schema(data.py())?;
+        return Ok(import_matching_batch(data, schema, &exported)?.map(Converted::Batch));
     };
     let Ok(rows) = list.iter().map(Bound::cast_into_exact::<PyDict>).collect::<Result<Vec<_>, _>>() else {
         return Ok(None);
@@ -53,12 +71,17 @@ pub fn small_batch(data: &Bound<'_, PyAny>, schema: &SchemaRef) -> PyResult<Opti
             keys_found += usize::from(value.is_some());
             cells.push(value.filter(|value| !value.is_none()));
         }
-        if columns.add(&cells, field.data_type(), &column.kind).is_none() {
+        let lacks_value = !field.is_nullable() && cells.iter().any(Option::is_none);
+        if lacks_value || columns.add(&cells, field.data_type(), &column.kind).is_none() {
             return Ok(None);
         }
     }
     let has_unknown_key = keys_found != rows.iter().map(|row| row.len()).sum::<usize>();
-    Ok(if has_unknown_key { None } else { RecordBatch::try_new(schema.clone(), columns.finish()).ok() })
+    Ok(match rows.len() {
+        _ if has_unknown_key => None,
+        1 => Some(Converted::Row(columns)),
+        _ => RecordBatch::try_new(schema.clone(), columns.finish()).ok().map(Converted::Batch),
+    })
 }
 
 /// The same for new values of some columns: one dict of scalars, or a list of dicts that have the same keys.
@@ -88,7 +111,7 @@ pub fn small_changes(data: &Bound<'_, PyAny>, schema: &SchemaRef) -> PyResult<Op
 }
 
 /// Arrays in the making. Those of fixed width share one buffer, since a wide row's time goes to allocations.
-struct Columns<'a> {
+pub struct Columns<'a> {
     columns: Vec<Column<'a>>,
     values: MutableBuffer,
     rows: usize,
@@ -186,6 +209,19 @@ impl<'a> Columns<'a> {
             Arc::new(if *data_type == T::DATA_TYPE { array } else { array.with_data_type(data_type.clone()) })
         };
         Some(Column::Fixed { first, nulls: nulls.finish(), data_type, finish })
+    }
+
+    /// The values of its only row.
+    fn entries(&self) -> Vec<Entry<'_>> {
+        let entry = |column: &Column| match *column {
+            Column::Done(ref array) => Entry::Array(array.clone()),
+            Column::Fixed { nulls: Some(_), data_type, .. } => Entry::Array(new_null_array(data_type, 1)),
+            Column::Fixed { first, data_type, .. } => {
+                let width = data_type.primitive_width().unwrap_or(0);
+                Entry::Bytes(&self.values[first * width..][..width])
+            }
+        };
+        self.columns.iter().map(entry).collect()
     }
 
     fn finish(self) -> Vec<ArrayRef> {

@@ -7,6 +7,6 @@ mod plan;
 mod read;
 mod temporal;
 
-pub use build::{small_batch, small_changes};
+pub use build::{small_changes, small_rows};
 pub use numbers::{RowNumbers, resolve};
 pub use plan::Plan;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use arrow_array::ArrayRef;
 
 use super::bits::write_bits;
-use super::physical::{PageSchema, Physical};
+use super::physical::{PageSchema, Position, Slot};
 use super::source::{Source, fixed_values, put, zero_nulls};
 use super::unchecked::prefetch;
 use super::view::{BY_COLUMN, BY_ROW, HEADER_BYTES};
@@ -13,6 +13,14 @@ use crate::error::{Error, Result};
 
 /// How far ahead of its reads a column is asked for: the processor follows only a few streams by itself.
 const READ_AHEAD_BYTES: usize = 192;
+
+/// One column's value in a row. Making an array for each would be much of the cost of a wide row's commit.
+pub enum Entry<'a> {
+    /// A value of fixed width, as it lies in an Arrow buffer.
+    Bytes(&'a [u8]),
+    /// An array of one value, which may be null.
+    Array(ArrayRef),
+}
 
 pub(crate) struct Encoder<'a> {
     pub page_schema: &'a PageSchema,
@@ -26,26 +34,49 @@ pub(crate) struct Encoder<'a> {
 impl<'a> Encoder<'a> {
     /// `columns` are of equal length, and of the page schema's types.
     pub fn new(page_schema: &'a PageSchema, columns: impl IntoIterator<Item = &'a ArrayRef>) -> Result<Self> {
-        let fixed = Vec::with_capacity(page_schema.fixed_columns);
-        let mut encoder = Encoder { page_schema, fixed, variable: Vec::new(), nullable: Vec::new() };
-        let mut before = 0;
-        for (column, slot) in columns.into_iter().zip(&page_schema.slots) {
-            let column = column.as_ref();
-            if !column.data_type().equals_datatype(&slot.data_type) {
-                let (found, wanted) = (column.data_type(), &slot.data_type);
-                return Err(Error::Schema(format!("a column of {found} can't be stored as {wanted}")));
+        let mut encoder = Encoder::empty(page_schema);
+        columns
+            .into_iter()
+            .zip(&page_schema.slots)
+            .try_for_each(|(column, slot)| encoder.add(column, slot))?;
+        Ok(encoder)
+    }
+
+    /// An encoder of one row, which has an entry for each slot.
+    pub fn of_row(page_schema: &'a PageSchema, row: &'a [Entry]) -> Result<Self> {
+        let mut encoder = Encoder::empty(page_schema);
+        for (entry, slot) in row.iter().zip(&page_schema.slots) {
+            match (entry, slot.position) {
+                (Entry::Array(array), _) if array.len() == 1 => encoder.add(array, slot)?,
+                (Entry::Bytes(bytes), Position::Fixed { width, .. }) if bytes.len() == width => {
+                    encoder.fixed.push((bytes, width))
+                }
+                _ => return Err(Error::Schema(format!("an entry is not one value of {}", slot.data_type))),
             }
-            let Physical::Fixed { width, .. } = slot.physical else {
-                encoder.variable.push(Source::new(column, &slot.physical)?);
-                continue;
-            };
-            if column.null_count() > 0 {
-                encoder.nullable.push((encoder.fixed.len(), before, Source::new(column, &slot.physical)?));
-            }
-            encoder.fixed.push((fixed_values(column).as_slice(), width));
-            before += width;
         }
         Ok(encoder)
+    }
+
+    fn empty(page_schema: &'a PageSchema) -> Self {
+        let fixed = Vec::with_capacity(page_schema.fixed_columns);
+        Encoder { page_schema, fixed, variable: Vec::new(), nullable: Vec::new() }
+    }
+
+    fn add(&mut self, column: &'a ArrayRef, slot: &Slot) -> Result<()> {
+        let column = column.as_ref();
+        if !column.data_type().equals_datatype(&slot.data_type) {
+            let (found, wanted) = (column.data_type(), &slot.data_type);
+            return Err(Error::Schema(format!("a column of {found} can't be stored as {wanted}")));
+        }
+        let Position::Fixed { index, before, width } = slot.position else {
+            self.variable.push(Source::new(column, &slot.physical)?);
+            return Ok(());
+        };
+        if column.null_count() > 0 {
+            self.nullable.push((index, before, Source::new(column, &slot.physical)?));
+        }
+        self.fixed.push((fixed_values(column).as_slice(), width));
+        Ok(())
     }
 
     /// At least what `write` will take, and never less for more rows.

@@ -24,6 +24,7 @@ mod view;
 pub(crate) use compress::{compress, decompress};
 pub(crate) use decode::{Decoder, Part, decode_page};
 pub(crate) use encode::Encoder;
+pub use encode::Entry;
 
 pub use packed::Form;
 pub(crate) use packed::{

@@ -11,6 +11,7 @@ use arrow_schema::{FieldRef, SchemaRef};
 use super::numbering::{self, Setting};
 use super::writer::{Intent, Length, Reveals};
 use super::{Library, bulk};
+use crate::codec::Entry;
 use crate::error::Result;
 use crate::member::TableState;
 use crate::options::Mismatch;
@@ -188,6 +189,14 @@ impl Table {
         self.edit_as(Length::Short, Reveals::Nothing, |edit, name| {
             let is_same = edit.table(name)?.definition.schema() == rows.schema_ref();
             Ok(is_same && write::append_matching(edit, name, rows).map(|()| true)?)
+        })
+    }
+
+    /// The same for one row, with an entry for each column of `schema`.
+    pub fn append_row_if_same_schema(&self, schema: &SchemaRef, row: &[Entry]) -> Result<bool> {
+        self.edit_as(Length::Short, Reveals::Nothing, |edit, name| {
+            let is_same = edit.table(name)?.definition.schema() == schema;
+            Ok(is_same && write::append_row(edit, name, row).map(|()| true)?)
         })
     }
 

@@ -16,6 +16,7 @@ use crate::codec::Grower;
 use crate::error::Result;
 use crate::member::TableState;
 use crate::state::Edit;
+use crate::tree::Child;
 
 /// Rows on their way to the end of a table.
 pub(super) struct Append<'a> {
@@ -66,6 +67,16 @@ impl<'a> Append<'a> {
             None => Ok(()),
         }
     }
+}
+
+/// Appends a plain page of one row to a table of one group. Replay makes the same page of its record.
+pub(super) fn append_row(edit: &mut Edit, name: &str, table: &mut TableState, page: Arc<[u8]>) -> Result<()> {
+    edit.append_fresh(&mut table.trees[0], vec![(1, Child::FreshPage(page.clone()))])?;
+    table.rows += 1;
+    Measurer::new(table.definition.clone()).finish(edit, name, table)?;
+    index::appended(edit, name, table, table.rows - 1)?;
+    record::log_page(edit, name, 1, &page);
+    Ok(())
 }
 
 /// Appends the rows of `source`, which stores them just as `table` does, without decoding its pages. One's

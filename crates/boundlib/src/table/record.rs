@@ -73,12 +73,19 @@ pub(super) fn log_append(edit: &mut Edit, name: &str, table: &TableState, chunk:
             .filter(|page| page.row_count() == chunk.rows as u64),
         _ => None,
     };
-    let Some(out) = start(edit, APPEND, name, chunk.rows) else { return Ok(()) };
     if let Some(Child::FreshPage(page)) = last.map(|last| last.child) {
-        out.put_bytes(&page);
+        log_page(edit, name, chunk.rows, &page);
         return Ok(());
     }
+    let Some(out) = start(edit, APPEND, name, chunk.rows) else { return Ok(()) };
     put_values(out, table, &all_columns(table), chunk)
+}
+
+/// Logs an append whose rows are this plain page of all the table's columns.
+pub(super) fn log_page(edit: &mut Edit, name: &str, rows: usize, page: &[u8]) {
+    if let Some(out) = start(edit, APPEND, name, rows) {
+        out.put_bytes(page);
+    }
 }
 
 pub(super) fn log_update(

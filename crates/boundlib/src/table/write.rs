@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
-use arrow_array::{RecordBatch, RecordBatchReader};
-use arrow_schema::{FieldRef, Schema, SchemaRef};
+use arrow_array::{RecordBatch, RecordBatchReader, make_array};
+use arrow_data::ArrayData;
+use arrow_schema::{DataType, FieldRef, Schema, SchemaRef};
 use boundlib_io::BLOCK_BYTES;
 use foldhash::HashMap;
 
-use super::apply::Append;
+use super::apply::{self, Append};
 use super::conform::{Chunk, Conformer, Purpose, have_same_names, used_bytes};
 use super::index;
+use super::loader::FRESH_BYTES_MAX;
 use super::{evolve, reader_of, retype};
+use crate::codec::{Encoder, Entry};
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::limits::PAGE_BYTES_MAX;
@@ -129,6 +132,38 @@ pub(crate) fn append_matching(edit: &mut Edit, name: &str, rows: RecordBatch) ->
     let (mut table, (_, columns, rows)) = (TableState::clone(&table), rows.into_parts());
     Append::new(edit, name, &mut table).finish_with(Chunk { columns, rows })?;
     edit.put_table(name, table)
+}
+
+/// Appends one row that has the table's own columns.
+pub(crate) fn append_row(edit: &mut Edit, name: &str, row: &[Entry]) -> Result<()> {
+    let table = edit.table(name)?;
+    let schema = table.definition.schema();
+    let is_allowed = |(entry, field): (&Entry, &FieldRef)| match entry {
+        Entry::Array(array) => field.is_nullable() || array.null_count() == 0,
+        Entry::Bytes(_) => true,
+    };
+    if let [group] = &table.definition.groups[..]
+        && table.definition.is_flat
+        && group.retired.is_empty()
+        && group.columns.is_sorted()
+        && row.len() == group.columns.len()
+        && row.iter().zip(schema.fields()).all(is_allowed)
+        && let encoder = Encoder::of_row(&group.page_schema, row)?
+        && encoder.size(&(0..1)) <= FRESH_BYTES_MAX
+    {
+        let mut table = TableState::clone(&table);
+        apply::append_row(edit, name, &mut table, encoder.page(&(0..1)).into())?;
+        return edit.put_table(name, table);
+    }
+    let array = |(position, entry): (usize, &Entry)| match (entry, schema.fields().get(position)) {
+        (Entry::Array(array), _) => Ok(array.clone()),
+        (Entry::Bytes(bytes), field) => {
+            let data = ArrayData::builder(field.map_or(DataType::Null, |field| field.data_type().clone()));
+            data.len(1).add_buffer((*bytes).into()).build().map(make_array)
+        }
+    };
+    let arrays = row.iter().enumerate().map(array).collect::<Result<_, _>>()?;
+    append_matching(edit, name, RecordBatch::try_new(schema.clone(), arrays)?)
 }
 
 fn load(

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use boundlib::arrow_schema::{DataType, Field};
-use boundlib::{Compression, Error, IfExists, IndexKind, Layout, Library, Result, WriteOptions};
+use boundlib::{Compression, Entry, Error, IfExists, IndexKind, Layout, Library, Result, WriteOptions};
 use fastrand::Rng;
 
 use crate::model::{Content, LONG, Model, NOTED, TAGGED, batch, noise, stream};
@@ -198,7 +198,17 @@ impl Change {
                 library.write(name, stream(rows(name, ids.clone())), &options).map(drop)
             }
             Change::Append(name, ids) => {
-                library.table(name)?.append_batch(&rows(name, ids.clone())).map(drop)
+                let (table, rows, id) =
+                    (library.table(name)?, rows(name, ids.clone()), ids.start.to_le_bytes());
+                let others = rows.columns()[1..].iter().cloned().map(Entry::Array);
+                let row = Vec::from_iter([Entry::Bytes(&id)].into_iter().chain(others));
+                // The ways that Python's short lists take.
+                let is_done = match rows.num_rows() {
+                    1 => table.append_row_if_same_schema(rows.schema_ref(), &row)?,
+                    2 => table.append_if_same_schema(rows.clone())?,
+                    _ => false,
+                };
+                if is_done { Ok(()) } else { table.append_batch(&rows).map(drop) }
             }
             Change::Update(name, chosen, first_id) => {
                 library.table(name)?.update(chosen, &rows(name, *first_id..first_id + chosen.len() as i64))
