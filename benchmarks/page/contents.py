@@ -20,6 +20,7 @@ ROW_LAYOUT = (
     "In the row layout, a read of a few columns copies and checks every page. The column "
     "layout is for such scans."
 )
+CHECKING = "A scan copies its pages out of the kernel's cache and checks them, where Vortex maps its file."
 REPACKING = "A change to a packed page packs its column again, and a read unpacks its values."
 PYTHON_ROWS = "Boundlib makes a dict for a row, where SQLite returns a tuple and LMDB undecoded bytes."
 
@@ -36,7 +37,7 @@ SECTIONS = {
         SIZE,
         WRITE,
         SCAN,
-        _real("scan, again", "packed", "scan-again", FILES),
+        _real("scan, again", "packed", "scan-again", FILES, why_lost=CHECKING),
         _real("2 columns, again", "packed", "columns-again", FILES, why_lost=ROW_LAYOUT),
         _real(
             '2 columns of `layout="columns"`, cold',
@@ -103,10 +104,10 @@ SECTIONS = {
             "10,000 scattered updates, cold",
             "tables",
             "update-cold",
-            {"Lance": "lance*", "DuckDB": "duckdb"},
+            {"Lance": "lance*", "DuckDB": "duckdb", "fio, a page for each row": "fio"},
             why_lost=(
-                "A changed row costs reading and writing its page. Lance writes only the new rows, and "
-                "DuckDB only the column that differs."
+                "A changed row costs reading and writing its page, and fio shows what the device takes for "
+                "that. Lance writes only the new rows, and DuckDB only the column that differs."
             ),
         ),
         _tall(
@@ -154,6 +155,14 @@ SECTIONS = {
             subject="boundlib-16",
         ),
         _tall(
+            "the same beside 16 threads that only share flushes",
+            "threads",
+            "rust-commits",
+            {"no library": "bare-16"},
+            subject="boundlib-16",
+            why_lost="On two cores, 16 threads are bound by CPU, half of it for sleeping and waking.",
+        ),
+        _tall(
             "each read of 64 Python threads beside a writer",
             "threads",
             "python-readers",
@@ -165,6 +174,13 @@ SECTIONS = {
             "fastpath",
             "transaction-95",
             {"`fast_path=False`": "boundlib-queued"},
+        ),
+        Row(
+            "the same with the hits in the pool, at no system call",
+            "fastpath",
+            "transaction-95",
+            {"`fast_path=False`": "boundlib-queued"},
+            subject="boundlib-pool",
         ),
         Row(
             "commits a second from 8 processes",
@@ -196,6 +212,18 @@ SECTIONS = {
             {"WORK on disk": "disk", "a library": "library", "Arrow IPC": "ipc", **PARQUET},
             subject="memory",
             metric="storage_seconds",
+        ),
+        Row(
+            "the same beside the least that a store could do",
+            "work",
+            "job",
+            {"one copy in Polars": "one-copy"},
+            subject="memory",
+            metric="storage_seconds",
+            why_lost=(
+                "WORK keeps checked pages with bounds, so that it can spill, skip and change them. That "
+                "takes two copies each way, and memory that is new to the process."
+            ),
         ),
         Row(
             "import of mainframe FB records, mixed / all packed, MB/s",
