@@ -12,24 +12,6 @@ fn require(condition: bool, fault: &str) -> Result<(), ArrowError> {
     if condition { Ok(()) } else { Err(ArrowError::CDataInterface(fault.into())) }
 }
 
-fn child_types(data_type: &DataType) -> Vec<&DataType> {
-    use DataType::*;
-    match data_type {
-        List(item)
-        | LargeList(item)
-        | ListView(item)
-        | LargeListView(item)
-        | FixedSizeList(item, _)
-        | Map(item, _) => {
-            vec![item.data_type()]
-        }
-        Struct(fields) => fields.iter().map(|field| field.data_type()).collect(),
-        Union(fields, _) => fields.iter().map(|(_, field)| field.data_type()).collect(),
-        RunEndEncoded(ends, values) => vec![ends.data_type(), values.data_type()],
-        _ => Vec::new(),
-    }
-}
-
 /// What Arrow's import takes for granted: that the array has the buffers and children of its type.
 pub fn check_parts(array: &FFI_ArrowArray, data_type: &DataType) -> Result<(), ArrowError> {
     require(!array.is_released(), "it has been released")?;
@@ -37,7 +19,7 @@ pub fn check_parts(array: &FFI_ArrowArray, data_type: &DataType) -> Result<(), A
     let is_negative =
         matches!(data_type, DataType::FixedSizeBinary(size) | DataType::FixedSizeList(_, size) if *size < 0);
     require(!is_negative, "its type has a negative size")?;
-    let (layout, children) = (layout(data_type), child_types(data_type));
+    let (layout, children) = (layout(data_type), boundlib::child_fields(data_type));
     let buffers = layout.buffers.len() + usize::from(layout.can_contain_null_mask);
     let has_buffers = match data_type {
         // Polars gives it a validity buffer.
@@ -55,7 +37,7 @@ pub fn check_parts(array: &FFI_ArrowArray, data_type: &DataType) -> Result<(), A
     if let (DataType::Dictionary(_, values), Some(dictionary)) = (data_type, array.dictionary()) {
         check_parts(dictionary, values)?;
     }
-    children.into_iter().enumerate().try_for_each(|(index, child)| check_parts(array.child(index), child))
+    (0..).zip(&children).try_for_each(|(index, child)| check_parts(array.child(index), child.data_type()))
 }
 
 /// Arrow's full validation, but for dictionary keys, which may lead nowhere under a null parent. The core checks those.

@@ -74,5 +74,5 @@ pub use table::{
 };
 pub use table::{Explanation, MatchScan, Matched, Matches};
 pub use table::{IfMissing, IndexInfo, IndexKind, Progress};
-pub use types::UNTYPED_KEY;
+pub use types::{UNTYPED_KEY, child_fields};
 pub use {arrow_array, arrow_schema};

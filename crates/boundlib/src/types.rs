@@ -8,8 +8,8 @@ use arrow_schema::{DataType, Field, FieldRef};
 use crate::error::{Error, Result};
 use crate::limits::{COLUMN_NAME_BYTES_MAX, NESTING_MAX};
 
-/// In the order of Arrow's child arrays. A dictionary has none.
-pub(crate) fn child_fields(data_type: &DataType) -> Vec<FieldRef> {
+/// The fields within a nested type, in the order of Arrow's child arrays. A dictionary has none.
+pub fn child_fields(data_type: &DataType) -> Vec<FieldRef> {
     use DataType::*;
     match data_type {
         List(item)
