@@ -162,3 +162,23 @@ impl Link {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    #[test]
+    fn a_message_that_changed_on_the_way_is_refused() {
+        let terms = Terms::new(Halt::default(), Duration::from_secs(60));
+        let link = |socket| Link::new(Wire::socket(socket, terms.clone()).unwrap(), None);
+        let (ours, theirs) = UnixStream::pair().unwrap();
+        let (mut sender, mut receiver) = (link(ours), link(theirs));
+        let [sent, arrived] =
+            ["a", "b"].map(|text| serde_json::to_vec(&Message::Failure(Error::invalid(text))).unwrap());
+        let frame = Frame::Message { length: sent.len() as u32, checksum: checksum(0, &sent) };
+        sender.write_frame(frame, &arrived).unwrap();
+        assert_eq!(receiver.receive().unwrap_err().kind(), ErrorKind::Checksum);
+    }
+}

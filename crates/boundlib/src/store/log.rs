@@ -176,3 +176,19 @@ impl LogReader<'_> {
         Ok((frames, later))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rotten_stamp_is_dropped_and_its_commits_are_kept() {
+        let records = [3, b'a', b'b', b'c'];
+        let mut bytes = encode_frame(7, 0, 1, &records);
+        assert!(decode_frame(7, 0, &bytes).unwrap().unwrap().stamp.is_some());
+        // The lowest bit of its time.
+        bytes[HEADER_BYTES + records.len() + size_of::<u64>() + 1] ^= 1;
+        let frame = decode_frame(7, 0, &bytes).unwrap().unwrap();
+        assert_eq!((frame.stamp, frame.records), (None, vec![b"abc".to_vec()]));
+    }
+}

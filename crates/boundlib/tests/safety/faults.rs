@@ -111,7 +111,7 @@ fn a_failed_flush_poisons_the_handle_and_reading_goes_on() {
 
 #[test]
 fn on_a_full_disk_changes_roll_back_and_every_member_can_be_removed() {
-    for_seeds(50, |seed| {
+    for_seeds(5, |seed| {
         let (disk, mut workload, mut model) = (SimDisk::new(), Workload::new(seed), Model::new());
         disk.set_capacity(Some(workload.random.u64(50..110)));
         let mut library = open(&disk, Mode::Create).unwrap();

@@ -31,9 +31,13 @@ pub struct Moment {
     unflushed_roots: [bool; 2],
 }
 
+/// Where eight bytes may start and lie in the fields that every root has.
+const ROOT_FIELDS: std::ops::Range<usize> = 24..112;
+
 fn spoil_root(disk: &SimDisk, root: usize, random: &mut Rng) {
     // Several bytes, so that a second spoiling doesn't undo the first.
-    (24..32).for_each(|offset| disk.flip((root * BLOCK_BYTES + offset) as u64, random.u8(1..)));
+    let start = random.usize(ROOT_FIELDS);
+    (start..start + 8).for_each(|offset| disk.flip((root * BLOCK_BYTES + offset) as u64, random.u8(1..)));
 }
 
 impl Moment {
