@@ -83,8 +83,7 @@ impl Identity {
     pub fn load(path: &Path) -> Result<Identity> {
         let pem = std::fs::read(path).context(format_args!("this host's identity, {}", path.display()))?;
         if path.metadata().is_ok_and(|status| status.mode() & 0o007 != 0) {
-            let advice =
-                format_args!("{}: anyone can read this private key; run chmod 600 on it", path.display());
+            let advice = format!("{}: anyone can read this private key; run chmod 600 on it", path.display());
             return Err(Error::invalid(advice));
         }
         let der =

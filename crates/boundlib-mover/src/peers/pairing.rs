@@ -61,10 +61,8 @@ fn put_peer(
         if let Some(path) = &grant.path {
             let path = path.canonicalize().context(path.display())?;
             if config.identity.canonicalize().is_ok_and(|identity| identity.starts_with(&path)) {
-                let danger = format_args!(
-                    "{} holds this host's private key; share a directory below it",
-                    path.display()
-                );
+                let danger =
+                    format!("{} holds this host's private key; share a directory below it", path.display());
                 return Err(Error::invalid(danger));
             }
             let known = config.shares.get(&grant.share).map(|share| &share.path);
