@@ -237,10 +237,11 @@ impl Outgoing {
             chunk.length = payload.len() as u32;
             self.transmit(&mut lock(link), chunk, offset, payload)?;
         } else {
+            let mut link = lock(link);
             if carrier == Carrier::Shared {
-                pace(job, link, length)?;
+                pace(job, &mut link, length)?;
             }
-            lock(link).write_frame(Frame::Chunk(chunk), &[])?;
+            link.write_frame(Frame::Chunk(chunk), &[])?;
         }
         job.account.count_chunk(carrier, length);
         Ok(())
@@ -260,11 +261,12 @@ impl Outgoing {
     }
 }
 
-/// Holds data that bypasses the streams to the limit too, without falling silent.
-fn pace(job: &Job<'_>, link: &Mutex<&mut Link>, length: usize) -> Result<()> {
+/// Holds data that bypasses the streams to the limit too, without falling silent. A stream paces one chunk at a
+/// time: chunks that shared the rate would all arrive at the end, and a cut would lose them all.
+fn pace(job: &Job<'_>, link: &mut Link, length: usize) -> Result<()> {
     let Some(throttle) = &job.terms.throttle else { return Ok(()) };
     (0..length).step_by(throttle.slice_bytes()).try_for_each(|done| {
         throttle.pay(throttle.slice_bytes().min(length - done), &job.terms.halt)?;
-        lock(link).ping()
+        link.ping()
     })
 }
