@@ -108,8 +108,7 @@ pub(super) fn fixed_values(array: &dyn Array) -> &Buffer {
 impl Source {
     pub fn new(array: &dyn Array, physical: &Physical) -> Result<Source> {
         let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0).cloned();
-        let data = array.to_data();
-        let (offset, count) = (data.offset(), data.len());
+        let count = array.len();
         let boxed = |array: &ArrayRef, physical| Source::new(array, physical).map(Box::new);
         let body = match physical {
             Physical::Null => Body::Null,
@@ -121,6 +120,7 @@ impl Source {
                 Body::Fixed { bytes: fixed_values(array).slice_with_length(0, count * width), width }
             }
             &Physical::Bytes { large } => {
+                let data = array.to_data();
                 let offsets = Offsets::new(&data, large);
                 let hides_bytes = |row| !offsets.span(&(row..row + 1)).is_empty();
                 if nulls.as_ref().is_some_and(|nulls| (!nulls.inner()).set_indices().any(hides_bytes)) {
@@ -133,6 +133,7 @@ impl Source {
                 }
             }
             Physical::List { large, child } => {
+                let data = array.to_data();
                 let offsets = Offsets::new(&data, *large);
                 // Only the part of the child in use is prepared: a slice may be a small part of its array.
                 let span = offsets.span(&(0..count));
@@ -151,6 +152,8 @@ impl Source {
             }
             Physical::Union { children, .. } => union(array, children)?,
             Physical::Runs { child, .. } => {
+                let data = array.to_data();
+                let offset = data.offset();
                 let all = arrow_cast::cast(&make_array(data.child_data()[0].clone()), &DataType::UInt64)?;
                 let all = all.as_primitive::<arrow_array::types::UInt64Type>().values();
                 let first = all.partition_point(|&end| end as usize <= offset);

@@ -42,11 +42,11 @@ impl Summary {
     }
 
     /// `array` is in its stored type, so a dictionary's bounds are those of its positions.
-    pub fn of(array: &ArrayRef) -> Result<Summary> {
+    pub fn of(array: &ArrayRef) -> Summary {
         let array = values_of_runs(array);
         if let DataType::Union(..) = array.data_type() {
             // Its nulls may lie in a dictionary's values, which are not here.
-            return Ok(Summary::unknown());
+            return Summary::unknown();
         }
         let nulls = array.logical_nulls().filter(|nulls| nulls.null_count() > 0);
         let valid: Vec<Range<usize>> = match &nulls {
@@ -54,24 +54,24 @@ impl Summary {
             None => Some(0..array.len()).filter(|rows| !rows.is_empty()).into_iter().collect(),
         };
         let (values, has_nan) = extremes::of(&array, &valid);
-        Ok(Summary { has_null: nulls.is_some(), has_nan, values })
+        Summary { has_null: nulls.is_some(), has_nan, values }
     }
 
     /// Whether it leaves out none of the array's rows.
-    pub fn is_true_of(&self, array: &ArrayRef) -> Result<bool> {
+    pub fn is_true_of(&self, array: &ArrayRef) -> bool {
         let (array, mut widened) = (values_of_runs(array), self.clone());
-        widened.include(Summary::of(&array)?);
+        widened.include(Summary::of(&array));
         let (Some(strings), Some(Reach { low, high })) = (Strings::of(&array), &self.values) else {
-            return Ok(widened == *self);
+            return widened == *self;
         };
         // Bounds of strings are cut short, and where depends on which rows were measured together.
         let is_within = |value: &[u8]| {
             low.as_ref().is_none_or(|low| matches!(low, Key::Bytes(low) if low[..] <= *value))
                 && high.as_ref().is_none_or(|high| matches!(high, Key::Bytes(high) if *value <= high[..]))
         };
-        Ok(widened == *self
+        widened == *self
             || (widened.has_null == self.has_null
-                && (0..array.len()).all(|row| array.is_null(row) || is_within(strings.get(row)))))
+                && (0..array.len()).all(|row| array.is_null(row) || is_within(strings.get(row))))
     }
 
     /// Widens this to be true of the rows of `other` too.

@@ -42,17 +42,6 @@ impl<'a> Append<'a> {
         self.loader.push(self.edit, self.table, chunk)
     }
 
-    /// The same for the only rows that it will have. Too few for a zone are spared being kept for their bounds.
-    pub fn finish_with(mut self, chunk: Chunk) -> Result<()> {
-        if chunk.rows < bounds::ZONE_ROWS {
-            self.table.rows += chunk.rows as u64;
-            self.loader.push(self.edit, self.table, chunk)?;
-        } else {
-            self.push(chunk)?;
-        }
-        self.finish()
-    }
-
     /// For adding the categories that its rows refer to, which must be there before `finish`.
     pub fn parts(&mut self) -> (&mut Edit, &mut TableState) {
         (self.edit, self.table)

@@ -130,7 +130,9 @@ pub(crate) fn append_matching(edit: &mut Edit, name: &str, rows: RecordBatch) ->
         return append(edit, name, &mut reader_of(&rows)).map(drop);
     }
     let (mut table, (_, columns, rows)) = (TableState::clone(&table), rows.into_parts());
-    Append::new(edit, name, &mut table).finish_with(Chunk { columns, rows })?;
+    let mut append = Append::new(edit, name, &mut table);
+    append.push(Chunk { columns, rows })?;
+    append.finish()?;
     edit.put_table(name, table)
 }
 

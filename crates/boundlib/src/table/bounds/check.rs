@@ -25,8 +25,7 @@ fn are_true(table: &TableSnapshot) -> Result<bool> {
         let zones = bounds.zones(table.pager(), first, sizes)?;
         let sizes = Vec::from_iter(zones.iter().map(|zone| zone.rows));
         start = measure::visit_pieces(table, &columns, (start, &sizes), |zone, id, array| {
-            are_true &=
-                zones[zone].summaries.get(&id).map_or(Ok(true), |summary| summary.is_true_of(array))?;
+            are_true &= zones[zone].summaries.get(&id).is_none_or(|summary| summary.is_true_of(array));
             interrupt::check()
         })?;
     }

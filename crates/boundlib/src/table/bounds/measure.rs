@@ -73,7 +73,7 @@ impl Measurer {
         }
         let (definition, pieces) = (self.definition.clone(), std::mem::take(&mut self.pending));
         let pipeline = self.pipeline.get_or_insert_with(Pipeline::new);
-        pipeline.submit(std::mem::take(&mut self.pending_bytes), move || measure(&definition, &pieces));
+        pipeline.submit(std::mem::take(&mut self.pending_bytes), move || Ok(measure(&definition, &pieces)));
         Ok(())
     }
 
@@ -99,7 +99,7 @@ impl Measurer {
     pub fn finish(mut self, edit: &mut Edit, name: &str, table: &mut TableState) -> Result<()> {
         // Fewer rows than a zone wait for others, or a run of small appends would make as many small zones.
         if self.rows >= ZONE_ROWS {
-            let last = measure(&self.definition, &self.pending)?;
+            let last = measure(&self.definition, &self.pending);
             while self.pipeline.as_ref().is_some_and(|pipeline| !pipeline.is_empty()) {
                 self.collect()?;
             }
@@ -110,11 +110,11 @@ impl Measurer {
     }
 }
 
-fn measure(definition: &Definition, pieces: &[Chunk]) -> Result<Vec<Zone>> {
+fn measure(definition: &Definition, pieces: &[Chunk]) -> Vec<Zone> {
     let zone = |piece: &Chunk| {
         let columns = definition.declaration.column_ids.iter().zip(&piece.columns);
-        let summaries = columns.map(|(&id, array)| Ok((id, Summary::of(array)?)));
-        Ok(Zone { rows: piece.rows, summaries: summaries.collect::<Result<_>>()? })
+        let summaries = columns.map(|(&id, array)| (id, Summary::of(array)));
+        Zone { rows: piece.rows, summaries: summaries.collect() }
     };
     pieces.iter().map(zone).collect()
 }
@@ -170,6 +170,7 @@ pub(super) fn fill(table: &TableSnapshot, columns: &[usize], start: u64, zones: 
         zone.summaries.extend(columns.iter().map(|&column| (ids[column], Summary::default())));
     }
     visit_pieces(table, columns, (start, &sizes), |zone, id, array| {
-        Summary::of(array).map(|summary| zones[zone].summaries.entry(id).or_default().include(summary))
+        zones[zone].summaries.entry(id).or_default().include(Summary::of(array));
+        Ok(())
     })
 }

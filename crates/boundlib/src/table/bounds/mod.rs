@@ -161,7 +161,7 @@ pub(super) fn updated(edit: &mut Edit, table: &mut TableState, update: &Update) 
             let (mut zone, mut is_wider) = (Zone::decode(sizes[number as usize], bytes)?, false);
             let positions = positions.next().map_or(0..0, |zone| zone.1.clone());
             for (&column, values) in update.columns.iter().zip(&update.values.columns) {
-                let summary = Summary::of(&values.slice(positions.start, positions.len()))?;
+                let summary = Summary::of(&values.slice(positions.start, positions.len()));
                 is_wider |= zone.widen(table.definition.declaration.column_ids[column], summary);
             }
             widened.extend(is_wider.then(|| (number, zone.encode())));
