@@ -226,6 +226,21 @@ SECTIONS = {
             ),
         ),
         Row(
+            "the job straight after a run of itself",
+            "work",
+            "job-again",
+            {"a library": "library", **PARQUET},
+            subject="memory",
+            metric="storage_seconds",
+        ),
+        Row(
+            "touching WORK's peak of memory on one core, after a pause",
+            "work",
+            "job-memory",
+            subject="paused",
+        ),
+        Row("the same straight after freeing as much", "work", "job-memory", subject="again"),
+        Row(
             "import of mainframe FB records, mixed / all packed, MB/s",
             "legacy",
             "fb",

@@ -1,12 +1,13 @@
 """WORK: a six-step job on each kind of scratch storage, and a table far larger than the budget."""
 
 import json
+import mmap
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -38,6 +39,8 @@ TARGETS = [
 ]
 BUDGETS = {"disk": 0, "quarter": 25, "memory": 100}
 """Each WORK contender's budget, in percent of the job's peak size. At 100 it has the default budget."""
+PAUSE_SECONDS = 5
+"""A virtual machine may give its free memory back to the host, which Linux does after two seconds."""
 
 
 @dataclass
@@ -161,6 +164,17 @@ def _compare_jobs(bench: Bench, directory: Path) -> None:
     cases["ipc"] = case(partial(_files, directory, pl.DataFrame.write_ipc, pl.read_ipc))
     cases["one-copy"] = case(_copies)
     bench.compare("job", cases, note=f"WORK peaks at {peak // MIB} MiB")
+    again = {name: replace(cases[name], before=cases[name].run) for name in ("memory", "library", "parquet")}
+    bench.compare("job-again", again)
+    touch = partial(_touch, peak)
+    states = {"paused": partial(time.sleep, PAUSE_SECONDS), "again": touch}
+    bench.compare("job-memory", {name: Case(touch, before=before) for name, before in states.items()})
+
+
+def _touch(size_bytes: int) -> None:
+    with mmap.mmap(-1, size_bytes, flags=mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        memory[:: mmap.PAGESIZE] = bytes(len(range(0, size_bytes, mmap.PAGESIZE)))
 
 
 def _overflow(bench: Bench, directory: Path) -> None:
@@ -177,7 +191,7 @@ def _overflow(bench: Bench, directory: Path) -> None:
 
 def run(bench: Bench) -> None:
     with bench.scratch() as directory:
-        if bench.wants("job"):
+        if any(map(bench.wants, ("job", "job-again", "job-memory"))):
             with bench.guard("job"):
                 _compare_jobs(bench, directory)
         if bench.wants("overflow"):
