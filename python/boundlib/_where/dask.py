@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -64,6 +65,11 @@ class ReadBoundlib(FromMapProjectable):
 
 class _Selection(_expr.Projection):
     """Dask moves a choice of columns between a filter and its source. This lets the source see past it."""
+
+    @cached_property
+    def _name(self) -> str:
+        """Some releases of Dask keep one expression for each name, whatever its class."""
+        return f"selection-{super()._name}"
 
     def _simplify_up(self, parent: Any, dependents: Any) -> Any:
         simpler = self.frame.pushed_into(parent, self) if isinstance(self.frame, ReadBoundlib) else None
