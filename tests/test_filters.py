@@ -17,10 +17,6 @@ import pytest
 import boundlib
 from support import blocks_read, ids
 
-needs_duckdb_2 = pytest.mark.skipif(
-    duckdb.__version__.startswith("1."), reason="DuckDB 1 reads a table as a plain stream"
-)
-
 ROWS = 100_000
 LEVELS = ["low", "medium", "high"]
 UUID = uuid.UUID(int=2**100 + 5)
@@ -183,10 +179,7 @@ def test_a_long_chain_of_conditions(orders, field):
         lambda table: table.count(pl.col("n").is_between(50_000, 50_019) & (pl.col("n") % 2 == 0)),
         lambda table: len(table.lazy().filter(pl.col("n") >= ROWS - 10).collect()),
         lambda table: len(table.to_dataset().filter(ds.field("n") < 10).to_table()),
-        pytest.param(
-            lambda table: duckdb.sql('SELECT count(noise) FROM "table" WHERE x > 49994.5').fetchall()[0][0],
-            marks=needs_duckdb_2,
-        ),
+        lambda table: duckdb.sql('SELECT count(noise) FROM "table" WHERE x > 49994.5').fetchall()[0][0],
     ],
 )
 def test_every_way_in_skips(cold, read):
@@ -197,10 +190,7 @@ def test_every_way_in_skips(cold, read):
 @pytest.mark.parametrize(
     "find",
     [
-        pytest.param(
-            lambda table, key: duckdb.sql(f'SELECT n FROM "table" WHERE noise = {key}').fetchall(),
-            marks=needs_duckdb_2,
-        ),
+        lambda table, key: duckdb.sql(f'SELECT n FROM "table" WHERE noise = {key}').fetchall(),
         lambda table, key: table.lazy().filter(pl.col("noise") == key).select("n").collect().rows(),
     ],
     ids=["duckdb", "polars"],
@@ -236,7 +226,6 @@ def test_first_and_last_matches_with_progress(cold):
     assert seen == [(8192, ROWS), (ROWS, ROWS)]
 
 
-@needs_duckdb_2
 def test_duckdb_knows_the_number_of_rows(cold):
     assert "100,000 rows" in duckdb.sql("EXPLAIN FROM cold").fetchall()[0][1]
 

@@ -107,7 +107,6 @@ def test_polars_reads_only_the_rows_it_needs(columnar):
     assert share_read(columnar) < 0.15
 
 
-@pytest.mark.skipif(duckdb.__version__.startswith("1."), reason="DuckDB 1 reads every column")
 def test_duckdb_reads_only_the_columns_it_needs(columnar):
     with duckdb.connect() as sql:
         sql.register("t", columnar)

@@ -2,7 +2,7 @@
 
 DuckDB has a class for such sources, but no way yet to register one: it makes an `ArrowStreamSource` of any
 object that it doesn't know. So that name is replaced, by a function that differs only for Boundlib's tables.
-A release that lacks any of this reads the plain stream, which gives the same answers.
+A release that lacks any of this reads the plain stream.
 """
 
 from __future__ import annotations
