@@ -85,7 +85,15 @@ SECTIONS = {
     ],
     "frames": [
         _frames("durable write", "frames", "frame-write"),
-        _frames("`to_pandas`", "frames", "frame-read"),
+        _frames(
+            "`to_pandas`",
+            "frames",
+            "frame-read",
+            why_lost=(
+                "A frame takes fresh memory. Where [its first touch is slow](#jobs-and-imports), runs of either "
+                "store differ tenfold."
+            ),
+        ),
         _frames("1% of the time span", "frames", "frame-range"),
     ],
     "floats": [
