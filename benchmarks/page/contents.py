@@ -90,8 +90,8 @@ SECTIONS = {
             "frames",
             "frame-read",
             why_lost=(
-                "A frame takes fresh memory. Where [its first touch is slow](#jobs-and-imports), runs of either "
-                "store differ tenfold."
+                "A frame takes fresh memory. Where [its first touch is slow](#jobs-and-imports), runs of "
+                "either store differ tenfold."
             ),
         ),
         _frames("1% of the time span", "frames", "frame-range"),
